@@ -1,0 +1,1 @@
+//! Opens ELF files with their debug information, and names their addresses.

@@ -1,0 +1,1 @@
+//! Writes traces and stacks as pictures and in other tools' formats.

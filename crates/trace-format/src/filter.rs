@@ -1,0 +1,1 @@
+//! Filters on events and their fields.

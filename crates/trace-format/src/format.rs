@@ -1,0 +1,1 @@
+//! The layout of events, and the values of their fields.

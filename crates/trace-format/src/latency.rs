@@ -1,0 +1,1 @@
+//! The text of the kernel's latency tracers.

@@ -1,0 +1,1 @@
+//! Print formats: an event's fields as text.

@@ -1,0 +1,1 @@
+//! Samples with perf_event_open, reads and writes perf.data, and unwinds stacks.

@@ -1,0 +1,1 @@
+//! Controls Linux's tracefs: plans a tracing set-up, applies it and undoes it.

@@ -1,0 +1,71 @@
+//! The command line's top level.
+
+use std::ffi::OsString;
+
+use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
+
+use crate::commands::Command;
+use crate::exit::{Outcome, UsageError};
+
+const COMPARISON: &str = "docs/trace-cmd.md lists trace-cmd's commands and flags beside tcmd's";
+
+/// trace-cmd's commands that tcmd lacks, each with the nearest thing that it has.
+const ABSENT: &[(&str, &str)] = &[
+    ("agent", "use `tcmd --ssh BOARD record`"),
+    ("attach", "give `tcmd report` several -i"),
+    ("mem", "record the kmem events and use `tcmd export`"),
+    ("profile", "use `tcmd record`, then `tcmd report --profile`"),
+    ("restore", "use `tcmd recover`"),
+    ("setup-guest", "use `tcmd --ssh GUEST record`"),
+    ("sqlhist", "use `tcmd time --from A --to B`"),
+];
+
+/// Commands that a cargo feature of the same name brings.
+const OPTIONAL: &[&str] = &["export", "listen", "view"];
+
+/// Records, probes, samples and explains Linux traces
+#[derive(Parser)]
+#[command(
+    name = "tcmd",
+    version,
+    max_term_width = 100,
+    after_help = "Examples:
+  tcmd record -p irqsoff --duration 10 && tcmd report
+  tcmd record --probe 'main:35 crc' --why ./crc_random
+  tcmd flame -F 99 --duration 10"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Parses `words`, the program's name first, and runs their command.
+pub fn run(words: Vec<OsString>) -> anyhow::Result<Outcome> {
+    match Cli::try_parse_from(&words) {
+        Ok(cli) => cli.command.run(),
+        Err(error) => explain(&error),
+    }
+}
+
+fn explain(error: &clap::Error) -> anyhow::Result<Outcome> {
+    if let Some(refusal) = absent_command(error) {
+        return Err(refusal.into());
+    }
+    error.print()?;
+    if error.kind() == ErrorKind::UnknownArgument {
+        note!("{COMPARISON}.");
+    }
+    Ok(if error.use_stderr() { Outcome::Usage } else { Outcome::Done })
+}
+
+fn absent_command(error: &clap::Error) -> Option<UsageError> {
+    let name = error.get(ContextKind::InvalidSubcommand)?.to_string();
+    if OPTIONAL.contains(&name.as_str()) {
+        return Some(UsageError::new(format!(
+            "this build of tcmd has no `{name}`\n  run it on the PC, or build with the cargo feature `{name}`"
+        )));
+    }
+    let (_, instead) = ABSENT.iter().find(|(absent, _)| *absent == name)?;
+    Some(UsageError::new(format!("tcmd has no `{name}` command\n  {instead}\n  {COMPARISON}")))
+}

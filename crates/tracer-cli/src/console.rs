@@ -1,0 +1,84 @@
+//! Results go to stdout and all else to stderr; neither passes on a trace's control characters.
+
+use std::borrow::Cow;
+use std::fmt::Arguments;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::os::fd::AsFd;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+/// Prints `warning: …` on stderr.
+macro_rules! warn {
+    ($($words:tt)*) => { $crate::console::labelled("warning", format_args!($($words)*)) };
+}
+
+/// Prints a line on stderr.
+macro_rules! note {
+    ($($words:tt)*) => { $crate::console::plain(format_args!($($words)*)) };
+}
+
+/// Buffered stdout. Flush it, or a full disk goes unnoticed.
+pub fn stdout() -> BufWriter<StdoutLock<'static>> {
+    BufWriter::with_capacity(64 * 1024, io::stdout().lock())
+}
+
+/// Whether stdout is a pipe that nobody reads any more.
+pub fn stdout_is_closed() -> bool {
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
+    poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+}
+
+/// Whether `stream` is a terminal whose user wants colour.
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+pub fn labelled(label: &str, message: Arguments<'_>) {
+    let colour = if label == "error" { 31 } else { 33 };
+    if wants_colour(&io::stderr()) {
+        write_line(&format!("\x1b[1;{colour}m{label}:\x1b[0m "), message);
+    } else {
+        write_line(&format!("{label}: "), message);
+    }
+}
+
+pub fn plain(message: Arguments<'_>) {
+    write_line("", message);
+}
+
+fn write_line(prefix: &str, message: Arguments<'_>) {
+    let message = message.to_string();
+    let lines: Vec<_> = message.split('\n').map(printable).collect();
+    let text = format!("{prefix}{}\n", lines.join("\n"));
+    // After a hang-up stderr is gone, and a recording must still finish.
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// `text` on one line, with its control characters written as `\x1b`, so that it cannot drive a
+/// terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() && c != '\t';
+    if !text.contains(is_unsafe) {
+        return Cow::Borrowed(text);
+    }
+    let mut safe = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_unsafe(c) {
+            safe.push_str(&format!("\\x{:02x}", u32::from(c)));
+        } else {
+            safe.push(c);
+        }
+    }
+    Cow::Owned(safe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_become_text() {
+        assert_eq!(printable("a\x1b[2J\u{9b}\né"), "a\\x1b[2J\\x9b\\x0aé");
+    }
+}

@@ -1,0 +1,91 @@
+//! How a command ends, and the exit status that says so.
+
+use std::io;
+
+/// The end of a command that has already said all it has to say.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    Failed,
+    /// The command line was wrong.
+    Usage,
+    /// The input was damaged or partial, and was read as far as possible.
+    Partial,
+    /// A recording passes on its command's status.
+    Command(u8),
+}
+
+/// A wrong command line that the argument definitions cannot catch.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UsageError(pub String);
+
+impl UsageError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+/// The exit status for a command's result. An error is printed here.
+pub fn status_of(result: anyhow::Result<Outcome>) -> u8 {
+    match result {
+        Ok(Outcome::Done) => 0,
+        Ok(Outcome::Failed) => 1,
+        Ok(Outcome::Usage) => 2,
+        Ok(Outcome::Partial) => 3,
+        Ok(Outcome::Command(status)) => status,
+        Err(error) if is_closed_stdout(&error) => 0,
+        Err(error) => {
+            crate::console::labelled("error", format_args!("{}", describe(&error)));
+            if error.chain().any(|cause| cause.is::<UsageError>()) { 2 } else { 1 }
+        }
+    }
+}
+
+/// A broken pipe is the reader's choice only when the pipe is stdout: a socket's is a failure.
+fn is_closed_stdout(error: &anyhow::Error) -> bool {
+    let broken_pipe = |cause: &(dyn std::error::Error + 'static)| {
+        let io_kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+        let json_kind = cause.downcast_ref().and_then(serde_json::Error::io_error_kind);
+        io_kind.or(json_kind) == Some(io::ErrorKind::BrokenPipe)
+    };
+    error.chain().any(broken_pipe) && crate::console::stdout_is_closed()
+}
+
+/// Joins an error to its causes on its first line, ahead of the lines of advice.
+pub fn describe(error: &anyhow::Error) -> String {
+    let mut headline = String::new();
+    let mut advice = String::new();
+    for cause in error.chain() {
+        let text = cause.to_string();
+        let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
+        if headline.contains(first) || advice.contains(first) {
+            continue;
+        }
+        if !headline.is_empty() {
+            headline.push_str(": ");
+        }
+        headline.push_str(first);
+        if !rest.is_empty() {
+            advice = format!("\n{rest}{advice}");
+        }
+    }
+    headline + &advice
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cause_joins_the_first_line_and_advice_follows() {
+        let error = anyhow::anyhow!("disk full").context("cannot write out.dat\n  use -o");
+        assert_eq!(describe(&error), "cannot write out.dat: disk full\n  use -o");
+    }
+
+    #[test]
+    fn a_cause_that_is_already_quoted_is_not_repeated() {
+        let error = anyhow::anyhow!("disk full").context("cannot write: disk full");
+        assert_eq!(describe(&error), "cannot write: disk full");
+    }
+}

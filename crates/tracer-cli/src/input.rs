@@ -1,0 +1,1 @@
+//! Opens traces and selects their events.

@@ -1,0 +1,1 @@
+//! Prints a latency tracer's section, answer first.

@@ -1,0 +1,27 @@
+//! tcmd: records, probes, samples and explains Linux traces.
+
+#![allow(dead_code, reason = "the commands are being wired up")]
+
+#[macro_use]
+mod console;
+
+mod answers;
+mod cli;
+mod commands;
+mod exit;
+mod input;
+mod latency_view;
+mod output_file;
+mod plan_args;
+mod printer;
+mod probing;
+mod recorder;
+mod remote;
+mod units;
+mod workload;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    ExitCode::from(exit::status_of(cli::run(std::env::args_os().collect())))
+}

@@ -1,0 +1,103 @@
+//! Writes a result beside its place and moves it there when it is whole, keeping what was there.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempPath;
+
+/// A file in the making. Dropped without [`OutputFile::commit`], it leaves no trace.
+pub struct OutputFile {
+    file: File,
+    /// `None` for a device or pipe, which is written in place.
+    draft: Option<TempPath>,
+    target: PathBuf,
+}
+
+impl OutputFile {
+    /// Fails now, rather than after the work, if `target` cannot be written.
+    pub fn create(target: &Path) -> Result<Self> {
+        let cannot = || format!("cannot write {}\n  choose another file with -o", target.display());
+        if target.is_dir() {
+            bail!("{} is a folder\n  name a file with -o", target.display());
+        }
+        if target.metadata().is_ok_and(|found| !found.is_file()) {
+            let file = OpenOptions::new().write(true).open(target).with_context(cannot)?;
+            return Ok(Self { file, draft: None, target: target.to_owned() });
+        }
+        // Through a link, the file that it names is replaced, and the link stays.
+        let target = if target.is_symlink() {
+            target.canonicalize().with_context(cannot)?
+        } else {
+            target.to_owned()
+        };
+        let (file, draft) = tempfile::Builder::new()
+            .prefix(".tcmd-")
+            .suffix(".part")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder_of(&target))
+            .map_err(|error| io::Error::from(error.kind()))
+            .with_context(cannot)?
+            .into_parts();
+        Ok(Self { file, draft: Some(draft), target })
+    }
+
+    pub fn file(&mut self) -> &mut File {
+        &mut self.file
+    }
+
+    /// Where the bytes are until [`OutputFile::commit`], for a writer that wants a path.
+    pub fn draft_path(&self) -> &Path {
+        self.draft.as_deref().unwrap_or(&self.target)
+    }
+
+    /// Puts the file in its place. One that was there becomes `FILE.old`.
+    pub fn commit(self) -> Result<()> {
+        let Some(draft) = self.draft else { return Ok(()) };
+        let cannot = || format!("cannot finish {}", self.target.display());
+        self.file.sync_all().with_context(cannot)?;
+        keep_old(&self.target)?;
+        draft.persist(&self.target).map_err(|failure| failure.error).with_context(cannot)
+    }
+}
+
+/// The folder that holds `path`.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Renames `path`, if it exists, to `PATH.old`.
+pub fn keep_old(path: &Path) -> Result<()> {
+    let old = path.with_added_extension("old");
+    match fs::rename(path, &old) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error)
+            .with_context(|| format!("cannot keep {} as {}", path.display(), old.display())),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_old_file_survives_both_failure_and_success() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("trace.dat");
+        fs::write(&path, "old").unwrap();
+
+        OutputFile::create(&path).unwrap().file().write_all(b"abandoned").unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+
+        let mut output = OutputFile::create(&path).unwrap();
+        output.file().write_all(b"new").unwrap();
+        output.commit().unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "new");
+        assert_eq!(fs::read_to_string(folder.path().join("trace.dat.old")).unwrap(), "old");
+    }
+}

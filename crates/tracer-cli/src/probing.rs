@@ -1,0 +1,1 @@
+//! Defines, records and removes probes.

@@ -1,0 +1,1 @@
+//! Moves events from the kernel into a file.

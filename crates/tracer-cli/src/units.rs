@@ -1,0 +1,89 @@
+//! Durations and sizes, as people type and read them.
+
+use std::time::Duration;
+
+const NANOS_PER_UNIT: &[(&str, u64)] = &[
+    ("ns", 1),
+    ("us", 1_000),
+    ("µs", 1_000),
+    ("ms", 1_000_000),
+    ("s", 1_000_000_000),
+    ("", 1_000_000_000),
+    ("m", 60_000_000_000),
+    ("min", 60_000_000_000),
+    ("h", 3_600_000_000_000),
+];
+
+/// Reads `200us`, `1.5ms` or `10` (seconds) as nanoseconds, exactly.
+pub fn parse_nanos(text: &str) -> Result<u64, String> {
+    exact_nanos(text.trim()).ok_or_else(|| {
+        "expected a number with a unit (ns, us, ms, s, min, h), such as 200us; a bare number is seconds"
+            .to_owned()
+    })
+}
+
+fn exact_nanos(text: &str) -> Option<u64> {
+    let unit_start = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let (number, unit) = text.split_at(unit_start);
+    let (_, scale) = NANOS_PER_UNIT.iter().find(|(name, _)| *name == unit.trim_start())?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+    (digits.checked_mul(u128::from(*scale))? / divisor).try_into().ok()
+}
+
+/// [`parse_nanos`] as a [`Duration`].
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    parse_nanos(text).map(Duration::from_nanos)
+}
+
+/// A duration to four figures, such as `50.74 ms`.
+pub fn format_nanos(nanos: u64) -> String {
+    // The bounds sit where rounding would reach the next unit.
+    let (scale, unit) = match nanos {
+        0..1_000 => return format!("{nanos} ns"),
+        1_000..999_950 => (1e3, "us"),
+        999_950..999_950_000 => (1e6, "ms"),
+        _ => (1e9, "s"),
+    };
+    let value = nanos as f64 / scale;
+    let decimals = match value {
+        ..9.9995 => 3,
+        ..99.995 => 2,
+        _ => 1,
+    };
+    format!("{value:.decimals$} {unit}")
+}
+
+/// A size such as `1.4 MiB`.
+pub fn format_bytes(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_keep_every_nanosecond() {
+        assert_eq!(parse_nanos("200us"), Ok(200_000));
+        assert_eq!(parse_nanos("1.5 ms"), Ok(1_500_000));
+        assert_eq!(parse_nanos("1700000000.123456789"), Ok(1_700_000_000_123_456_789));
+        assert_eq!(parse_nanos(".5"), Ok(500_000_000));
+    }
+
+    #[test]
+    fn what_is_no_duration_is_refused() {
+        for text in ["", "ms", "-1", "1.2.3", "5 days", "99999999999999999999h"] {
+            assert!(parse_nanos(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_print_to_four_figures() {
+        assert_eq!(format_nanos(50_743_000), "50.74 ms");
+        assert_eq!(format_nanos(999), "999 ns");
+        assert_eq!(format_nanos(999_999), "1.000 ms");
+        assert_eq!(format_nanos(123_456), "123.5 us");
+    }
+}

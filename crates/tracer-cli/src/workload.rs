@@ -1,0 +1,1 @@
+//! Runs the traced command and waits for the end of a recording.

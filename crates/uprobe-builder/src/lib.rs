@@ -1,0 +1,1 @@
+//! Turns a probe written in source terms into the kernel's probe definitions.

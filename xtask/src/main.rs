@@ -1,0 +1,3 @@
+//! Builds, tests, measures and packages tcmd.
+
+fn main() {}
