@@ -1,1 +1,62 @@
-//! Controls Linux's tracefs: plans a tracing set-up, applies it and undoes it.
+//! Controls Linux's tracefs: instances, tracers, events, filters, dynamic events and the raw
+//! per-CPU buffers. It neither decodes events nor prints.
+//!
+//! Tracing is set up in three steps:
+//!
+//! 1. [`Plan::check`] validates a [`Request`] and picks its buffers, without changing the kernel.
+//! 2. [`Plan::apply`] makes the changes, and journals each old value under `/run` first.
+//! 3. The [`Session`] puts everything back when it is dropped. If its process is killed,
+//!    [`dead_recordings`] finds the journal, and any later process can undo it.
+//!
+//! ```no_run
+//! use tracefs::{EventRequest, Mode, Plan, Request, Tracefs};
+//!
+//! let mut request = Request::default();
+//! request.top.events.push(EventRequest::new("sched_switch"));
+//! let session = Plan::check(&Tracefs::locate()?, &request, Mode::Record)?.apply(None)?;
+//! session.start()?;
+//! std::thread::sleep(std::time::Duration::from_secs(1));
+//! session.stop()?;
+//! print!("{}", session.buffers()[0].instance.read("trace")?);
+//! session.undo()?;
+//! # Ok::<(), tracefs::Error>(())
+//! ```
+
+mod apply;
+mod control_file;
+mod cpumask;
+mod dynamic;
+mod editor;
+mod error;
+mod events;
+mod filters;
+mod functions;
+mod instance;
+mod journal;
+mod mount;
+mod options;
+mod pattern;
+mod plan;
+mod reader;
+mod request;
+mod reset;
+mod session;
+mod stats;
+mod texts;
+mod tracers;
+
+pub use dynamic::{DynamicEvent, DynamicKind};
+pub use error::{Error, Result};
+pub use events::EventName;
+pub use instance::Instance;
+pub use journal::{DeadRecording, Holder, Journal, dead_recordings};
+pub use mount::Tracefs;
+pub use pattern::NamePattern;
+pub use plan::{Mode, Plan};
+pub use reader::CpuReader;
+pub use request::{BufferRequest, EventRequest, Request};
+pub use reset::Removed;
+pub use session::{Buffer, Session};
+pub use stats::CpuStats;
+pub use texts::{Formats, Kallsyms, kallsyms};
+pub use tracers::{is_latency_tracer, known_tracers};

@@ -1,0 +1,93 @@
+//! Choosing the instance for each buffer of a request.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::{Mode, Target};
+use crate::journal::Ledger;
+use crate::{Error, Instance, Request, Result, Tracefs};
+
+/// Where one buffer of a plan goes.
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub(crate) instance: Instance,
+    /// The buffer's name in a trace file.
+    pub(crate) stored_as: String,
+    /// The instance has to be created.
+    pub(crate) is_new: bool,
+    /// Who has the top buffer, if this stands in for it.
+    pub(crate) displaced_by: Option<String>,
+}
+
+impl Place {
+    pub(super) fn choose(
+        tracefs: &Tracefs,
+        ledger: &Ledger,
+        target: &Target,
+        request: &Request,
+        mode: Mode,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (instance, stored_as) = match target {
+            Target::Top => (tracefs.top(), ""),
+            Target::Named(name) => (tracefs.instance_to_be(name)?, name.as_str()),
+            Target::Private(stored_as) => return Self::private(tracefs, stored_as, None),
+        };
+        let is_new = !instance.exists();
+        let place = Self { instance, stored_as: stored_as.into(), is_new, displaced_by: None };
+        let must_be_idle = mode == Mode::Record && !request.keep_contents;
+        let (user, refusal) = match ledger.holder(&place.instance) {
+            Some(holder) => (holder.to_string(), holder.refusal(&place.instance)),
+            None if is_new || !must_be_idle => return Ok(place),
+            None => match activity(&place.instance)? {
+                Some(activity) => (activity.clone(), in_use(&place, activity)),
+                None => return Ok(place),
+            },
+        };
+        if !must_be_idle || !matches!(target, Target::Top) {
+            return Err(refusal);
+        }
+        notes.push(format!(
+            "the top buffer is in use by {user}: recording in a private instance, \
+             without trace_marker and trace_printk"
+        ));
+        Self::private(tracefs, "", Some(user))
+    }
+
+    fn private(tracefs: &Tracefs, stored_as: &str, displaced_by: Option<String>) -> Result<Self> {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        loop {
+            let name = match COUNT.fetch_add(1, Ordering::Relaxed) {
+                0 => format!("tcmd-{}", std::process::id()),
+                count => format!("tcmd-{}-{count}", std::process::id()),
+            };
+            let instance = tracefs.instance_to_be(&name)?;
+            if !instance.exists() {
+                return Ok(Self {
+                    instance,
+                    stored_as: stored_as.into(),
+                    is_new: true,
+                    displaced_by,
+                });
+            }
+        }
+    }
+}
+
+/// What `instance` is tracing, unless it is idle.
+fn activity(instance: &Instance) -> Result<Option<String>> {
+    let tracer = instance.tracer()?;
+    if tracer != "nop" {
+        return Ok(Some(format!("the {tracer} tracer")));
+    }
+    Ok(match instance.enabled_events()?.as_slice() {
+        [] => None,
+        [event] => Some(format!("the event {event}")),
+        [event, rest @ ..] => Some(format!("{event} and {} more events", rest.len())),
+    })
+}
+
+fn in_use(place: &Place, by: String) -> Error {
+    let name = &place.stored_as;
+    let advice = format!("choose another name, add to it with -K, or run `tcmd reset -B {name}`");
+    Error::Taken { what: place.instance.to_string(), by, advice }
+}

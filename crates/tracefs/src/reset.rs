@@ -1,0 +1,286 @@
+//! Putting tracing back to how the kernel starts.
+
+use std::fmt;
+
+use crate::events::{TRACER_SYSTEM, by_system};
+use crate::filters::{NO_FILTER, system_file};
+use crate::functions::{self, FILTER, GRAPH, GRAPH_NOTRACE, NOTRACE};
+use crate::journal::Ledger;
+use crate::options::{self, RECORDING_DEFAULTS, TEXT_DEFAULTS, TRACER_DEFAULTS};
+use crate::plan::FTRACE_ENABLED;
+use crate::session::{EVENT_PIDS, FUNCTION_PIDS};
+use crate::{DynamicKind, Error, EventName, Instance, Result, Tracefs, cpumask};
+
+/// Something that a reset took away. It displays as a phrase, such as `the function tracer`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Removed {
+    /// The tracer that ran.
+    Tracer(String),
+    /// The events that were enabled.
+    Events(Vec<EventName>),
+    /// The events that had a filter.
+    Filters(Vec<EventName>),
+    /// A trigger, with its event.
+    Trigger(EventName, String),
+    /// The value that a control file had.
+    Setting(String, String),
+    /// How many recorded events the buffer held.
+    Data(u64),
+    /// A dynamic event.
+    Dynamic(DynamicKind, EventName),
+}
+
+impl fmt::Display for Removed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tracer(tracer) => write!(f, "the {tracer} tracer"),
+            Self::Events(events) => write!(f, "enabled events: {}", first_few(events)),
+            Self::Filters(events) => write!(f, "filters on {}", first_few(events)),
+            Self::Trigger(event, trigger) => write!(f, "trigger on {event}: {trigger}"),
+            Self::Setting(file, value) => write!(f, "{file}: {value}"),
+            Self::Data(count) => write!(f, "recorded events: {count}"),
+            Self::Dynamic(kind, event) => write!(f, "{} {event}", kind.name()),
+        }
+    }
+}
+
+fn first_few(items: &[impl ToString]) -> String {
+    const SHOWN: usize = 4;
+    let shown = items.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+impl Tracefs {
+    /// Stops all that `instance` traces, empties it and leaves it switched on. Its size stays.
+    /// Resetting the top buffer also resets what all instances share, unless a recording holds it.
+    ///
+    /// What was removed is added to `removed`, even if a later step fails.
+    pub fn reset(&self, instance: &Instance, removed: &mut Vec<Removed>) -> Result<()> {
+        self.check_writable()?;
+        let ledger = Ledger::read(self.run_dir());
+        if let Some(holder) = ledger.holder(instance) {
+            return Err(holder.refusal(instance));
+        }
+        let was_on = instance.is_on()?;
+        instance.set_on(false)?;
+        let mut reset = Reset { tracefs: self, instance, ledger, removed };
+        let outcome = reset.everything();
+        instance.set_on(outcome.is_ok() || was_on)?;
+        outcome
+    }
+
+    /// Removes the dynamic events, except the kinds in `keep`, programs' own events, and the
+    /// temporary probes of running recordings. Returns those that are in use and so stay.
+    pub fn remove_dynamic_events(
+        &self,
+        keep: &[DynamicKind],
+        removed: &mut Vec<Removed>,
+    ) -> Result<Vec<EventName>> {
+        let ledger = Ledger::read(self.run_dir());
+        let mut seen = Vec::new();
+        let mut busy = Vec::new();
+        // Newest first: an event probe holds on to the event that it is attached to.
+        for dynamic in self.dynamic_events()?.into_iter().rev() {
+            let (kind, event) = (dynamic.kind, dynamic.event);
+            if kind == DynamicKind::User || keep.contains(&kind) || seen.contains(&event) {
+                continue;
+            }
+            seen.push(event.clone());
+            if ledger.sender(&kind.removal(&event)).is_some() {
+                busy.push(event);
+                continue;
+            }
+            match self.remove(kind, &event) {
+                Ok(()) => removed.push(Removed::Dynamic(kind, event)),
+                Err(Error::EventBusy { event }) => busy.push(event),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(busy)
+    }
+}
+
+struct Reset<'a> {
+    tracefs: &'a Tracefs,
+    instance: &'a Instance,
+    ledger: Ledger,
+    removed: &'a mut Vec<Removed>,
+}
+
+impl Reset<'_> {
+    fn everything(&mut self) -> Result<()> {
+        let held = self.instance.total(|stats| stats.entries)?;
+        let tracer = self.instance.tracer()?;
+        if tracer != "nop" {
+            self.instance.write("current_tracer", "nop")?;
+            self.removed.push(Removed::Tracer(tracer));
+        }
+        self.triggers()?;
+        for file in [FILTER, NOTRACE] {
+            self.functions(file)?;
+        }
+        self.events()?;
+        self.filters()?;
+        self.settings()?;
+        if self.instance.name().is_none() {
+            self.shared_settings()?;
+        }
+        self.instance.clear()?;
+        self.removed.extend((held > 0).then_some(Removed::Data(held)));
+        Ok(())
+    }
+
+    fn triggers(&mut self) -> Result<()> {
+        let mut armed = self.instance.enabled_events()?;
+        armed.push(EventName::new(TRACER_SYSTEM, "print"));
+        let mut left = Vec::new();
+        for event in armed {
+            let triggers = self.instance.triggers(&event)?;
+            left.extend(triggers.into_iter().map(|trigger| (event.clone(), trigger)));
+        }
+        // A histogram cannot go while another uses its variables, so go round until none goes.
+        loop {
+            let (before, mut failure) = (left.len(), Ok(()));
+            left.retain(|(event, trigger)| {
+                let outcome =
+                    self.instance.append(&event.file("trigger"), &trigger_removal(trigger));
+                let stays = outcome.map_err(|error| failure = Err(error)).is_err();
+                self.removed
+                    .extend((!stays).then(|| Removed::Trigger(event.clone(), trigger.clone())));
+                stays
+            });
+            if left.is_empty() || left.len() == before {
+                return failure;
+            }
+        }
+    }
+
+    fn events(&mut self) -> Result<()> {
+        let enabled = self.instance.enabled_events()?;
+        if !enabled.is_empty() {
+            self.instance.write("set_event", "")?;
+            self.removed.push(Removed::Events(enabled));
+        }
+        Ok(())
+    }
+
+    fn filters(&mut self) -> Result<()> {
+        let mut events = self.tracefs.events()?;
+        // A rejected filter leaves its text behind too.
+        events
+            .retain(|event| self.instance.value(&event.file("filter")).is_ok_and(|f| f != "none"));
+        for system in by_system(&events).into_keys() {
+            self.instance.write(&system_file(system), NO_FILTER)?;
+        }
+        self.removed.extend((!events.is_empty()).then_some(Removed::Filters(events)));
+        Ok(())
+    }
+
+    fn functions(&mut self, file: &str) -> Result<()> {
+        let entries = self.instance.entries(file)?;
+        for command in entries.iter().filter(|entry| functions::is_command(entry)) {
+            self.instance.append(file, &functions::command_removal(command))?;
+        }
+        self.empty_list(file, &entries)
+    }
+
+    fn empty_list(&mut self, file: &str, entries: &[String]) -> Result<()> {
+        if !entries.is_empty() {
+            self.instance.write(file, "")?;
+            self.removed.push(Removed::Setting(file.into(), first_few(entries)));
+        }
+        Ok(())
+    }
+
+    fn settings(&mut self) -> Result<()> {
+        let instance = self.instance;
+        for file in [EVENT_PIDS, FUNCTION_PIDS].iter().flat_map(|files| [files.only, files.except])
+        {
+            self.empty_list(file, &instance.pids(file)?)?;
+        }
+        self.change("trace_clock", instance.clock()?, "local")?;
+        let all = instance.cpus()?;
+        if instance.traced_cpus()?.len() < all.len() {
+            self.change(
+                "tracing_cpumask",
+                instance.value("tracing_cpumask")?,
+                &cpumask::format(&all),
+            )?;
+        }
+        self.restore("tracing_max_latency", "0")?;
+        self.options(&RECORDING_DEFAULTS)?;
+        self.options(&TEXT_DEFAULTS)?;
+        if !instance.entries("error_log")?.is_empty() {
+            instance.write("error_log", "")?;
+        }
+        Ok(())
+    }
+
+    fn shared_settings(&mut self) -> Result<()> {
+        for file in [GRAPH, GRAPH_NOTRACE] {
+            if self.ledger.changer(file).is_none() {
+                self.functions(file)?;
+            }
+        }
+        for (file, default) in
+            [("max_graph_depth", "0"), ("tracing_thresh", "0"), (FTRACE_ENABLED, "1")]
+        {
+            self.restore_shared(file, default)?;
+        }
+        for (option, on) in TRACER_DEFAULTS {
+            self.restore_shared(&options::file(option), if on { "1" } else { "0" })?;
+        }
+        Ok(())
+    }
+
+    fn options(&mut self, defaults: &[(&str, bool)]) -> Result<()> {
+        let restore =
+            |&(option, on)| self.restore(&options::file(option), if on { "1" } else { "0" });
+        defaults.iter().try_for_each(restore)
+    }
+
+    fn restore_shared(&mut self, file: &str, default: &str) -> Result<()> {
+        if self.ledger.changer(file).is_some() { Ok(()) } else { self.restore(file, default) }
+    }
+
+    fn restore(&mut self, file: &str, default: &str) -> Result<()> {
+        if !self.instance.has(file) {
+            return Ok(());
+        }
+        self.change(file, self.instance.value(file)?, default)
+    }
+
+    fn change(&mut self, file: &str, old: String, new: &str) -> Result<()> {
+        if old != new {
+            self.instance.write(file, new)?;
+            self.removed.push(Removed::Setting(file.into(), old));
+        }
+        Ok(())
+    }
+}
+
+/// What removes a trigger that the kernel lists as `listed`.
+fn trigger_removal(listed: &str) -> String {
+    let command = listed.trim_end_matches(" [active]").trim_end_matches(" [paused]");
+    format!("!{}", command.replacen(":unlimited", "", 1).replacen(":count=", ":", 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listed_trigger_loses_what_the_kernel_added() {
+        for (listed, removal) in [
+            ("traceoff:unlimited if prev_pid == 1", "!traceoff if prev_pid == 1"),
+            ("enable_event:irq:softirq_entry:count=2", "!enable_event:irq:softirq_entry:2"),
+            ("hist:keys=pid:size=2048 [active]", "!hist:keys=pid:size=2048"),
+        ] {
+            assert_eq!(trigger_removal(listed), removal);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! A plan that has been applied.
+
+use std::collections::BTreeSet;
+
+use crate::editor::Editor;
+use crate::filters::{self, Filters};
+use crate::tracers::is_function_tracer;
+use crate::{EventName, Formats, Instance, Journal, Request, Result};
+
+/// A pair of pid lists.
+pub(crate) struct PidFiles {
+    pub(crate) only: &'static str,
+    pub(crate) except: &'static str,
+}
+
+pub(crate) const EVENT_PIDS: PidFiles =
+    PidFiles { only: "set_event_pid", except: "set_event_notrace_pid" };
+pub(crate) const FUNCTION_PIDS: PidFiles =
+    PidFiles { only: "set_ftrace_pid", except: "set_ftrace_notrace_pid" };
+
+/// Systems whose events pair up across tasks: a context switch starts in one task and ends in
+/// another. Dropping one task's half would invent long sections.
+const UNFILTERED_SYSTEMS: [&str; 3] = ["sched", "irq", "preemptirq"];
+
+/// One buffer of a session.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Buffer {
+    /// Where its data is.
+    pub instance: Instance,
+    /// Its name in a trace file: empty for the top buffer or its stand-in, and `events` for the
+    /// buffer that holds the events beside a latency tracer.
+    pub name: String,
+    /// Its tracer, unless that is `nop`.
+    pub tracer: Option<String>,
+    /// Its enabled events.
+    pub events: Vec<EventName>,
+    /// Each event pattern that was asked for, with the events that it enabled.
+    pub asked: Vec<(String, Vec<EventName>)>,
+}
+
+/// What a session needs to know of a buffer in order to change it further.
+#[derive(Debug)]
+pub(crate) struct Controls {
+    pub(crate) disposable: bool,
+    pub(crate) filters: Filters,
+    pub(crate) whole_systems: BTreeSet<String>,
+    pub(crate) filters_functions: bool,
+    pub(crate) has_pid_filter: bool,
+    pub(crate) trigger_targets: Vec<EventName>,
+    pub(crate) records_addresses: bool,
+}
+
+/// Tracing that is set up, and is undone when this is dropped.
+///
+/// Close every [`CpuReader`](crate::CpuReader) first: the kernel will not change a tracer or remove
+/// an instance that is being read.
+#[derive(Debug)]
+pub struct Session {
+    journal: Journal,
+    request: Request,
+    buffers: Vec<Buffer>,
+    controls: Vec<Controls>,
+    hidden: BTreeSet<u32>,
+}
+
+impl Session {
+    pub(crate) fn new(
+        journal: Journal,
+        request: Request,
+        buffers: Vec<Buffer>,
+        controls: Vec<Controls>,
+    ) -> Self {
+        Self { journal, request, buffers, controls, hidden: BTreeSet::new() }
+    }
+
+    /// The buffers, with the top one or its stand-in first.
+    pub fn buffers(&self) -> &[Buffer] {
+        &self.buffers
+    }
+
+    /// The formats of all that can appear in these buffers.
+    pub fn formats(&self) -> Result<Formats> {
+        let tracefs = self.journal.tracefs();
+        if self.request.keep_contents {
+            return tracefs.all_formats();
+        }
+        let mut events = Vec::new();
+        for (buffer, controls) in self.buffers.iter().zip(&self.controls) {
+            // The kernel's list adds the events that a function's command can enable.
+            events.extend(buffer.instance.enabled_events()?);
+            events.extend(buffer.events.iter().chain(&controls.trigger_targets).cloned());
+        }
+        tracefs.formats(&events)
+    }
+
+    /// Whether a tracer or stacks will record kernel addresses. Markers and some events do too.
+    pub fn needs_symbols(&self) -> bool {
+        self.request.keep_contents
+            || self.buffers.iter().any(|buffer| buffer.tracer.is_some())
+            || self.controls.iter().any(|controls| controls.records_addresses)
+    }
+
+    /// Keeps the threads `tids` out of the trace, except for `sched`, `irq` and `preemptirq` events
+    /// and the latency tracers. Each call waits for the kernel, so give all the threads at once.
+    pub fn hide_threads(&mut self, tids: &[u32]) -> Result<()> {
+        if self.request.trace_self || tids.is_empty() {
+            return Ok(());
+        }
+        self.hidden.extend(tids);
+        for (buffer, controls) in self.buffers.iter().zip(&self.controls) {
+            if controls.has_pid_filter {
+                continue;
+            }
+            let editor = &mut Editor::new(&mut self.journal, &buffer.instance, controls.disposable);
+            let traces_functions = buffer.tracer.as_deref().is_some_and(is_function_tracer);
+            if traces_functions && buffer.instance.has(FUNCTION_PIDS.except) {
+                editor.set_pids(FUNCTION_PIDS.except, tids, true)?;
+            }
+            hide_events(editor, buffer, controls, &self.hidden)?;
+        }
+        Ok(())
+    }
+
+    /// Traces only `pid`, if the request asked to follow the command.
+    pub fn follow(&mut self, pid: u32) -> Result<()> {
+        if !self.request.follow_command {
+            return Ok(());
+        }
+        for (buffer, controls) in self.buffers.iter().zip(&self.controls) {
+            let editor = &mut Editor::new(&mut self.journal, &buffer.instance, controls.disposable);
+            editor.set_pids(EVENT_PIDS.only, &[pid], true)?;
+            if controls.filters_functions && buffer.instance.has(FUNCTION_PIDS.only) {
+                editor.set_pids(FUNCTION_PIDS.only, &[pid], true)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Switches tracing on. The first buffer comes last, so the others cover all of its time.
+    pub fn start(&self) -> Result<()> {
+        self.buffers.iter().rev().try_for_each(|buffer| buffer.instance.set_on(true))
+    }
+
+    /// Switches tracing off.
+    pub fn stop(&self) -> Result<()> {
+        self.buffers.iter().try_for_each(|buffer| buffer.instance.set_on(false))
+    }
+
+    /// Puts back all that was changed, as dropping does, and reports the first failure.
+    pub fn undo(self) -> Result<()> {
+        self.journal.undo()
+    }
+
+    /// Leaves all the settings in place.
+    pub fn keep(self) -> Result<()> {
+        self.journal.keep()
+    }
+}
+
+fn hide_events(
+    editor: &mut Editor<'_>,
+    buffer: &Buffer,
+    controls: &Controls,
+    tids: &BTreeSet<u32>,
+) -> Result<()> {
+    let is_hideable = |event: &&EventName| !UNFILTERED_SYSTEMS.contains(&event.system.as_str());
+    let events: Vec<_> = buffer.events.iter().filter(is_hideable).collect();
+    if events.is_empty() {
+        return Ok(());
+    }
+    // The pid list costs less for each event than a filter does, but it applies to all events.
+    if events.len() == buffer.events.len() && buffer.instance.has(EVENT_PIDS.except) {
+        return editor.set_pids(EVENT_PIDS.except, &Vec::from_iter(tids.iter().copied()), true);
+    }
+    let hiding = filters::without_tasks(tids);
+    let mut wanted = Filters::new();
+    for event in events {
+        let own = match controls.filters.get(event) {
+            None if !controls.whole_systems.contains(&event.system) => {
+                buffer.instance.filter(event)?
+            }
+            known => known.cloned(),
+        };
+        let filter = own.map_or_else(|| hiding.clone(), |own| format!("{hiding}&&({own})"));
+        wanted.insert(event.clone(), filter);
+    }
+    filters::set(editor, &wanted, &controls.whole_systems).map(drop)
+}
