@@ -1,0 +1,75 @@
+//! Builds tcmd and its tests.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::arch::Arch;
+use crate::install;
+use crate::process::{Run, cargo};
+
+/// A program that cargo built.
+pub struct Executable {
+    pub name: String,
+    pub path: PathBuf,
+    pub source: PathBuf,
+}
+
+/// Builds tcmd: with every feature for x86-64, and with a board's for the others.
+pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
+    let mut command = for_arch(arch, profile)?;
+    command.args(["--package", "tracer-cli"]);
+    if arch != Arch::X86_64 {
+        command.arg("--no-default-features");
+    }
+    Ok(executables(command)?.pop().context("cargo built no tcmd")?.path)
+}
+
+/// Builds tcmd as it is shipped: optimised whole, and static.
+pub fn shipped_tcmd(arch: Arch) -> Result<PathBuf> {
+    if arch != Arch::X86_64 {
+        return tcmd(arch, "dist");
+    }
+    // With a named target the flag spares the macros, which cannot be static.
+    let mut command = for_arch(arch, "dist")?;
+    command.args(["--package", "tracer-cli", "--target", arch.rust_target()]);
+    command.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUSTFLAGS", "-Ctarget-feature=+crt-static");
+    Ok(executables(command)?.pop().context("cargo built no tcmd")?.path)
+}
+
+/// Builds the named files of `tests/kernel/tests`.
+pub fn kernel_suites(arch: Arch, profile: &str, names: &[String]) -> Result<Vec<Executable>> {
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut command = for_arch(arch, profile)?;
+    command.args(["--package", "kernel-tests"]);
+    command.args(names.iter().flat_map(|name| ["--test", name]));
+    let mut suites = executables(command)?;
+    suites.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(suites)
+}
+
+fn for_arch(arch: Arch, profile: &str) -> Result<Command> {
+    install::toolchain(arch)?;
+    let mut command = cargo("build");
+    command.args(["--profile", profile, "--message-format=json-render-diagnostics"]);
+    if arch != Arch::X86_64 {
+        command.args(["--target", arch.rust_target()]);
+    }
+    Ok(command)
+}
+
+fn executables(mut command: Command) -> Result<Vec<Executable>> {
+    let executable = |line: &str| {
+        let message: Value = serde_json::from_str(line).ok()?;
+        Some(Executable {
+            name: message["target"]["name"].as_str()?.to_owned(),
+            path: message["executable"].as_str()?.into(),
+            source: message["target"]["src_path"].as_str()?.into(),
+        })
+    };
+    Ok(command.read()?.lines().filter_map(executable).collect())
+}

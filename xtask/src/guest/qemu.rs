@@ -1,0 +1,161 @@
+//! One boot of a guest. `xtask/guest/init` is the other half.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use super::{Guest, arm_root::arm_root, kernel_folder};
+use crate::arch::Arch;
+use crate::process::{Run, quoted, search_path};
+use crate::{install, paths};
+
+struct Machine {
+    qemu: &'static [&'static str],
+    package: &'static str,
+    bus: &'static str,
+    console: &'static str,
+    root: PathBuf,
+    /// Where the shared folder appears.
+    working_folder: PathBuf,
+    /// The checkout, if the guest sees the host's paths.
+    checkout: Option<&'static Path>,
+}
+
+impl Machine {
+    fn of(guest: &Guest) -> Result<Self> {
+        Ok(match guest.arch {
+            Arch::X86_64 => Self {
+                qemu: &["qemu-system-x86_64", "-cpu", "Nehalem"],
+                package: "qemu-system-x86",
+                bus: "pci",
+                console: "ttyS0",
+                root: "/".into(),
+                working_folder: guest.folder.clone(),
+                checkout: Some(paths::checkout()),
+            },
+            Arch::Armv7 | Arch::Aarch64 => Self {
+                qemu: &["qemu-system-arm", "-M", "virt,highmem=off", "-cpu", "cortex-a7"],
+                package: "qemu-system-arm",
+                bus: "device",
+                console: "ttyAMA0",
+                root: arm_root()?,
+                working_folder: "/srv".into(),
+                checkout: None,
+            },
+        })
+    }
+}
+
+/// Boots `guest`, runs `script`, and gives its exit status.
+pub fn boot(guest: &Guest, script: &str, output: &mut dyn Write) -> Result<u8> {
+    let kernel = kernel_folder(guest.arch)?;
+    let machine = Machine::of(guest)?;
+    install::packages(&[machine.package, "busybox-static", "cpio", "e2fsprogs"])?;
+    let job = tempfile::tempdir()?;
+    let job = job.path();
+    write_initrd(&machine, job)?;
+    write_job(guest, &machine, &kernel, script, &job.join("share"))?;
+    File::create(job.join("disk"))?.set_len(u64::from(guest.disk_mib) << 20)?;
+    let mut mkfs = Command::new("mkfs.ext4");
+    mkfs.env("PATH", search_path([]))
+        .args(["-q", "-O", "^has_journal"])
+        .arg(job.join("disk"))
+        .run()?;
+
+    let mut qemu = qemu(guest, &machine, &kernel, job).spawn().context("cannot start QEMU")?;
+    let copied = io::copy(&mut qemu.stdout.take().context("QEMU's output")?, output);
+    qemu.wait()?;
+    copied?;
+
+    let verdict = fs::read_to_string(job.join("share/status")).ok();
+    verdict.and_then(|status| status.trim().parse().ok()).with_context(|| {
+        let console = fs::read(job.join("console")).unwrap_or_default();
+        let console = String::from_utf8_lossy(&console);
+        let lines: Vec<_> = console.lines().collect();
+        let tail = lines[lines.len().saturating_sub(40)..].join("\n");
+        format!("the guest died or timed out without a verdict; its console:\n{tail}")
+    })
+}
+
+fn write_initrd(machine: &Machine, job: &Path) -> Result<()> {
+    let tree = job.join("initrd");
+    paths::copy(&machine.root.join("bin/busybox"), &tree.join("bin/busybox"))?;
+    paths::copy(&paths::checkout().join("xtask/guest/init"), &tree.join("init"))?;
+    let pack = "find . | cpio -o -H newc --quiet >../initrd.cpio";
+    Command::new("sh").args(["-c", pack]).current_dir(tree).run()
+}
+
+/// Fills the folder that the guest knows as `/run/job`.
+fn write_job(
+    guest: &Guest,
+    machine: &Machine,
+    kernel: &Path,
+    script: &str,
+    share: &Path,
+) -> Result<()> {
+    fs::create_dir_all(share.join("bin"))?;
+    for program in &guest.programs {
+        paths::copy(program, &share.join("bin").join(program.file_name().context("a program")?))?;
+    }
+    for file in paths::entries(kernel)? {
+        if file.extension().is_some_and(|extension| extension == "ko") {
+            paths::copy(&file, &share.join(file.file_name().context("a module")?))?;
+        }
+    }
+    let path_bytes = |path: &Path| path.as_os_str().as_encoded_bytes().to_owned();
+    fs::write(share.join("cwd"), path_bytes(&machine.working_folder))?;
+    fs::write(share.join("checkout"), machine.checkout.map(path_bytes).unwrap_or_default())?;
+    // The read of /dev/random spares a program's first read of /dev/urandom a stall.
+    let command = format!(
+        "export PATH={path}:/run/applets HOME=/tmp MODULES=/run/job VMLINUX={vmlinux}\n\
+         cp -r /run/job/bin /run/bin\n\
+         head -c 16 /dev/random >/dev/null\n\
+         cd {folder}\n\
+         {script}\n",
+        path = quoted(search_path(["/run/bin".into()])),
+        vmlinux = quoted(kernel.join("vmlinux")),
+        folder = quoted(&machine.working_folder),
+    );
+    Ok(fs::write(share.join("command"), command)?)
+}
+
+fn qemu(guest: &Guest, machine: &Machine, kernel: &Path, job: &Path) -> Command {
+    let Machine { bus, console, .. } = machine;
+    // In QEMU's options a comma is written twice.
+    let escaped = |path: &Path| path.display().to_string().replace(',', ",,");
+    let mut qemu = Command::new("timeout");
+    qemu.arg("--foreground").arg(guest.timeout.as_secs().to_string()).args(machine.qemu);
+    qemu.args(["-accel", if guest.kvm { "kvm" } else { "tcg" }]);
+    qemu.args(["-smp", &guest.cpus.to_string(), "-m", &guest.memory_mib.to_string()]);
+    qemu.args(["-nodefaults", "-display", "none", "-no-reboot"]);
+    qemu.arg("-serial").arg(format!("file:{}", job.join("console").display()));
+    qemu.arg("-kernel").arg(kernel.join("kernel")).arg("-initrd").arg(job.join("initrd.cpio"));
+    qemu.arg("-append");
+    qemu.arg(format!("console={console} quiet panic=-1 tsc=reliable tcmd_guest {}", guest.append));
+    qemu.args(["-device", &format!("virtio-serial-{bus}")]);
+    qemu.args([
+        "-chardev",
+        "file,id=out,path=/dev/stdout",
+        "-device",
+        "virtserialport,chardev=out",
+    ]);
+    let disk = escaped(&job.join("disk"));
+    qemu.args(["-drive", &format!("file={disk},format=raw,if=none,id=disk,cache=unsafe")]);
+    qemu.args(["-device", &format!("virtio-blk-{bus},drive=disk")]);
+    let shares = [
+        ("root", &*machine.root, "on"),
+        ("checkout", paths::checkout(), "on"),
+        ("job", &job.join("share"), "off"),
+        ("work", &guest.folder, "off"),
+    ];
+    for (tag, path, read_only) in shares {
+        let options = format!("security_model=none,multidevs=remap,readonly={read_only}");
+        qemu.args(["-fsdev", &format!("local,id={tag},path={},{options}", escaped(path))]);
+        qemu.args(["-device", &format!("virtio-9p-{bus},fsdev={tag},mount_tag={tag}")]);
+    }
+    qemu.stdin(Stdio::null()).stdout(Stdio::piped());
+    qemu
+}

@@ -1,0 +1,61 @@
+//! Installs what a task needs and the machine lacks.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::arch::Arch;
+use crate::paths;
+use crate::process::{Run, cargo};
+
+/// Installs the Debian packages that are missing, or fails with the line that would.
+pub fn packages(wanted: &[&str]) -> Result<()> {
+    let missing: Vec<_> = wanted.iter().copied().filter(|name| !is_installed(name)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names = missing.join(" ");
+    eprintln!("installing {names}");
+    let install = || {
+        apt_get().arg("update").run()?;
+        apt_get().args(["install", "--no-install-recommends"]).args(&missing).read()
+    };
+    install().map(drop).with_context(|| {
+        format!("packages are missing; install them with\n  sudo apt-get install {names}\nbecause")
+    })
+}
+
+fn is_installed(package: &str) -> bool {
+    let query = Command::new("dpkg-query").args(["-Wf", "${db:Status-Status}\n", package]).output();
+    query.is_ok_and(|output| output.stdout.starts_with(b"installed"))
+}
+
+fn apt_get() -> Command {
+    let mut command = Command::new("env");
+    if !nix::unistd::geteuid().is_root() {
+        command.args(["sudo", "env"]);
+    }
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-y"]);
+    command
+}
+
+/// Installs the C compiler and Rust's standard library for `arch`.
+pub fn toolchain(arch: Arch) -> Result<()> {
+    packages(arch.compiler_packages())?;
+    let target = arch.rust_target();
+    let library =
+        Command::new("rustc").args(["--print=target-libdir", "--target", target]).read()?;
+    if Path::new(library.trim()).is_dir() {
+        return Ok(());
+    }
+    Command::new("rustup").args(["target", "add", target]).run()
+}
+
+/// Installs a crate's programs among the test tools, unless `program` is there.
+pub fn cargo_tool(package: &str, program: &str) -> Result<()> {
+    if paths::tools().join("bin").join(program).exists() {
+        return Ok(());
+    }
+    cargo("install").args([package, "--locked", "--debug", "--root"]).arg(paths::tools()).run()
+}
