@@ -22,7 +22,7 @@ const ABSENT: &[(&str, &str)] = &[
 ];
 
 /// Commands that a cargo feature of the same name brings.
-const OPTIONAL: &[&str] = &["export", "listen", "view"];
+const OPTIONAL: &[&str] = &["export", "listen", "manual", "view"];
 
 /// Records, probes, samples and explains Linux traces
 #[derive(Parser)]

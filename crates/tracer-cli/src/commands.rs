@@ -14,6 +14,8 @@ pub mod latency;
 pub mod list;
 #[cfg(feature = "listen")]
 pub mod listen;
+#[cfg(feature = "manual")]
+pub mod manual;
 pub mod options;
 pub mod perf;
 pub mod probe;
@@ -111,6 +113,9 @@ pub enum Command {
     Dump(dump::Args),
     /// Summarise a trace's call chains
     Hist(hist::Args),
+    /// Write the man pages and shell completions
+    #[cfg(feature = "manual")]
+    Manual(manual::Args),
 }
 
 impl Command {
@@ -152,6 +157,8 @@ impl Command {
             Self::Convert(args) => convert::run(args),
             Self::Dump(args) => dump::run(args),
             Self::Hist(args) => hist::run(args),
+            #[cfg(feature = "manual")]
+            Self::Manual(args) => manual::run(args),
         }
     }
 }
