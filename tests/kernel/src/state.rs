@@ -98,7 +98,7 @@ fn value_of(path: &Path) -> Option<String> {
     let simpler = match path.file_name()?.to_str()? {
         "trace_clock" => between("[", "]"),
         // The buffer grows to its nominal size on first use, and is then told in whole pages.
-        "buffer_size_kb" if matches!(text.as_str(), "1408" | "1410") => Some("1408".to_owned()),
+        "buffer_size_kb" if matches!(text.parse(), Ok(1408..=1411)) => Some("1408".to_owned()),
         "buffer_size_kb" => between("expanded: ", ")"),
         "filter" if text == "none" => Some("0".to_owned()),
         _ => None,

@@ -12,6 +12,8 @@ use crate::arch::Arch;
 use crate::process::{Run, quoted, search_path};
 use crate::{install, paths};
 
+const BOOTS_AFTER_EMULATOR_FAULTS: usize = 3;
+
 struct Machine {
     qemu: &'static [&'static str],
     package: &'static str,
@@ -51,6 +53,19 @@ impl Machine {
 
 /// Boots `guest`, runs `script`, and gives its exit status.
 pub fn boot(guest: &Guest, script: &str, output: &mut dyn Write) -> Result<u8> {
+    // QEMU before 8.1 can run a breakpoint that another CPU has already patched away.
+    for _ in 1..BOOTS_AFTER_EMULATOR_FAULTS {
+        match boot_once(guest, script, output) {
+            Err(error) if error.to_string().contains("Oops: int3") => {
+                eprintln!("warning: QEMU ran stale code and the guest died; booting it again");
+            }
+            verdict => return verdict,
+        }
+    }
+    boot_once(guest, script, output)
+}
+
+fn boot_once(guest: &Guest, script: &str, output: &mut dyn Write) -> Result<u8> {
     let kernel = kernel_folder(guest.arch)?;
     let machine = Machine::of(guest)?;
     install::packages(&[machine.package, "busybox-static", "cpio", "e2fsprogs"])?;
@@ -75,7 +90,7 @@ pub fn boot(guest: &Guest, script: &str, output: &mut dyn Write) -> Result<u8> {
         let console = fs::read(job.join("console")).unwrap_or_default();
         let console = String::from_utf8_lossy(&console);
         let lines: Vec<_> = console.lines().collect();
-        let tail = lines[lines.len().saturating_sub(40)..].join("\n");
+        let tail = lines[lines.len().saturating_sub(100)..].join("\n");
         format!("the guest died or timed out without a verdict; its console:\n{tail}")
     })
 }
