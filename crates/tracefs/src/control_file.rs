@@ -1,13 +1,36 @@
 //! Reading and writing one control file, with the kernel's reason for a refusal.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
 
+/// More than the kernel puts together for one `read`, and little enough for a sysctl, which
+/// allocates what it is asked for.
+const FIRST_READ: usize = 16 * 1024;
+
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).map_err(|error| Error::io("read", path, error))
+    read_whole(path).map_err(|error| Error::io("read", path, error))
+}
+
+/// Files such as `header_page` and `filter` answer only the first `read`, so that one must have
+/// room for everything. `fs::read` starts with 32 bytes.
+fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    let mut reader = BufReader::with_capacity(FIRST_READ, File::open(path)?);
+    let mut bytes = Vec::new();
+    loop {
+        let length = match reader.fill_buf() {
+            Ok([]) => return Ok(bytes),
+            Ok(part) => {
+                bytes.extend_from_slice(part);
+                part.len()
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+            Err(error) => return Err(error),
+        };
+        reader.consume(length);
+    }
 }
 
 pub(crate) fn read(path: &Path) -> Result<String> {

@@ -30,7 +30,8 @@ impl Instance {
         &self.path
     }
 
-    pub(crate) fn exists(&self) -> bool {
+    /// Whether the instance is still there.
+    pub fn exists(&self) -> bool {
         self.path.is_dir()
     }
 
@@ -86,6 +87,19 @@ impl Instance {
     /// The current tracer; `nop` is none.
     pub fn tracer(&self) -> Result<String> {
         self.value("current_tracer")
+    }
+
+    /// What the instance is tracing, such as `the function tracer`; `None` if it is idle.
+    pub fn activity(&self) -> Result<Option<String>> {
+        let tracer = self.tracer()?;
+        if tracer != "nop" {
+            return Ok(Some(format!("the {tracer} tracer")));
+        }
+        Ok(match self.enabled_events()?.as_slice() {
+            [] => None,
+            [event] => Some(format!("the event {event}")),
+            [event, rest @ ..] => Some(format!("{event} and {} more", rest.len())),
+        })
     }
 
     /// The tracers that this instance can run.

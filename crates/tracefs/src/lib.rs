@@ -41,6 +41,7 @@ mod reader;
 mod request;
 mod reset;
 mod session;
+mod stack_tracer;
 mod stats;
 mod texts;
 mod tracers;

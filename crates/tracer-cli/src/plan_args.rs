@@ -8,8 +8,10 @@ use tracefs::{BufferRequest, EventRequest, Request};
 
 use crate::exit::UsageError;
 
-/// Each flag as typed, the name of its value if it takes one, and its help.
-const FLAGS: [(&str, Option<&str>, &str); 26] = [
+/// A flag as typed, the name of its value if it takes one, and its help.
+pub type Flag = (&'static str, Option<&'static str>, &'static str);
+
+const FLAGS: [Flag; 27] = [
     ("-p", Some("TRACER"), "Run a tracer, such as function, function_graph or irqsoff"),
     ("-e", Some("EVENT"), "Enable events: a name, a system, system:name, a glob, or all"),
     ("-f", Some("FILTER"), "Filter the events of the last -e, as in 'prev_pid == 1'"),
@@ -35,11 +37,9 @@ const FLAGS: [(&str, Option<&str>, &str); 26] = [
     ("-b", Some("KIB"), "Set each CPU's buffer size"),
     ("--subbuf-size", Some("KIB"), "Set the size of a sub-buffer, which bounds an event's size"),
     ("--cmdlines-size", Some("COUNT"), "Set how many task names the kernel remembers"),
+    ("-K", None, "Keep what the buffer already holds and traces, and add to it"),
     ("-B", Some("NAME"), "Apply the flags that follow to this instance, creating it if needed"),
 ];
-
-const KEEP: (&str, Option<&str>, &str) =
-    ("-K", None, "Keep what the buffer already holds and traces, and add to it");
 
 /// The tracing flags, in the order in which they were typed.
 #[derive(Debug, Clone, Default)]
@@ -47,25 +47,9 @@ pub struct PlanArgs {
     typed: Vec<(&'static str, String)>,
 }
 
-fn flags() -> impl Iterator<Item = (&'static str, Option<&'static str>, &'static str)> {
-    FLAGS.into_iter().chain([KEEP])
-}
-
 impl clap::Args for PlanArgs {
     fn augment_args(command: clap::Command) -> clap::Command {
-        command.args(flags().map(|(flag, value, help)| {
-            let arg =
-                Arg::new(flag).help(help).help_heading("What to trace").action(ArgAction::Append);
-            let arg = match flag.strip_prefix("--") {
-                Some(long) => arg.long(long),
-                None => arg.short(flag.chars().nth(1)),
-            };
-            match value {
-                Some(name) => arg.value_name(name).allow_negative_numbers(true),
-                // Only values have positions, so a switch is given an empty one.
-                None => arg.num_args(0).default_missing_value(""),
-            }
-        }))
+        command.args(FLAGS.map(|flag| ordered_arg(flag).help_heading("What to trace")))
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -75,7 +59,7 @@ impl clap::Args for PlanArgs {
 
 impl clap::FromArgMatches for PlanArgs {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self { typed: in_typed_order(matches, flags().map(|(flag, ..)| flag)) })
+        Ok(Self { typed: in_typed_order(matches, &FLAGS) })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -83,13 +67,24 @@ impl clap::FromArgMatches for PlanArgs {
     }
 }
 
-/// Each use of the arguments `ids`, with its value, in the order of the command line.
-pub fn in_typed_order(
-    matches: &ArgMatches,
-    ids: impl IntoIterator<Item = &'static str>,
-) -> Vec<(&'static str, String)> {
+/// The argument for a flag whose every use keeps its place on the command line.
+pub fn ordered_arg((flag, value, help): Flag) -> Arg {
+    let arg = Arg::new(flag).help(help).action(ArgAction::Append);
+    let arg = match flag.strip_prefix("--") {
+        Some(long) => arg.long(long),
+        None => arg.short(flag.chars().nth(1)),
+    };
+    match value {
+        Some(name) => arg.value_name(name).allow_negative_numbers(true),
+        // Only values have positions, so a switch is given an empty one.
+        None => arg.num_args(0).default_missing_value(""),
+    }
+}
+
+/// Each use of `flags`, with its value, in the order of the command line.
+pub fn in_typed_order(matches: &ArgMatches, flags: &[Flag]) -> Vec<(&'static str, String)> {
     let mut uses = Vec::new();
-    for id in ids {
+    for &(id, ..) in flags {
         let values = matches.get_many::<String>(id).into_iter().flatten();
         let positions = matches.indices_of(id).into_iter().flatten();
         uses.extend(positions.zip(values).map(|(position, value)| (position, id, value.clone())));

@@ -38,7 +38,7 @@ impl Place {
         let (user, refusal) = match ledger.holder(&place.instance) {
             Some(holder) => (holder.to_string(), holder.refusal(&place.instance)),
             None if is_new || !must_be_idle => return Ok(place),
-            None => match activity(&place.instance)? {
+            None => match place.instance.activity()? {
                 Some(activity) => (activity.clone(), in_use(&place, activity)),
                 None => return Ok(place),
             },
@@ -71,19 +71,6 @@ impl Place {
             }
         }
     }
-}
-
-/// What `instance` is tracing, unless it is idle.
-fn activity(instance: &Instance) -> Result<Option<String>> {
-    let tracer = instance.tracer()?;
-    if tracer != "nop" {
-        return Ok(Some(format!("the {tracer} tracer")));
-    }
-    Ok(match instance.enabled_events()?.as_slice() {
-        [] => None,
-        [event] => Some(format!("the event {event}")),
-        [event, rest @ ..] => Some(format!("{event} and {} more events", rest.len())),
-    })
 }
 
 fn in_use(place: &Place, by: String) -> Error {

@@ -1,11 +1,16 @@
 //! `tcmd restart`.
 
+use super::stop::Buffers;
 use crate::exit::Outcome;
 
-/// Resume writing to the ring buffer
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:
+  tcmd stop && ./prepare && tcmd restart")]
+pub struct Args {
+    #[command(flatten)]
+    buffers: Buffers,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd restart` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    args.buffers.switch(true)
 }
