@@ -1,1 +1,201 @@
-//! Runs the traced command and waits for the end of a recording.
+//! What a recording lasts for: a command, a time limit, or the wait for Ctrl-C.
+
+mod executable;
+mod held;
+mod signals;
+mod termination;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+pub use executable::find_executable;
+pub use signals::{catch_stop_signals, request_stop, stop_requested};
+
+use crate::exit::Outcome;
+use held::{Account, Gate};
+
+/// How long a signal that killed the command may take to reach this process as well.
+const GROUP_SIGNAL_LAG: Duration = Duration::from_millis(50);
+
+/// Why a workload is over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// The command's status; 128 + N if signal N killed it.
+    Exited(u8),
+    /// A stop signal came, or [`request_stop`] was called.
+    Interrupted,
+    TimeUp,
+}
+
+impl Ending {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Exited(0) | Self::Interrupted | Self::TimeUp => Outcome::Done,
+            Self::Exited(status) => Outcome::Command(status),
+        }
+    }
+}
+
+/// A command that has a pid before it runs, or no command at all. Dropping it ends the command.
+pub struct Workload {
+    executable: Option<PathBuf>,
+    /// `None` once it has been reaped.
+    child: Option<Pid>,
+    /// `None` once it has been released.
+    gate: Option<Gate>,
+    deadline: Option<Instant>,
+}
+
+impl Workload {
+    /// Checks the command and the user, forks, and holds the child just before its `exec`.
+    pub fn hold(command: &[OsString], user: Option<&str>) -> Result<Self> {
+        catch_stop_signals()?;
+        let account = user.map(Account::find).transpose()?;
+        let Some(name) = command.first() else {
+            return Ok(Self { executable: None, child: None, gate: None, deadline: None });
+        };
+        let executable = find_executable(name)?;
+        let (child, gate) = held::fork_held(&executable, command, account.as_ref())
+            .with_context(|| cannot_run(&executable))?;
+        Ok(Self {
+            executable: Some(executable),
+            child: Some(child),
+            gate: Some(gate),
+            deadline: None,
+        })
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.child.map(|pid| pid.as_raw().cast_unsigned())
+    }
+
+    pub fn executable(&self) -> Option<&Path> {
+        self.executable.as_deref()
+    }
+
+    /// Lets the command run and starts the clock. After a stop signal it is not run at all.
+    pub fn release(&mut self, limit: Option<Duration>) -> Result<()> {
+        if !stop_requested()
+            && let (Some(gate), Some(executable)) = (self.gate.take(), &self.executable)
+        {
+            gate.open().with_context(|| cannot_run(executable))?;
+        }
+        self.deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        Ok(())
+    }
+
+    /// Waits for the end, at most for `timeout`.
+    pub fn wait(&mut self, timeout: Duration) -> Result<Option<Ending>> {
+        let start = Instant::now();
+        loop {
+            if let Some(ending) = self.ending()? {
+                return Ok(Some(ending));
+            }
+            let left = timeout.saturating_sub(start.elapsed());
+            if left.is_zero() {
+                return Ok(None);
+            }
+            let to_deadline = self.deadline.map(|at| at.saturating_duration_since(Instant::now()));
+            signals::pause(to_deadline.map_or(left, |to_deadline| to_deadline.min(left)));
+        }
+    }
+
+    /// Ends the command and its descendants, if it still runs.
+    pub fn end(&mut self) {
+        let Some(child) = self.child.take() else { return };
+        match self.gate.take() {
+            Some(_) => termination::kill_and_reap(child),
+            None => termination::end_family(child),
+        }
+    }
+
+    fn ending(&mut self) -> Result<Option<Ending>> {
+        if stop_requested() {
+            return Ok(Some(Ending::Interrupted));
+        }
+        if let Some(status) = self.reap()? {
+            return Ok(Some(if stop_requested() {
+                Ending::Interrupted
+            } else {
+                Ending::Exited(status)
+            }));
+        }
+        Ok(self.deadline.filter(|at| Instant::now() >= *at).map(|_| Ending::TimeUp))
+    }
+
+    fn reap(&mut self) -> Result<Option<u8>> {
+        let Some(child) = self.child else { return Ok(None) };
+        let found = waitpid(child, Some(WaitPidFlag::WNOHANG));
+        let status = match found.context("cannot wait for the command")? {
+            WaitStatus::Exited(_, status) => status as u8,
+            WaitStatus::Signaled(_, signal, _) => {
+                if matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP) {
+                    std::thread::sleep(GROUP_SIGNAL_LAG);
+                }
+                128 + signal as u8
+            }
+            _ => return Ok(None),
+        };
+        self.child = None;
+        Ok(Some(status))
+    }
+}
+
+impl Drop for Workload {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn cannot_run(executable: &Path) -> String {
+    format!("cannot run {}", executable.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Workload {
+        Workload::hold(&["sh", "-c", script].map(OsString::from), None).unwrap()
+    }
+
+    fn run(workload: &mut Workload, limit: Option<Duration>) -> Ending {
+        workload.release(limit).unwrap();
+        loop {
+            if let Some(ending) = workload.wait(Duration::from_millis(20)).unwrap() {
+                return ending;
+            }
+        }
+    }
+
+    #[test]
+    fn the_status_is_the_one_a_shell_would_give() {
+        assert_eq!(run(&mut shell("exit 7"), None), Ending::Exited(7));
+        assert_eq!(run(&mut shell("kill -9 $$"), None), Ending::Exited(137));
+    }
+
+    #[test]
+    fn a_command_that_is_never_released_never_runs() {
+        let folder = tempfile::tempdir().unwrap();
+        let proof = folder.path().join("ran");
+        let mut workload = shell(&format!("touch '{}'", proof.display()));
+        assert_eq!(workload.wait(Duration::from_millis(100)).unwrap(), None);
+        drop(workload);
+        assert!(!proof.exists());
+    }
+
+    #[test]
+    fn a_command_that_outlives_the_limit_is_ended() {
+        let mut workload = shell("sleep 60");
+        let process = PathBuf::from(format!("/proc/{}", workload.pid().unwrap()));
+        assert_eq!(run(&mut workload, Some(Duration::from_millis(50))), Ending::TimeUp);
+        workload.end();
+        assert!(!process.exists());
+    }
+}
