@@ -1,0 +1,215 @@
+//! Walks one CPU's events, across its pages and blocks.
+
+use std::ops::Range;
+
+use super::blocks::{Block, BlockReader};
+use super::prefetch::{Feed, Pool};
+use super::{Batch, Selection};
+use crate::clock::Clock;
+use crate::damage::{DamageLog, cpu_label};
+use crate::page::{Lost, Page, PageLayout, Step, Walk};
+use crate::{Buffer, CpuData, Trace};
+
+/// What a cursor stands on.
+enum Item {
+    /// Its place in the block.
+    Event(Range<usize>),
+    Lost(Lost),
+    End,
+}
+
+pub(super) struct Cursor {
+    /// The time of the item.
+    pub time: u64,
+    item: Item,
+    walk: Walk,
+    block: Block,
+    next_page: usize,
+    /// The page is cut, and that has been reported.
+    is_cut: bool,
+    feed: Feed,
+    layout: PageLayout,
+    page_size: usize,
+    clock: Clock,
+    selection: Selection,
+    wants_trailers: bool,
+    until: u64,
+    label: String,
+    damage: DamageLog,
+}
+
+impl Cursor {
+    /// A cursor ahead of the first item. Its first block is asked for at once.
+    pub fn new(
+        trace: &Trace,
+        buffer: &Buffer,
+        data: &CpuData,
+        selection: &Selection,
+        block_size: usize,
+        pool: &Pool,
+    ) -> Self {
+        let clock = selection.clock(trace.metadata(), data.cpu);
+        let mut reader = BlockReader::pages(trace, buffer, data, block_size);
+        if selection.since > 0 {
+            let (clock, since) = (clock.clone(), selection.since);
+            reader.skip_while(Box::new(move |page_time| clock.correct(page_time) < since));
+        }
+        Self {
+            time: 0,
+            item: Item::End,
+            walk: Walk::FINISHED,
+            block: Block::default(),
+            next_page: 0,
+            is_cut: false,
+            feed: Feed::start(reader, pool),
+            layout: trace.metadata().layout,
+            page_size: buffer.page_size as usize,
+            clock,
+            selection: selection.clone(),
+            wants_trailers: false,
+            until: selection.until.unwrap_or(u64::MAX),
+            label: cpu_label(&buffer.name, data.cpu),
+            damage: trace.0.damage.clone(),
+        }
+    }
+
+    /// Moves to the first selected item; `false` if there is none.
+    pub fn start(&mut self, pool: &mut Pool) -> bool {
+        self.step(pool);
+        self.settle(pool)
+    }
+
+    /// Copies the item into `batch` and moves to the next selected one; `false` at the end.
+    #[inline(always)]
+    pub fn deliver(&mut self, stream: u32, batch: &mut Batch, pool: &mut Pool) -> bool {
+        match &self.item {
+            Item::Event(place) => {
+                batch.push_event(stream, self.time, &self.block.bytes()[place.clone()])
+            }
+            Item::Lost(lost) => batch.push_loss(stream, self.time, *lost),
+            Item::End => return false,
+        }
+        self.step(pool);
+        self.settle(pool)
+    }
+
+    /// Stays on a selected item, or moves to the next one.
+    #[inline(always)]
+    fn settle(&mut self, pool: &mut Pool) -> bool {
+        loop {
+            let is_wanted = match (&self.item, &self.selection.ids) {
+                (Item::End, _) => return false,
+                (Item::Event(place), Some(ids)) => {
+                    let id = self.layout.abi().u16_at(self.block.bytes(), place.start).unwrap_or(0);
+                    let is_listed = ids[usize::from(id)];
+                    if !self.selection.trailers.contains(&id) {
+                        self.wants_trailers = is_listed;
+                    }
+                    is_listed || self.wants_trailers
+                }
+                _ => true,
+            };
+            if self.time > self.until {
+                (self.item, self.feed, self.block) = (Item::End, Feed::Finished, Block::default());
+                return false;
+            }
+            if is_wanted && self.time >= self.selection.since {
+                return true;
+            }
+            self.step(pool);
+        }
+    }
+
+    /// Moves to the next item, selected or not.
+    #[inline(always)]
+    fn step(&mut self, pool: &mut Pool) {
+        match self.walk.step(self.block.bytes()) {
+            Step::Event(place) => self.stand_on(place),
+            stop => self.turn_page(stop, pool),
+        }
+    }
+
+    #[inline(always)]
+    fn stand_on(&mut self, place: Range<usize>) {
+        (self.item, self.time) = (Item::Event(place), self.clock.correct(self.walk.time));
+    }
+
+    #[inline(never)]
+    fn turn_page(&mut self, mut step: Step, pool: &mut Pool) {
+        loop {
+            match step {
+                Step::Event(place) => return self.stand_on(place),
+                Step::Broken if !self.is_cut => self.note_broken_page(),
+                Step::Broken | Step::End => {}
+            }
+            if self.next_page >= self.block.bytes().len() {
+                self.feed.next(&mut self.block, pool);
+                self.next_page = 0;
+            }
+            self.walk = Walk::FINISHED;
+            if self.block.bytes().is_empty() {
+                self.item = Item::End;
+                return;
+            }
+            if let Some(lost) = self.open_page() {
+                // A loss takes the time of the event after it, so that nothing comes between them.
+                let mut ahead = self.walk;
+                ahead.step(self.block.bytes());
+                (self.item, self.time) = (Item::Lost(lost), self.clock.correct(ahead.time));
+                return;
+            }
+            step = self.walk.step(self.block.bytes());
+        }
+    }
+
+    /// Starts the walk through the next page, and gives the loss ahead of it.
+    fn open_page(&mut self) -> Option<Lost> {
+        let start = self.next_page;
+        self.next_page = (start + self.page_size).min(self.block.bytes().len());
+        let bytes = &self.block.bytes()[start..self.next_page];
+        self.is_cut = bytes.len() < self.page_size;
+        let page = if self.is_cut {
+            if self.damage.all().is_empty() {
+                self.note_broken_page();
+            }
+            Page::parse_cut(bytes, self.layout).ok()?
+        } else {
+            Page::parse(bytes, self.layout).inspect_err(|_| self.note_broken_page()).ok()?
+        };
+        self.walk = page.walk(start);
+        page.lost()
+    }
+
+    #[cold]
+    fn note_broken_page(&self) {
+        let (seconds, micros) = (self.time / 1_000_000_000, self.time % 1_000_000_000 / 1000);
+        let label = &self.label;
+        self.damage.note(format!("a page of {label} is broken, after time {seconds}.{micros:06}"));
+    }
+
+    /// The time of the next event, selected or not.
+    fn next_event_time(&mut self, pool: &mut Pool) -> Option<u64> {
+        loop {
+            self.step(pool);
+            match self.item {
+                Item::Event(_) => return Some(self.time),
+                Item::Lost(_) => {}
+                Item::End => return None,
+            }
+        }
+    }
+}
+
+/// The times of a CPU's first and last event.
+pub(crate) fn time_span(trace: &Trace, buffer: &Buffer, data: &CpuData) -> Option<(u64, u64)> {
+    let times_from = |since| {
+        let mut pool = Pool::default();
+        let selection = Selection::default().since(since);
+        let mut cursor = Cursor::new(trace, buffer, data, &selection, 64 << 10, &pool);
+        std::iter::from_fn(move || cursor.next_event_time(&mut pool))
+    };
+    let first = times_from(0).next()?;
+    // The last page may hold only a loss.
+    let last = times_from(u64::MAX).last().or_else(|| times_from(0).last())?;
+    Some((first, last))
+}

@@ -1,0 +1,133 @@
+//! An open trace.
+
+use std::io::BufRead;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::container::{Contents, LatencyData};
+use crate::damage::DamageLog;
+use crate::input::{self, Input};
+use crate::read::{self, TextReader};
+use crate::source::Source;
+use crate::{
+    Buffer, Compression, Damage, Description, Error, FileVersion, Metadata, Outline, Records,
+    Selection,
+};
+
+/// A trace.dat, or a latency tracer's text. A clone shares the open file.
+#[derive(Debug, Clone)]
+pub struct Trace(pub(crate) Arc<Opened>);
+
+#[derive(Debug)]
+pub(crate) struct Opened {
+    pub source: Source,
+    pub damage: DamageLog,
+    pub latency: Option<LatencyData>,
+    metadata: Arc<Metadata>,
+    buffers: Vec<Buffer>,
+    version: Option<FileVersion>,
+    compression: Compression,
+    outline: Outline,
+}
+
+impl Trace {
+    /// Opens a file, or standard input for `-`, and reads its index.
+    ///
+    /// A pipe, or a file wrapped in gzip or zstd, is first copied to a nameless temporary file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::from_source(input::open(path.as_ref())?)
+    }
+
+    /// Opens a file that is in memory.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
+        Self::from_source(Source::from_bytes(bytes))
+    }
+
+    fn from_source(source: Source) -> Result<Self, Error> {
+        let damage = DamageLog::default();
+        match input::unwrap(source, &damage)? {
+            Input::TraceDat(source) => Self::from_trace_dat(source, damage),
+            Input::LatencyText(source) => Ok(Self(Arc::new(Opened {
+                latency: Some(LatencyData::plain(0, source.len())),
+                source,
+                damage,
+                metadata: Arc::new(Metadata::new(&Description::native(4096))),
+                buffers: Vec::new(),
+                version: None,
+                compression: Compression::None,
+                outline: Outline::default(),
+            }))),
+        }
+    }
+
+    pub(crate) fn from_trace_dat(source: Source, damage: DamageLog) -> Result<Self, Error> {
+        let Contents { version, compression, facts, mut buffers, latency, outline } =
+            Contents::read(&source, &damage)?;
+        let metadata = Arc::new(Metadata::from_facts(facts, damage.clone()));
+        for buffer in &mut buffers {
+            buffer.is_scaled = metadata.time.scale.is_some();
+        }
+        let version = Some(version);
+        let opened =
+            Opened { source, damage, latency, metadata, buffers, version, compression, outline };
+        Ok(Self(Arc::new(opened)))
+    }
+
+    /// The event formats, symbols, task names and options.
+    pub fn metadata(&self) -> &Arc<Metadata> {
+        &self.0.metadata
+    }
+
+    /// The buffers of binary events; the top one, if it is there, comes first.
+    pub fn buffers(&self) -> &[Buffer] {
+        &self.0.buffers
+    }
+
+    /// Whether it holds the text of a latency tracer. It may hold events as well.
+    pub fn has_latency_text(&self) -> bool {
+        self.0.latency.is_some()
+    }
+
+    /// The text of a latency tracer, from its start. Damage ends it early, or leaves a gap.
+    pub fn latency_text(&self) -> Option<impl BufRead + Send + use<>> {
+        self.0.latency.as_ref().map(|latency| TextReader::new(self, latency))
+    }
+
+    /// Every event and loss, in time order.
+    pub fn records(&self) -> Records {
+        self.select(Selection::default())
+    }
+
+    /// Some events and losses, in time order.
+    pub fn select(&self, selection: Selection) -> Records {
+        Records::merge([(self.clone(), selection)])
+    }
+
+    /// The times of the first and last event of a CPU in the `buffer`th buffer, found without
+    /// reading those between.
+    pub fn time_span(&self, buffer: usize, cpu: u32) -> Option<(u64, u64)> {
+        let buffer = self.buffers().get(buffer)?;
+        read::time_span(self, buffer, buffer.cpus.iter().find(|data| data.cpu == cpu)?)
+    }
+
+    /// What was found missing or broken, on opening and by all reading since. Ask after reading.
+    pub fn damage(&self) -> Vec<Damage> {
+        self.0.damage.all()
+    }
+
+    /// The file's version; `None` for a text file.
+    pub fn version(&self) -> Option<FileVersion> {
+        self.0.version
+    }
+
+    /// The compression inside the file.
+    pub fn compression(&self) -> Compression {
+        self.0.compression
+    }
+
+    /// The file's structure as it is stored.
+    #[doc(hidden)]
+    pub fn outline(&self) -> &Outline {
+        &self.0.outline
+    }
+}
