@@ -1,0 +1,87 @@
+//! From an address to its function, file and line.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{DwarfData, DwarfReader, Error, Result, SymbolTable, demangle};
+
+/// One level of the source-level call stack at an address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The function, demangled.
+    pub function: Option<String>,
+    /// The source file, as the compiler saw it.
+    pub file: Option<String>,
+    /// The line in that file.
+    pub line: Option<u32>,
+    /// Whether the function was inlined into the next frame's.
+    pub inlined: bool,
+}
+
+type Context<'a> = addr2line::Context<DwarfReader<'a>>;
+
+self_cell::self_cell!(
+    struct OwnedContext {
+        owner: Arc<DwarfData>,
+        #[not_covariant]
+        dependent: Context,
+    }
+);
+
+/// Names addresses of one binary. It parses each compilation unit on first use.
+pub struct Symbolizer {
+    context: OwnedContext,
+    symbols: Arc<SymbolTable>,
+}
+
+impl Symbolizer {
+    pub(crate) fn new(dwarf: Arc<DwarfData>, symbols: Arc<SymbolTable>) -> Result<Self> {
+        let context = OwnedContext::try_new(dwarf, |dwarf| {
+            Context::from_dwarf(dwarf.view()).map_err(|error| {
+                Error::malformed(dwarf.path(), format_args!("its DWARF is damaged: {error}"))
+            })
+        })?;
+        Ok(Self { context, symbols })
+    }
+
+    /// The frames at `address`, innermost first; none if nothing is known of it.
+    ///
+    /// Where DWARF is missing or damaged, the symbol table names the function.
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
+        let mut frames = self
+            .context
+            .with_dependent(|_, context| dwarf_frames(context, address))
+            .unwrap_or_default();
+        let symbol =
+            || self.symbols.function_at(address).map(|symbol| demangle(symbol.name).into_owned());
+        if let Some(outermost) = frames.last_mut() {
+            outermost.inlined = false;
+            outermost.function = outermost.function.take().or_else(symbol);
+        } else if let Some(name) = symbol() {
+            frames.push(Frame { function: Some(name), ..Frame::default() });
+        }
+        frames
+    }
+}
+
+impl fmt::Debug for Symbolizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Symbolizer").field(self.context.borrow_owner()).finish()
+    }
+}
+
+fn dwarf_frames(context: &Context<'_>, address: u64) -> gimli::Result<Vec<Frame>> {
+    let mut found = context.find_frames(address).skip_all_loads()?;
+    let mut frames = Vec::new();
+    while let Some(frame) = found.next()? {
+        let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+        frames.push(Frame {
+            function: name.map(|name| demangle(&name).into_owned()),
+            file: frame.location.as_ref().and_then(|at| at.file).map(str::to_owned),
+            line: frame.location.and_then(|at| at.line).filter(|&line| line != 0),
+            inlined: true,
+        });
+    }
+    Ok(frames)
+}
