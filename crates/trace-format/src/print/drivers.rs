@@ -1,12 +1,24 @@
 //! Functions of single drivers that their print formats call.
 
+/// Appends texts and decimal numbers.
+macro_rules! put {
+    ($out:expr, $($part:expr),+) => {{ $($crate::print::drivers::Part::append_to($part, $out);)+ }};
+}
+
+mod ata;
+mod scsi;
+mod usb;
+
+use super::number;
+
 /// The arguments of a driver's function, without its scratch buffer.
 #[derive(Default)]
 pub(super) struct Call<'a> {
-    pub integers: [u64; 8],
+    pub integers: [u64; 4],
     pub bytes: &'a [u8],
 }
 
+/// Gives `None` for a case that it does not cover, so that the fields show instead.
 pub(super) type Decoder = fn(&Call<'_>, &mut Vec<u8>) -> Option<()>;
 
 pub(super) enum Function {
@@ -15,21 +27,71 @@ pub(super) enum Function {
     Decoder(Decoder),
 }
 
+const MEMORY_ERRORS: &[(u64, &str)] =
+    &[(0, "Corrected"), (1, "Uncorrected"), (2, "Deferred"), (3, "Fatal")];
+
 pub(super) fn function(name: &str) -> Option<Function> {
     Some(match name {
-        "mc_event_error_type" => Function::Names(
-            &[(0, "Corrected"), (1, "Uncorrected"), (2, "Deferred"), (3, "Fatal")],
-            "Info",
-        ),
+        "mc_event_error_type" => Function::Names(MEMORY_ERRORS, "Info"),
         "jbd2_dev_to_name" => Function::Decoder(device_number),
-        _ => return None,
+        "blk_op_str" => Function::Decoder(block_operation),
+        "xen_hypercall_name" => Function::Decoder(xen_hypercall),
+        "scsi_trace_parse_cdb" => Function::Decoder(scsi::command),
+        _ => return ata::function(name).or_else(|| usb::function(name)),
     })
 }
 
 fn device_number(call: &Call<'_>, out: &mut Vec<u8>) -> Option<()> {
-    let [device, ..] = call.integers;
-    super::number::decimal(out, device >> 20);
-    out.push(b':');
-    super::number::decimal(out, device & 0xf_ffff);
+    put!(out, bits(call.integers[0], 20, 12), ":", bits(call.integers[0], 0, 20));
     Some(())
+}
+
+/// The other operations have been renumbered from one kernel to the next.
+fn block_operation(call: &Call<'_>, out: &mut Vec<u8>) -> Option<()> {
+    put!(out, nth("READ,WRITE,FLUSH,DISCARD,,SECURE_ERASE,,,,WRITE_ZEROES", call.integers[0])?);
+    Some(())
+}
+
+fn xen_hypercall(call: &Call<'_>, out: &mut Vec<u8>) -> Option<()> {
+    const NAMES: &str = "set_trap_table,mmu_update,set_gdt,stack_switch,set_callbacks,fpu_taskswitch,\
+        sched_op_compat,,set_debugreg,get_debugreg,update_descriptor,,memory_op,multicall,update_va_mapping,\
+        set_timer_op,event_channel_op_compat,xen_version,console_io,physdev_op_compat,grant_table_op,vm_assist,\
+        update_va_mapping_otherdomain,iret,vcpu_op,set_segment_base,mmuext_op,,nmi_op,sched_op,callback_op,\
+        xenoprof_op,event_channel_op,physdev_op,hvm_op";
+    put!(out, "(", nth(NAMES, call.integers[0])?, ")");
+    Some(())
+}
+
+trait Part {
+    fn append_to(self, out: &mut Vec<u8>);
+}
+
+impl Part for &str {
+    fn append_to(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.as_bytes());
+    }
+}
+
+impl Part for u64 {
+    fn append_to(self, out: &mut Vec<u8>) {
+        number::decimal(out, self);
+    }
+}
+
+fn bits(value: u64, lowest: u32, count: u32) -> u64 {
+    value >> lowest & ((1 << count) - 1)
+}
+
+/// One of a list of names with commas between; an empty one is a gap.
+fn nth(names: &str, index: u64) -> Option<&str> {
+    names.split(',').nth(index.try_into().ok()?).filter(|name| !name.is_empty())
+}
+
+/// Appends `NAME ` for each name whose bit is set; the first name is for bit `lowest`.
+fn put_set_bits(value: u64, lowest: u32, names: &str, out: &mut Vec<u8>) {
+    for (name, bit) in names.split(',').zip(lowest..) {
+        if bits(value, bit, 1) == 1 && !name.is_empty() {
+            put!(out, name, " ");
+        }
+    }
 }

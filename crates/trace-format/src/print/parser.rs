@@ -172,12 +172,21 @@ impl<'a> Parser<'a> {
     }
 
     fn cast(&mut self) -> Parsed<Typed<'a>> {
+        let discards =
+            self.tokens[self.at + 1..].starts_with(&[Token::Name("void"), Token::Punctuation(")")]);
         let ty = self.type_in_parentheses()?;
         if self.next_is("{") {
             let literal = self.initializer(ty)?;
             return self.postfix(literal);
         }
-        Ok(self.nested(Self::unary)?.cast(ty, self.abi))
+        let errors = self.findings.errors.len();
+        let operand = self.nested(Self::unary)?;
+        // `min` and `max` check their types with `(void)(&a == &b)`, which needs no value.
+        if discards && matches!(operand.expr, Expr::Unknown) && self.findings.errors.len() == errors
+        {
+            return Ok(Typed::constant(0, Scalar::INT));
+        }
+        Ok(operand.cast(ty, self.abi))
     }
 
     fn size_of(&mut self) -> Parsed<Typed<'a>> {

@@ -1,0 +1,153 @@
+//! The kernel's helpers and `%p` extensions. The expected texts follow its printk-formats page.
+
+use trace_format::format::EventFormats;
+
+use crate::sample::{Sample, X86_64, check, text};
+
+#[test]
+fn an_unknown_enumerator_is_not_zero() {
+    let format = r#""%s", __print_symbolic(REC->s, {ST_RUN,"run"}, {0,"idle"}, {-1, ((void *)0)}, {5, "late"})"#;
+    check(|event| event.int("s", 0), format, "idle");
+    check(|event| event.int("s", 5), format, "0x5");
+}
+
+#[test]
+fn flags_match_whole_masks_and_show_the_rest() {
+    let format = r#""%s", __print_flags(REC->f, "|", {7u & ~(gfp_t)4u,"AB"}, {4,"C"})"#;
+    for (flags, expected) in [(7, "AB|C"), (0, ""), (5, "C|0x1")] {
+        check(|event| event.unsigned("u32 f", 4, flags), format, expected);
+    }
+}
+
+#[test]
+fn addresses_print_from_the_bytes_in_the_record() {
+    check(
+        |event| event.bytes("u8 ip[4]", &[10, 0, 0, 7]),
+        r#""%pI4", (void *)REC->ip"#,
+        "10.0.0.7",
+    );
+    check(
+        |event| event.bytes("__be32 ip", &[10, 0, 0, 7]),
+        r#""%pi4 %pI4l", &REC->ip, &REC->ip"#,
+        "010.000.000.007 7.0.0.10",
+    );
+    let mac = |event: Sample| event.bytes("u8 m[6]", &[1, 2, 3, 4, 5, 6]).int("n", 9);
+    check(mac, r#""%pM %*phC %d", REC->m, 2, REC->m, REC->n"#, "01:02:03:04:05:06 01:02 9");
+    check(
+        mac,
+        r#""%pMR %pm %3phN", REC->m, REC->m, &REC->m[2]"#,
+        "06:05:04:03:02:01 010203040506 030405",
+    );
+}
+
+#[test]
+fn compressed_ipv6_addresses_match_the_standard_library() {
+    for address in
+        ["::", "::1", "1::", "1:0:0:2::3", "1::2:0:0:3:4", "1:0:2:3:4:5:6:7", "::ffff:10.0.0.7"]
+    {
+        let parsed: std::net::Ipv6Addr = address.parse().unwrap();
+        check(
+            |event| event.bytes("u8 a[16]", &parsed.octets()),
+            r#""%pI6c", REC->a"#,
+            &parsed.to_string(),
+        );
+    }
+}
+
+#[test]
+fn socket_addresses_have_their_family_in_host_order() {
+    let v4 = |event: Sample| {
+        event.declare("u8 a[8]", 8, false).append_integer(2, 2).append(&[0, 80, 1, 2, 3, 4])
+    };
+    check(v4, r#""%pISpc", REC->a"#, "1.2.3.4:80");
+    let v6 = |event: Sample| {
+        let header =
+            event.declare("u8 a[24]", 24, false).append_integer(2, 10).append(&[0, 80, 0, 0, 0, 0]);
+        header.append(&std::net::Ipv6Addr::LOCALHOST.octets())
+    };
+    check(v6, r#""%pISpc", REC->a"#, "[::1]:80");
+}
+
+#[test]
+fn uuids_physical_addresses_and_escapes() {
+    let uuid =
+        |event: Sample| event.bytes("u8 u[16]", &std::array::from_fn::<u8, 16, _>(|at| at as u8));
+    check(
+        uuid,
+        r#""%pU %pUL", REC->u, REC->u"#,
+        "00010203-0405-0607-0809-0a0b0c0d0e0f 03020100-0504-0706-0809-0A0B0C0D0E0F",
+    );
+    check(
+        |event| event.unsigned("dma_addr_t a", 8, 0x1234),
+        r#""%pad", &REC->a"#,
+        "0x0000000000001234",
+    );
+    check(|event| event.bytes("u8 s[4]", b"\x1bb\n\x90"), r#""%*pE", 4, REC->s"#, r"\eb\n\220");
+}
+
+#[test]
+fn bitmaps_are_arrays_of_the_kernels_long() {
+    let mask = |event: Sample| {
+        event.unsigned("__data_loc unsigned long[] m", 4, 8 << 16 | 12).append_integer(8, 0x8f)
+    };
+    let format =
+        r#""%s %*pbl %12pb", __get_bitmask(m), 8, __get_dynamic_array(m), __get_dynamic_array(m)"#;
+    for abi in [X86_64, crate::sample::S390X, crate::sample::ARM] {
+        assert_eq!(mask(Sample::new(abi)).print(format), "00000000,0000008f 0-3,7 08f");
+    }
+}
+
+#[test]
+fn arrays_and_hex_dumps_stop_at_the_fields_end() {
+    let words = |event: Sample| {
+        event.declare("u16 w[2]", 4, false).append_integer(2, 1).append_integer(2, 0xab)
+    };
+    check(words, r#""%s", __print_array(REC->w, 9, sizeof(REC->w[0]))"#, "{0x1,0xab}");
+    let bytes = |event: Sample| event.dynamic("__data_loc u8[] d", b"A\x02");
+    let format = r#""%s|%s|%x", __print_hex(__get_dynamic_array(d), __get_dynamic_array_len(d)),
+        __print_hex_str(__get_dynamic_array(d), 9), __le16_to_cpup((__le16 *)__get_dynamic_array(d))"#;
+    check(bytes, format, "41 02|4102|241");
+    let dump = r#""%s", __print_hex_dump("> ", DUMP_PREFIX_OFFSET, 16, 1, __get_dynamic_array(d), 2, true)"#;
+    check(bytes, dump, &format!("\n> 00000000: {:49}A.", "41 02"));
+}
+
+#[test]
+fn jiffies_convert_only_where_the_trace_shows_the_tick_rate() {
+    let event = Sample::new(X86_64).word("unsigned long wait", 3);
+    let format = event.format(r#""%u", jiffies_to_msecs(REC->wait)"#);
+    assert_eq!(text(&format.clone(), &event.data), "<unavailable:wait=3>");
+
+    let inode = Sample::new(X86_64).named("writeback", "writeback_single_inode", 2);
+    let mut formats = EventFormats::new();
+    formats.insert(format);
+    formats.insert(inode.format(r#""age=%lu %d", (jiffies - REC->dirtied_when) / 250, 0"#));
+    assert_eq!(text(formats.by_id(1).unwrap(), &event.data), "12");
+}
+
+#[test]
+fn drivers_functions_give_the_kernels_text() {
+    let read_10 = |event: Sample| {
+        event.dynamic("__data_loc unsigned char[] c", &[0x28, 0, 0, 0, 1, 0, 0, 0, 8, 0])
+    };
+    check(
+        read_10,
+        r#""%s", scsi_trace_parse_cdb(p, __get_dynamic_array(c), 10)"#,
+        "lba=256 txlen=8 protect=0",
+    );
+    let ata =
+        r#""%s %s", libata_trace_parse_status(p, REC->s), libata_trace_parse_qc_flags(p, 0xb)"#;
+    check(|event| event.unsigned("u8 s", 1, 0x50), ata, "{ DRDY DSC } b{ ACTIVE DMAMAP IO }");
+    let port = "0x00021203 Powered Connected Enabled Link:U0 PortSpeed:4 Change: CSC Wake: ";
+    check(
+        |event| event.unsigned("u32 s", 4, 0x2_1203),
+        r#""%s", xhci_decode_portsc(__get_buf(500), REC->s)"#,
+        port,
+    );
+    check(|event| event.int("t", 5), r#""%s", xhci_ring_type_string(REC->t)"#, "CMD");
+}
+
+#[test]
+fn enumerators_that_never_change_are_known() {
+    let format = r#""%s", __print_symbolic(REC->m, { HRTIMER_MODE_ABS, "ABS" }, { HRTIMER_MODE_REL_HARD, "REL|HARD" })"#;
+    check(|event| event.int("m", 9), format, "REL|HARD");
+}

@@ -1,0 +1,9 @@
+//! Event formats, their text and their filters, on records built for each case.
+
+mod fields;
+mod filters;
+mod helpers;
+mod language;
+mod limits;
+mod sample;
+mod tables;
