@@ -8,7 +8,7 @@ use std::path::Path;
 
 use crate::editor::Editor;
 use crate::filters::{self, Filters};
-use crate::functions::{FILTER, GRAPH, NOTRACE};
+use crate::functions::{FILTER, GRAPH, GRAPH_NOTRACE, NOTRACE};
 use crate::journal::{Journal, Step};
 use crate::options::{RECORDING_DEFAULTS, TEXT_DEFAULTS};
 use crate::plan::{BufferPlan, FTRACE_ENABLED, Place, Selection};
@@ -35,7 +35,7 @@ impl Plan {
             self.set_buffer(editor, buffer)?;
             self.set_tracing(editor, buffer)?;
             buffers.push(self.describe(buffer)?);
-            controls.push(self.controls(buffer, filters)?);
+            controls.push(self.controls(buffer, filters));
         }
         Ok(Session::new(journal, self.request.clone(), buffers, controls))
     }
@@ -88,6 +88,9 @@ impl Plan {
     fn set_shared(&self, top: &mut Editor<'_>) -> Result<()> {
         let request = &self.request;
         top.set_functions(GRAPH, &request.graph_functions)?;
+        for buffer in &self.buffers {
+            top.set_functions(GRAPH_NOTRACE, &buffer.settings.not_graphed)?;
+        }
         for (file, value) in [
             ("max_graph_depth", request.max_graph_depth.map(u64::from)),
             ("tracing_thresh", request.threshold_us),
@@ -159,7 +162,11 @@ impl Plan {
     fn set_tasks(&self, editor: &mut Editor<'_>, buffer: &BufferPlan) -> Result<()> {
         let pids = &buffer.settings.asked.pids;
         let keep_old = !self.replaces();
-        for (files, wanted) in [(EVENT_PIDS, true), (FUNCTION_PIDS, self.filters_functions(buffer))]
+        // Scripts count on trace-cmd's `start` keeping the pids that `set -P` gave to events.
+        let names_tasks = self.request.follow_command || !pids.is_empty();
+        let filters_events = self.mode != Mode::Start || names_tasks;
+        for (files, wanted) in
+            [(EVENT_PIDS, filters_events), (FUNCTION_PIDS, self.filters_functions(buffer))]
         {
             if wanted && editor.instance.has(files.only) {
                 editor.set_pids(files.only, pids, keep_old)?;
@@ -227,10 +234,10 @@ impl Plan {
         })
     }
 
-    fn controls(&self, buffer: &BufferPlan, filters: Filters) -> Result<Controls> {
+    fn controls(&self, buffer: &BufferPlan, filters: Filters) -> Controls {
         let BufferPlan { place, settings, events } = buffer;
         let mut triggers = events.triggers.iter().map(|(_, trigger)| trigger);
-        Ok(Controls {
+        Controls {
             disposable: place.is_new,
             filters,
             whole_systems: self.whole_systems(buffer),
@@ -240,7 +247,7 @@ impl Plan {
             records_addresses: has_stacks(&place.instance)
                 || !settings.functions.is_empty()
                 || triggers.any(|trigger| trigger.starts_with("stacktrace")),
-        })
+        }
     }
 }
 

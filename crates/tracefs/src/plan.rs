@@ -58,7 +58,10 @@ impl Plan {
         let known = if has_events { tracefs.events()? } else { Vec::new() };
         let mut checked = Vec::new();
         for (target, buffer) in wanted {
-            let settings = Settings::check(tracefs, request, &buffer, &mut notes)?;
+            let mut settings = Settings::check(tracefs, request, &buffer, &mut notes)?;
+            if matches!(target, Target::Top) {
+                settings.prune_graph();
+            }
             let events = Selection::check(tracefs, &known, &buffer, request, &mut notes)?;
             checked.push((target, settings, events));
         }

@@ -38,7 +38,7 @@ pub struct BufferRequest {
     pub events: Vec<EventRequest>,
     /// The only functions to trace: globs, regular expressions, or `function:command`.
     pub functions: Vec<String>,
-    /// Functions not to trace.
+    /// Functions not to trace. The top buffer's `function_graph` also leaves out all that they call.
     pub not_functions: Vec<String>,
     /// The module to which `functions` and `not_functions` are confined.
     pub module: Option<String>,

@@ -192,6 +192,9 @@ impl Reading {
             self.buffer().events.push(event);
             return Ok(());
         }
+        if value.trim().is_empty() {
+            return Err(UsageError::new(format!("{flag} is given an empty text\n  leave it out")));
+        }
         let event = self.buffer().events.last_mut().ok_or_else(|| {
             UsageError::new(format!(
                 "{flag} '{value}' has no event to apply to\n  put it after the -e that it is for"
@@ -199,8 +202,8 @@ impl Reading {
         })?;
         match (flag, &mut event.filter) {
             ("-R", _) => event.triggers.push(value.into()),
-            (_, Some(earlier)) => *earlier = format!("({earlier})&&({value})"),
-            (_, filter) => *filter = Some(value.into()),
+            (_, Some(earlier)) => *earlier = format!("{earlier}&&({value})"),
+            (_, filter) => *filter = Some(format!("({value})")),
         }
         Ok(())
     }
@@ -270,7 +273,7 @@ mod tests {
         let line = "-e sched -f a -ve *stat* -R traceoff -M -1 -B io -Te block -f b -f c -b 64";
         let request = parse(line).request().unwrap();
         let [sched, stat] = &request.top.events[..] else { panic!("{request:?}") };
-        assert_eq!((sched.filter.as_deref(), sched.exclude), (Some("a"), false));
+        assert_eq!((sched.filter.as_deref(), sched.exclude), (Some("(a)"), false));
         assert_eq!((stat.triggers.join(""), stat.exclude), ("traceoff".into(), true));
         assert_eq!((request.top.cpumask.as_deref(), request.top.size_kb), (Some("-1"), None));
         let (name, io) = &request.instances[0];

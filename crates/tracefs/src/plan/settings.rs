@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{Mode, Place};
 use crate::functions::{self, FILTER, NOTRACE};
+use crate::session::EVENT_PIDS;
 use crate::tracers::unknown_tracer;
 use crate::{BufferRequest, Error, Instance, Request, Result, Tracefs, cpumask, instance};
 
@@ -15,6 +16,8 @@ pub(crate) struct Settings {
     pub(crate) options: Vec<(String, bool)>,
     pub(crate) functions: Vec<String>,
     pub(crate) not_functions: Vec<String>,
+    /// Functions that `function_graph` leaves out together with all that they call.
+    pub(crate) not_graphed: Vec<String>,
     pub(crate) cpumask: Option<String>,
 }
 
@@ -45,8 +48,18 @@ impl Settings {
             options,
             functions,
             not_functions,
+            not_graphed: Vec::new(),
             cpumask: cpumask.transpose()?,
         })
+    }
+
+    /// Gives `-n` the meaning that trace-cmd gives it under the top buffer's `function_graph`.
+    pub(super) fn prune_graph(&mut self) {
+        if self.tracer() == Some("function_graph") {
+            // The graph's lists take neither modules nor commands.
+            (self.not_functions, self.not_graphed) =
+                self.not_functions.drain(..).partition(|entry| entry.contains(':'));
+        }
     }
 
     /// The tracer, unless it is `nop`.
@@ -75,6 +88,10 @@ impl Settings {
             if self.tracer().is_some() && entries.is_empty() && has_functions(instance, file)? {
                 notes.push(leftover(file));
             }
+        }
+        let names_tasks = request.follow_command || !self.asked.pids.is_empty();
+        if mode == Mode::Start && !names_tasks && !instance.pids(EVENT_PIDS.only)?.is_empty() {
+            notes.push(leftover(EVENT_PIDS.only));
         }
         if self.cpumask.is_none() && instance.traced_cpus()?.len() < instance.cpus()?.len() {
             notes.push(leftover("tracing_cpumask"));

@@ -44,6 +44,9 @@ pub(super) fn check(
     others.check_changes(&top, request)?;
     for buffer in buffers {
         others.check_options(&top, buffer)?;
+        if !buffer.settings.not_graphed.is_empty() {
+            others.claim(GRAPH_NOTRACE, GRAPHS)?;
+        }
     }
     if mode != Mode::Set {
         others.check_leftovers(&top, request, buffers, notes)?;
@@ -185,9 +188,10 @@ impl<'a> Others<'a> {
         let is_set = |file| top.value(file).is_ok_and(|value| value != "0");
         let mut found: Vec<(&str, Affects)> = Vec::new();
         if runs(GRAPHS) {
+            let prunes = buffers.iter().any(|buffer| !buffer.settings.not_graphed.is_empty());
             let limits = [
                 (GRAPH, request.graph_functions.is_empty() && has_functions(top, GRAPH)?),
-                (GRAPH_NOTRACE, has_functions(top, GRAPH_NOTRACE)?),
+                (GRAPH_NOTRACE, !prunes && has_functions(top, GRAPH_NOTRACE)?),
                 ("max_graph_depth", request.max_graph_depth.is_none() && is_set("max_graph_depth")),
             ];
             found.extend(

@@ -99,8 +99,7 @@ fn chosen(args: &Args, out: &mut impl Write) -> Result<()> {
         systems(&Tracefs::locate()?, out)?;
     }
     if args.compression {
-        let version = zstd::zstd_safe::version_string();
-        writeln!(out, "Supported compression algorithms:\n\tzstd, {version}")?;
+        compression(out)?;
     }
     Ok(())
 }
@@ -111,7 +110,13 @@ fn everything(tracefs: &Tracefs, out: &mut impl Write) -> Result<()> {
     systems(tracefs, out)?;
     write!(out, "events:\n{}", top.read("available_events")?)?;
     writeln!(out, "\ntracers:\n{}\noptions:", top.read("available_tracers")?)?;
-    options(&top, "", out)
+    options(&top, "", out)?;
+    compression(out)
+}
+
+fn compression(out: &mut impl Write) -> Result<()> {
+    let version = zstd::zstd_safe::version_string();
+    Ok(writeln!(out, "Supported compression algorithms:\n\tzstd, {version}")?)
 }
 
 fn pattern(regex: &str) -> Result<NamePattern, UsageError> {

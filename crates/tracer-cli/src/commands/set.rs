@@ -1,11 +1,37 @@
 //! `tcmd set`.
 
+use anyhow::Result;
+use tracefs::{Instance, Mode, Tracefs};
+
+use super::start::Launch;
+use super::stop::check_unrecorded;
 use crate::exit::Outcome;
+use crate::plan_args::PlanArgs;
 
-/// Change the tracing set-up
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  tcmd set -e irq -v -e irq:softirq_raise
+  tcmd set -v -B old
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd set` is not built yet")
+It changes only what it is given, and leaves tracing on or off as it was. `-v -B NAME` deletes an
+instance. The settings stay until `tcmd reset`.")]
+pub struct Args {
+    #[command(flatten)]
+    launch: Launch,
+    #[command(flatten)]
+    plan: PlanArgs,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let (request, deletions) = args.plan.request_and_deletions()?;
+    let doomed = deletions.iter().map(|name| deletable(name)).collect::<Result<Vec<_>>>()?;
+    args.launch
+        .run(&request, Mode::Set, || Ok(doomed.into_iter().try_for_each(Instance::remove)?))
+}
+
+fn deletable(name: &str) -> Result<Instance> {
+    let tracefs = Tracefs::locate()?;
+    let instance = tracefs.instance(name)?;
+    check_unrecorded(&tracefs, &instance)?;
+    Ok(instance)
 }
