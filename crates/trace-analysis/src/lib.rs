@@ -1,1 +1,44 @@
 //! Finds latencies, call times and the causes of delays in streams of trace events.
+//!
+//! A [`Decoder`] reduces each record of a trace to an [`Observation`]. The analyses are observers:
+//! each takes one observation at a time, keeps only what its answer needs, and gives that answer
+//! as plain data. Any number of them can share one pass over a trace.
+//!
+//! | Module | Question |
+//! |---|---|
+//! | [`scheduler`] | Who ran on each CPU, and what did each task do meanwhile? |
+//! | [`sections`] | What kept interrupts or preemption off, and how long did woken tasks wait? |
+//! | [`spans`] | How long is it from one event to another, and why? |
+//! | [`gaps`] | Why does an event come at an irregular rate? |
+//! | [`calls`], [`slowest`] | Which kernel calls took the time? |
+//! | [`callers`], [`profile`] | Which events are most common, and what does each task spend its time on? |
+//! | [`chain`] | What ran during a latency tracer's worst section? |
+//!
+//! A pair of events with lost events between them is left out and counted. For that to hold across
+//! CPUs, see [`LossWindows`]. `examples/wakeups.rs` is a whole program.
+
+pub mod callers;
+pub mod calls;
+mod causes;
+pub mod chain;
+mod decoder;
+mod distribution;
+pub mod gaps;
+mod losses;
+mod observation;
+mod per_cpu;
+pub mod profile;
+pub mod scheduler;
+pub mod sections;
+pub mod slowest;
+pub mod spans;
+mod top;
+pub mod tree;
+
+pub use causes::{Cause, Name, Share, Waker};
+pub use decoder::Decoder;
+pub use distribution::{Bin, Distribution, Summary, Totals};
+pub use losses::{LossReplay, LossWindows};
+pub use observation::{
+    CodeSite, Context, Departure, Frames, NoiseSample, Observation, Switchable, TaskRef, What,
+};

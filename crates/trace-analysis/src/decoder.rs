@@ -1,0 +1,91 @@
+//! From the records of a trace.dat to observations.
+
+mod rule;
+mod syscall_names;
+
+use std::cell::OnceCell;
+
+use trace_format::format::WordSize;
+use trace_format::{Event, Metadata, Record};
+
+use crate::observation::{CodeSite, Context, Observation, What};
+use rule::Rule;
+
+const NMI_FLAG: u8 = 0x40;
+const HARD_IRQ_FLAG: u8 = 0x08;
+const SOFT_IRQ_FLAG: u8 = 0x10;
+
+/// Turns the records of one trace into [`Observation`]s. It looks each field up once, by name, on
+/// its event's first use.
+pub struct Decoder<'m> {
+    metadata: &'m Metadata,
+    /// By event id. Most of a kernel's two thousand events never occur.
+    rules: Vec<OnceCell<Box<Rule>>>,
+    text_start: OnceCell<u64>,
+    syscall_names: OnceCell<Vec<String>>,
+}
+
+impl<'m> Decoder<'m> {
+    /// A decoder for the trace that `metadata` describes.
+    pub fn new(metadata: &'m Metadata) -> Self {
+        let last_id = metadata.formats().iter().map(|format| usize::from(format.id())).max();
+        Self {
+            metadata,
+            rules: (0..=last_id.unwrap_or(0)).map(|_| OnceCell::new()).collect(),
+            text_start: OnceCell::new(),
+            syscall_names: OnceCell::new(),
+        }
+    }
+
+    /// What `record` means.
+    #[inline]
+    pub fn decode<'a>(&'a self, record: &Record<'a>) -> Observation<'a> {
+        match record {
+            Record::Event(event) => Observation {
+                ts: event.timestamp(),
+                cpu: event.cpu(),
+                pid: event.pid(),
+                context: context_of(event.flags()),
+                what: self.meaning(event).unwrap_or(What::Other),
+            },
+            Record::Lost(loss) => Observation::new(loss.timestamp, loss.stream.cpu, -1, What::Lost),
+        }
+    }
+
+    #[inline]
+    fn meaning<'a>(&'a self, event: &Event<'a>) -> Option<What<'a>> {
+        let rule = self.rules.get(usize::from(event.id()))?.get_or_init(|| {
+            let format = self.metadata.formats().by_id(event.id());
+            Box::new(format.and_then(Rule::of).unwrap_or(Rule::Other))
+        });
+        rule.apply(event.data(), self)
+    }
+
+    /// The `preemptirq` events hold 32-bit distances from `_stext`, and modules may lie below it.
+    fn site(&self, caller_offset: u64, parent_offset: u64) -> CodeSite {
+        let start = self
+            .text_start
+            .get_or_init(|| self.metadata.symbols().address_of("_stext").unwrap_or(0));
+        let narrow = self.metadata.abi().word_size == WordSize::Bits32;
+        let address = |offset: u64| {
+            let address = start.wrapping_add_signed((offset as i32).into());
+            if narrow { address & u64::from(u32::MAX) } else { address }
+        };
+        CodeSite { address: address(caller_offset), parent: address(parent_offset) }
+    }
+
+    fn syscall_name(&self, number: u64) -> &str {
+        let names = self.syscall_names.get_or_init(|| syscall_names::table(self.metadata));
+        let name = usize::try_from(number).ok().and_then(|number| names.get(number));
+        name.map_or("a system call", String::as_str)
+    }
+}
+
+fn context_of(flags: u8) -> Context {
+    match flags {
+        _ if flags & NMI_FLAG != 0 => Context::Nmi,
+        _ if flags & HARD_IRQ_FLAG != 0 => Context::HardIrq,
+        _ if flags & SOFT_IRQ_FLAG != 0 => Context::SoftIrq,
+        _ => Context::Task,
+    }
+}

@@ -1,0 +1,230 @@
+//! Finds the long gaps between a thread's hits of an event, and what filled them.
+//!
+//! What is long is known only at the end, so each thread's gaps are filed by length, in classes
+//! 3 % wide, and each class adds up its causes. The limit is then put on a class's edge, which
+//! makes every count exact in one pass and in bounded memory.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::causes::{Cause, Ledger, Share};
+use crate::distribution::{Distribution, Summary, value_at_rank};
+use crate::observation::{Context, Observation};
+use crate::scheduler::{Mark, Scheduler};
+use crate::top::Top;
+
+const CLASS_BITS: u32 = 5;
+
+/// The time between two hits of one thread.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Gap {
+    /// The time of the first hit.
+    pub ts: u64,
+    /// The time to the second.
+    pub duration_ns: u64,
+    /// The thread.
+    pub pid: i32,
+    /// The CPU of the first hit.
+    pub cpu: u32,
+    /// Where the thread's time went, largest first.
+    pub causes: Vec<Share>,
+}
+
+/// One thread's hits; those in interrupts or in the idle task go by CPU instead.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Series {
+    /// The thread, unless the hits go by CPU.
+    pub pid: Option<i32>,
+    /// The CPU of its last hit.
+    pub cpu: u32,
+    /// Its gaps.
+    pub gaps: u64,
+    /// Those that are long.
+    pub long_gaps: u64,
+    /// The length from which a gap of this series is long.
+    pub long_from_ns: u64,
+}
+
+/// The gaps of a trace.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct GapReport {
+    /// The hits.
+    pub hits: u64,
+    /// The gaps' lengths; `None` without a gap.
+    pub summary: Option<Summary>,
+    /// The gaps that are long for their thread.
+    pub long_gaps: u64,
+    /// Where the time of the long gaps went, largest first. A share's count is its gaps.
+    pub causes: Vec<Share>,
+    /// The same for the other gaps.
+    pub usual_causes: Vec<Share>,
+    /// The longest of the long gaps, longest first.
+    pub longest: Vec<Gap>,
+    /// The threads that have a gap, the one with most long gaps first.
+    pub series: Vec<Series>,
+    /// Gaps left out because events within them were lost.
+    pub left_out: u64,
+}
+
+impl GapReport {
+    /// The time that `cause` takes in a gap that is not long, on average.
+    pub fn usual_ns(&self, cause: &Cause) -> u64 {
+        let gaps = self.summary.as_ref().map_or(0, |summary| summary.totals.count);
+        let share = self.usual_causes.iter().find(|share| share.cause.is_like(cause));
+        share.map_or(0, |share| share.total_ns) / (gaps - self.long_gaps).max(1)
+    }
+
+    /// The time that a share of the long gaps took beyond what it takes in as many usual gaps.
+    pub fn excess_ns(&self, share: &Share) -> u64 {
+        share.total_ns.saturating_sub(self.usual_ns(&share.cause).saturating_mul(share.count))
+    }
+
+    /// The share that made the long gaps long. A sleep that every gap has is not it.
+    pub fn culprit(&self) -> Option<&Share> {
+        self.causes.iter().rev().max_by_key(|share| self.excess_ns(share))
+    }
+}
+
+#[derive(Debug, Default)]
+struct Class {
+    gaps: u64,
+    ledger: Ledger,
+}
+
+#[derive(Debug, Default)]
+struct Thread {
+    last_hit: Option<Mark>,
+    /// By the shortest length in each.
+    classes: BTreeMap<u64, Class>,
+}
+
+/// Collects gaps. Give the [`Scheduler`] each observation first.
+#[derive(Debug)]
+pub struct Gaps {
+    threads: FxHashMap<i64, Thread>,
+    long_from_ns: Option<u64>,
+    lengths: Distribution,
+    longest: Top<(i64, Gap)>,
+    hits: u64,
+    left_out: u64,
+}
+
+impl Gaps {
+    /// Keeps the `top` longest gaps. Without `long_from_ns`, a gap is long if it is 1.5 times its
+    /// thread's median and far outside the quartiles, or else 2.5 times that median.
+    pub fn new(top: usize, long_from_ns: Option<u64>) -> Self {
+        Self {
+            threads: FxHashMap::default(),
+            long_from_ns,
+            lengths: Distribution::default(),
+            longest: Top::new(top),
+            hits: 0,
+            left_out: 0,
+        }
+    }
+
+    /// `seen` is a hit.
+    #[inline]
+    pub fn hit(&mut self, seen: &Observation<'_>, scheduler: &mut Scheduler) {
+        self.hits += 1;
+        // An interrupt's hit is no doing of the thread that it landed on.
+        let seen =
+            &Observation { pid: if seen.context == Context::Task { seen.pid } else { 0 }, ..*seen };
+        let thread = self.threads.entry(seen.thread()).or_default();
+        match thread.last_hit.take().filter(|mark| !scheduler.has_exited_since(mark)) {
+            Some(mark) if scheduler.is_whole_since(&mark, seen) => {
+                let duration_ns = seen.ts.saturating_sub(mark.ts);
+                let class =
+                    thread.classes.entry(class_of(duration_ns, self.long_from_ns)).or_default();
+                class.gaps += 1;
+                scheduler
+                    .explain(&mark, seen, |cause, time_ns| class.ledger.add(cause, time_ns, 1));
+                self.lengths.add(duration_ns);
+                self.longest.offer(duration_ns, || {
+                    let causes = scheduler.ledger_since(&mark, seen).into_largest_first();
+                    (
+                        seen.thread(),
+                        Gap { ts: mark.ts, duration_ns, pid: mark.pid, cpu: mark.cpu, causes },
+                    )
+                });
+            }
+            Some(_) => self.left_out += 1,
+            None => {}
+        }
+        thread.last_hit = Some(scheduler.mark(seen));
+    }
+
+    /// The gaps so far. Without `sched_switch` in the trace they have no causes.
+    pub fn finish(self, scheduler: &Scheduler) -> GapReport {
+        let (mut long, mut usual) = (Ledger::default(), Ledger::default());
+        let mut series = BTreeMap::new();
+        for (&key, thread) in &self.threads {
+            let Some(own) = thread.series(self.long_from_ns) else { continue };
+            for (&length, class) in thread.classes.iter().filter(|_| scheduler.saw_switches()) {
+                if length >= own.long_from_ns { &mut long } else { &mut usual }
+                    .add_all(&class.ledger);
+            }
+            series.insert(key, own);
+        }
+        let is_long = |(key, gap): &(i64, Gap)| {
+            series.get(key).is_some_and(|own| gap.duration_ns >= own.long_from_ns)
+        };
+        let longest = self.longest.into_longest_first().into_iter().filter(is_long);
+        let mut longest: Vec<_> = longest.map(|(_, gap)| gap).collect();
+        if !scheduler.saw_switches() {
+            longest.iter_mut().for_each(|gap| gap.causes.clear());
+        }
+        let mut series: Vec<_> = series.into_values().collect();
+        series.sort_by_key(|own| std::cmp::Reverse((own.long_gaps, own.gaps)));
+        GapReport {
+            hits: self.hits,
+            summary: self.lengths.summary(),
+            long_gaps: series.iter().map(|own| own.long_gaps).sum(),
+            causes: long.into_largest_first(),
+            usual_causes: usual.into_largest_first(),
+            longest,
+            series,
+            left_out: self.left_out,
+        }
+    }
+}
+
+impl Thread {
+    fn series(&self, long_from_ns: Option<u64>) -> Option<Series> {
+        let counts = || self.classes.iter().map(|(&length, class)| (length, class.gaps));
+        let gaps: u64 = counts().map(|(_, gaps)| gaps).sum();
+        let quartile = |quarters: u64| value_at_rank(counts(), (gaps * quarters).div_ceil(4));
+        let (lower, median, upper) = (quartile(1)?, quartile(2)?, quartile(3)?);
+        let far_out = upper.saturating_add((upper - lower).saturating_mul(3));
+        let limit = far_out.clamp(median.saturating_mul(3) / 2, median.saturating_mul(5) / 2);
+        let long_from_ns =
+            long_from_ns.unwrap_or_else(|| class_of(limit, None).max(median.saturating_add(1)));
+        let long_gaps =
+            counts().filter(|(length, _)| *length >= long_from_ns).map(|(_, gaps)| gaps).sum();
+        let mark = self.last_hit.as_ref()?;
+        Some(Series {
+            pid: (mark.pid != 0).then_some(mark.pid),
+            cpu: mark.cpu,
+            gaps,
+            long_gaps,
+            long_from_ns,
+        })
+    }
+}
+
+/// The shortest length in the class of `length`. A given limit is an edge of its own.
+#[inline]
+fn class_of(length: u64, long_from_ns: Option<u64>) -> u64 {
+    match long_from_ns {
+        Some(limit) if length >= limit => limit,
+        Some(_) => 0,
+        None => {
+            let dropped = length.checked_ilog2().unwrap_or(0).saturating_sub(CLASS_BITS);
+            length >> dropped << dropped
+        }
+    }
+}

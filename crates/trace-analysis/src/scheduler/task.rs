@@ -1,0 +1,202 @@
+//! One thread: its state, and while someone watches it, where its time goes.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use super::processor::Processor;
+use super::{Names, Stretch, StretchKind};
+use crate::causes::{Cause, Ledger, Name, Waker};
+use crate::distribution::Totals;
+use crate::losses::{LossMoment, LossWatch};
+use crate::observation::{Departure, Frames, Observation, TaskRef, What, until_nul};
+use crate::per_cpu::PerCpu;
+
+/// What a task is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TaskState {
+    /// It has a CPU.
+    Running,
+    /// It lost its CPU and is ready to go on.
+    Preempted,
+    /// It was woken and is ready to run.
+    Woken,
+    /// It waits, and a signal may wake it.
+    Sleeping,
+    /// It waits uninterruptibly.
+    Blocked,
+}
+
+/// How a task that wakes again and again uses its CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rhythm {
+    /// The average time that it runs after waking.
+    pub run_ns: u64,
+    /// The average time from one waking to the next.
+    pub period_ns: u64,
+    /// Whether every period is within half of that average.
+    pub is_regular: bool,
+}
+
+/// What the scheduler's events have said of a thread.
+#[derive(Debug, Default)]
+pub struct Task {
+    comm: [u8; 16],
+    priority: i32,
+    cpu: u32,
+    pub(super) state: Option<TaskState>,
+    since: u64,
+    pub(super) loss_moment: LossMoment,
+    pub(super) queue: Option<u32>,
+    pub(super) waker: Waker,
+    /// Time off the CPU before this is in the ledger already.
+    settled: u64,
+    /// Shared with the marks on this thread, and copied on writing. Without one it is not kept.
+    pub(super) ledger: Rc<Ledger>,
+    /// Events that contradicted the state: the trace lacks some of this thread's switches.
+    pub(super) doubts: u32,
+    /// The threads that have ended under this id.
+    pub(super) exits: u32,
+    call: Option<Name>,
+    sleep_site: (Option<Name>, Option<Name>),
+    burst: Option<(u64, u64)>,
+    periods: Totals,
+    run_ns: u64,
+}
+
+impl Task {
+    /// The latest name, if an event has given one.
+    pub fn comm(&self) -> Option<Cow<'_, str>> {
+        Some(String::from_utf8_lossy(until_nul(&self.comm))).filter(|comm| !comm.is_empty())
+    }
+
+    /// Its rhythm, once it has woken three times.
+    pub fn rhythm(&self) -> Option<Rhythm> {
+        let Totals { count, min_ns, max_ns, .. } = self.periods;
+        let period_ns = self.periods.mean_ns();
+        let is_regular =
+            (max_ns - period_ns.min(max_ns)).max(period_ns.saturating_sub(min_ns)) <= period_ns / 2;
+        (count >= 2).then(|| Rhythm { run_ns: self.run_ns / count, period_ns, is_regular })
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        Rc::strong_count(&self.ledger) > 1
+    }
+
+    pub(super) fn charge(&mut self, cause: &Cause, time_ns: u64) {
+        Rc::make_mut(&mut self.ledger).add(cause, time_ns, 1);
+    }
+
+    pub(super) fn stretch(&self, pid: i32, end: u64, losses: &LossWatch) -> Option<Stretch> {
+        let (state, priority, waker) = (self.state?, self.priority, self.waker.clone());
+        let kind = StretchKind::Task { state, priority, waker };
+        let certain = losses.is_whole_since(self.loss_moment);
+        Some(Stretch { start: self.since, end, cpu: self.cpu, pid, kind, certain })
+    }
+
+    /// Books the time that it has been off the CPU, waiting in the queue of `cpu` if it was ready.
+    pub(super) fn settle(&mut self, now: u64, cpu: u32, processors: &PerCpu<Processor>) {
+        let from = std::mem::replace(&mut self.settled, now);
+        if !self.is_watched() {
+            return;
+        }
+        match (self.state, processors.get(cpu)) {
+            (Some(TaskState::Sleeping | TaskState::Blocked), _) => {
+                let (call, function) = std::mem::take(&mut self.sleep_site);
+                let (call, waker) = (call.or_else(|| self.call.clone()), self.waker.clone());
+                self.charge(&Cause::Waiting { call, function, waker }, now.saturating_sub(from));
+            }
+            (Some(TaskState::Preempted | TaskState::Woken), Some(processor)) => {
+                processor.blame(cpu, from, now, |cause, time| self.charge(cause, time));
+            }
+            (Some(TaskState::Running) | None, _) => self.doubts += 1,
+            (_, None) => self.charge(&Cause::Runnable, now.saturating_sub(from)),
+        }
+    }
+
+    pub(super) fn leave(
+        &mut self,
+        seen: &Observation<'_>,
+        task: TaskRef<'_>,
+        departure: Departure,
+        moment: LossMoment,
+    ) {
+        match (self.state, &mut self.burst) {
+            (Some(TaskState::Running), Some((_, ran))) => {
+                *ran = ran.saturating_add(seen.ts.saturating_sub(self.since));
+            }
+            (Some(TaskState::Running) | None, _) => {}
+            _ => self.doubts += 1,
+        }
+        let state = match departure {
+            Departure::Preempted => Some(TaskState::Preempted),
+            Departure::Sleeping => Some(TaskState::Sleeping),
+            Departure::Blocked => Some(TaskState::Blocked),
+            Departure::Exited => None,
+        };
+        self.exits += u32::from(state.is_none());
+        self.change(state, seen.ts, task, moment);
+        self.queue = (departure == Departure::Preempted).then_some(seen.cpu);
+        self.waker = Waker::Unknown;
+        self.sleep_site = (None, None);
+    }
+
+    pub(super) fn wake(
+        &mut self,
+        ts: u64,
+        task: TaskRef<'_>,
+        queue: Option<u32>,
+        moment: LossMoment,
+    ) {
+        self.change(Some(TaskState::Woken), ts, task, moment);
+        self.queue = queue;
+    }
+
+    pub(super) fn arrive(&mut self, seen: &Observation<'_>, task: TaskRef<'_>, moment: LossMoment) {
+        if self.state != Some(TaskState::Preempted)
+            && let Some((start, ran)) = self.burst.replace((seen.ts, 0))
+        {
+            self.periods.add(seen.ts.saturating_sub(start));
+            self.run_ns = self.run_ns.saturating_add(ran);
+        }
+        self.change(Some(TaskState::Running), seen.ts, task, moment);
+        self.cpu = seen.cpu;
+    }
+
+    pub(super) fn forget_state(&mut self) {
+        (self.state, self.burst, self.call) = (None, None, None);
+    }
+
+    fn change(&mut self, state: Option<TaskState>, ts: u64, task: TaskRef<'_>, moment: LossMoment) {
+        (self.state, self.since, self.settled, self.loss_moment) = (state, ts, ts, moment);
+        self.priority = task.priority;
+        self.comm = task.comm.try_into().unwrap_or_else(|_| {
+            std::array::from_fn(|index| task.comm.get(index).copied().unwrap_or(0))
+        });
+    }
+
+    pub(super) fn note_call(&mut self, what: &What<'_>, names: &mut Names) {
+        let is_waiting = matches!(self.state, Some(TaskState::Sleeping | TaskState::Blocked));
+        match what {
+            What::SyscallEntry(name) if self.is_watched() => {
+                self.call = Some(names.of(name.as_bytes()))
+            }
+            What::Stack(frames) if self.is_watched() && is_waiting => {
+                let (call, function) = sleep_site(frames);
+                let mut name = |text: &str| names.of(text.as_bytes());
+                self.sleep_site = (call.map(&mut name), function.map(&mut name));
+            }
+            What::Stack(_) => {}
+            _ => self.call = None,
+        }
+    }
+}
+
+/// The system call and the function that went to sleep, from the stack of a `sched_switch`.
+fn sleep_site<'a>(frames: &Frames<'a>) -> (Option<&'a str>, Option<&'a str>) {
+    let call = frames.functions().filter_map(crate::calls::system_call_of).last();
+    let is_scheduler = |function: &&str| function.contains("schedule");
+    let below_scheduler = frames.functions().skip_while(|function| !is_scheduler(function));
+    (call, below_scheduler.into_iter().find(|function| !is_scheduler(function)))
+}
