@@ -1,1 +1,152 @@
-//! Prints a latency tracer's section, answer first.
+//! What `report` shows of a latency tracer's trace: the answer first, then the call chain.
+
+mod json;
+mod steps;
+pub mod summary;
+
+use std::io::{self, BufRead, Write};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use trace_analysis::chain::{Chain, ChainBuilder};
+use trace_format::Trace;
+use trace_format::format::SymbolTable;
+use trace_format::latency::{Header, LatencyError, LatencyReader};
+
+use crate::answers::places::Places;
+use crate::exit::Outcome;
+
+/// With the summary and two stacks, the view stays under 200 lines.
+const CHAIN_LINES: usize = 110;
+
+/// How to show the trace.
+#[derive(Default)]
+pub struct Options<'a> {
+    pub json: bool,
+    /// Copy the kernel's text unchanged.
+    pub raw: bool,
+    /// A vmlinux, modules, or folders that hold them.
+    pub debug_files: &'a [PathBuf],
+    /// Names for the addresses that the kernel printed bare.
+    pub symbols: Option<&'a SymbolTable>,
+}
+
+/// The worst section of a text.
+pub struct Section {
+    pub header: Header,
+    pub chain: Chain,
+    /// A log may hold several traces.
+    pub traces: usize,
+}
+
+impl Section {
+    pub fn read(text: impl BufRead, chain_lines: usize) -> Result<Self, LatencyError> {
+        let mut reader = LatencyReader::new(text)?;
+        let mut worst = Self::read_one(&mut reader, chain_lines)?;
+        let mut traces = 1;
+        while reader.next_trace()? {
+            traces += 1;
+            let section = Self::read_one(&mut reader, chain_lines)?;
+            if section.header.latency_us > worst.header.latency_us {
+                worst = section;
+            }
+        }
+        Ok(Self { traces, ..worst })
+    }
+
+    fn read_one(
+        reader: &mut LatencyReader<impl BufRead>,
+        chain_lines: usize,
+    ) -> Result<Self, LatencyError> {
+        let mut builder = ChainBuilder::new(reader.header(), chain_lines);
+        while let Some(entry) = reader.next_entry()? {
+            builder.push(&entry);
+        }
+        Ok(Self { header: reader.header().clone(), chain: builder.finish(), traces: 1 })
+    }
+
+    pub fn latency_ns(&self) -> u64 {
+        self.header.latency_us.saturating_mul(1000)
+    }
+
+    fn overwritten_entries(&self) -> u64 {
+        self.header.entries_written.saturating_sub(self.header.entries_kept)
+    }
+
+    /// Entries that the kernel printed and the text lacks. The graph layout hides some by design.
+    fn missing_entries(&self) -> u64 {
+        if self.chain.is_graph {
+            0
+        } else {
+            self.header.entries_kept.saturating_sub(self.chain.entries)
+        }
+    }
+
+    fn is_cut_short(&self) -> bool {
+        let chain = &self.chain;
+        chain.last.is_none() && !chain.abridged && chain.entries < self.header.entries_kept
+    }
+
+    /// Says what is wrong with the text, as opposed to what the kernel or an editor left out.
+    pub fn report_damage(&self) -> Outcome {
+        let (found, kept) = (self.chain.entries, self.header.entries_kept);
+        if self.is_cut_short() {
+            warn!("the text is cut short: it ends after {found} of the section's {kept} entries");
+            return Outcome::Partial;
+        }
+        let unreadable = self.chain.foreign_lines;
+        if unreadable > 0 && self.missing_entries() > 0 && !self.chain.abridged {
+            warn!("{unreadable} lines are unreadable: only {found} of {kept} entries were read");
+            return Outcome::Partial;
+        }
+        Outcome::Done
+    }
+}
+
+/// The section's place on the events' clock. The kernel's text does not say, but tcmd's recorder does.
+pub fn section_times(trace: &Trace) -> Option<RangeInclusive<u64>> {
+    let time = |key: &str| trace.metadata().extras().notes.get(key)?.parse().ok();
+    Some(time("latency_start_ns")?..=time("latency_end_ns")?)
+}
+
+/// Shows the latency trace in `text`.
+pub fn show(
+    mut text: impl BufRead,
+    options: &Options<'_>,
+    out: &mut impl Write,
+) -> Result<Outcome> {
+    if options.raw {
+        io::copy(&mut text, out)?;
+        out.flush()?;
+        return Ok(Outcome::Done);
+    }
+    let places = Places::new(options.symbols, options.debug_files)?;
+    let section = match Section::read(text, CHAIN_LINES) {
+        Ok(section) => section,
+        Err(LatencyError::NoSection(tracer)) => {
+            if options.json {
+                json::write_empty(tracer, out)?;
+            } else {
+                summary::write_empty(tracer, out)?;
+            }
+            out.flush()?;
+            return Ok(Outcome::Done);
+        }
+        Err(error @ LatencyError::IncompleteHeader { .. }) => {
+            bail!(
+                "{error}\n  save the whole of tracefs's `trace` file, with options/latency-format on"
+            )
+        }
+        Err(error) => return Err(error.into()),
+    };
+    places.check_release(section.header.kernel.as_deref());
+    if options.json {
+        json::write(&section, &places, out)?;
+    } else {
+        summary::write(&section, &places, out)?;
+        steps::write(&section, &places, out)?;
+    }
+    out.flush()?;
+    Ok(section.report_damage())
+}
