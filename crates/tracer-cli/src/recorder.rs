@@ -1,1 +1,207 @@
-//! Moves events from the kernel into a file.
+//! The recording pipeline: one thread a CPU moves sub-buffers from the kernel to a destination.
+
+mod capture;
+mod catalog;
+mod destination;
+mod drain;
+mod extraction;
+mod keeper;
+mod last_boot;
+mod latency;
+mod limits;
+mod live_line;
+mod local;
+mod losses;
+mod pump;
+mod recovery;
+mod room;
+mod setup;
+mod sources;
+mod spool_folder;
+mod summary;
+mod symbols;
+mod tally;
+mod task_names;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use trace_format::FileOption;
+use trace_format::write::Head;
+use tracefs::Tracefs;
+
+pub use catalog::describe;
+pub use destination::Destination;
+pub use extraction::{Extraction, extract};
+pub use limits::{allow_descriptors, run_in_real_time};
+pub use local::{LocalFile, Storage};
+pub use losses::Losses;
+pub use pump::Pacing;
+pub use recovery::recover;
+pub use setup::{Setup, Tracing};
+pub use sources::Sources;
+pub use symbols::Symbols;
+pub use task_names::TaskNames;
+
+use crate::exit::Outcome;
+use crate::workload::{Ending, Workload};
+use capture::Capture;
+use catalog::Catalog;
+use summary::Summary;
+use symbols::shows_addresses;
+
+/// All that a recording needs to know, except where it goes.
+#[derive(Default)]
+pub struct Request {
+    pub setup: Setup,
+    pub pacing: Pacing,
+    /// Saves the format of every event, not only of those enabled.
+    pub all_formats: bool,
+    /// Stores the offset from the trace clock to the time of day.
+    pub date: bool,
+    pub timestamp_offset: Option<i64>,
+    pub fail_on_loss: bool,
+    pub quiet: bool,
+}
+
+/// A recording that is whole at its destination.
+pub struct Recorded {
+    pub ending: Ending,
+    pub lost: u64,
+    pub command_pid: Option<u32>,
+    /// `system:name` of each event that `--probe` and `--kprobe` made.
+    pub probe_events: Vec<String>,
+    /// `system:name` of each event that was asked for by name or pattern, or as a probe.
+    pub asked_events: Vec<String>,
+}
+
+impl Recorded {
+    pub fn outcome(&self) -> Outcome {
+        self.ending.outcome()
+    }
+}
+
+/// Records until the workload ends, and puts the kernel back as it was.
+pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Recorded> {
+    let tracefs = Tracefs::locate()?;
+    let mut workload = Workload::hold(&request.setup.command, request.setup.user.as_deref())?;
+    let command_pid = workload.pid();
+    // Under a tracer, reading the symbols would take several times as long.
+    let early = request.setup.tracers().next().is_some() || destination.is_small();
+    let (tracing, mut symbols) = Symbols::load_during(early, || {
+        Tracing::set_up(&tracefs, &request.setup, destination.file())
+    });
+    let mut tracing = tracing?;
+
+    let sources = tracing.sources()?;
+    allow_descriptors(&sources)?;
+    let formats =
+        if request.all_formats { tracefs.all_formats() } else { tracing.session().formats() }?;
+    if early || tracing.session().needs_symbols() || shows_addresses(&formats) {
+        symbols.load();
+    }
+    let mut catalog = Catalog::new(&formats);
+    let mut description = describe(&tracefs, &sources, formats)?;
+    if destination.is_small() {
+        // Only in the head are they compressed from the start.
+        description.kallsyms = symbols.take();
+    }
+    description.extras = tracing.extras(&request.setup);
+    description.options.extend(request.time_options(&sources)?);
+    let head = Head::new(&description, sources.specs(), destination.encoding())?;
+    let layout = trace_format::page::PageLayout::of(&description);
+    drop(description);
+
+    let store = destination.open(head, sources.capacity())?;
+    let capture = Capture {
+        tracefs: &tracefs,
+        sources: &sources,
+        store: &*store,
+        catalog: &catalog,
+        layout,
+        request,
+    };
+    let mut captured = match capture.run(&mut tracing, &mut workload, symbols) {
+        Ok(captured) => captured,
+        Err(error) => {
+            store.discard();
+            return Err(error);
+        }
+    };
+    let completed = catalog.complete(&tracefs, &captured.tallies, &*store);
+    let asked = tracing.asked();
+    let (probe_events, asked_events) = (tracing.probe_events(), tracing.asked_events());
+    let restored = tracing.finish();
+    workload.end();
+
+    let mut failures = Vec::from_iter(store.trouble());
+    failures.append(&mut captured.failures);
+    failures.extend(completed.err().into_iter().chain(restored.err()));
+    let delivered = store.finish()?;
+    let summary = Summary {
+        delivered: &delivered,
+        sources: &sources,
+        catalog: &catalog,
+        tallies: &captured.tallies,
+        losses: &captured.losses,
+        latency: captured.latency.as_ref(),
+        elapsed: Some(captured.elapsed),
+    };
+    if !request.quiet {
+        summary.print(&asked);
+    }
+    summary.warn_of_losses();
+    conclude(failures, request.fail_on_loss, captured.losses.total())?;
+    Ok(Recorded {
+        ending: captured.ending,
+        lost: captured.losses.total(),
+        command_pid,
+        probe_events,
+        asked_events,
+    })
+}
+
+/// Fails with the first failure, which the others usually follow from.
+fn conclude(failures: Vec<anyhow::Error>, fail_on_loss: bool, lost: u64) -> Result<()> {
+    let mut failures = failures.into_iter();
+    if let Some(first) = failures.next() {
+        let mut told = vec![crate::exit::describe(&first)];
+        for text in failures.map(|failure| crate::exit::describe(&failure)) {
+            if !told.contains(&text) {
+                warn!("{text}");
+                told.push(text);
+            }
+        }
+        return Err(first);
+    }
+    if fail_on_loss && lost > 0 {
+        bail!("{lost} events were lost, and --fail-on-loss was given");
+    }
+    Ok(())
+}
+
+impl Request {
+    fn time_options(&self, sources: &Sources) -> Result<Vec<FileOption>> {
+        let date = self.date.then(|| sources.date_option()).transpose()?;
+        let offset = self.timestamp_offset.map(|offset| FileOption::Offset(offset.to_string()));
+        Ok(date.into_iter().chain(offset).collect())
+    }
+}
+
+/// How often all that has been recorded is made to survive a power cut.
+const CHECKPOINT_PERIOD: Duration = Duration::from_secs(2);
+
+/// A command line as one would type it.
+fn quoted(words: &[OsString]) -> String {
+    let quote = |word: &OsString| {
+        let word = word.to_string_lossy();
+        let plain = |c: char| c.is_alphanumeric() || "_-+=.,/:@%".contains(c);
+        if !word.is_empty() && word.chars().all(plain) {
+            word.into_owned()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
+        }
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+}

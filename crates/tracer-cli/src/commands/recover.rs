@@ -1,11 +1,20 @@
 //! `tcmd recover`.
 
+use std::path::PathBuf;
+
 use crate::exit::Outcome;
+use crate::recorder;
 
-/// Finish a recording that was killed, and restore the kernel's state
+/// Finish a recording that was killed or lost its power, and restore the tracing settings
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:
+  tcmd recover trace.dat")]
+pub struct Args {
+    /// The file that was being recorded [default: every dead recording, or else trace.dat]
+    file: Option<PathBuf>,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd recover` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    recorder::recover(args.file.as_deref(), super::record::DEFAULT_OUTPUT.as_ref())?;
+    Ok(Outcome::Done)
 }

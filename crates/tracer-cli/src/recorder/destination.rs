@@ -1,0 +1,74 @@
+//! Where a recording goes: a file on this machine, or a listener on another.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use anyhow::Result;
+use trace_format::Encoding;
+use trace_format::write::{Addition, Head};
+
+/// A place that has agreed to take a recording. It is made before the kernel is touched.
+pub trait Destination {
+    fn encoding(&self) -> Encoding;
+
+    /// The absolute path by which `tcmd recover` would find the recording.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Whether it may be full soon, so that nothing that must be stored can wait until the end.
+    fn is_small(&self) -> bool {
+        false
+    }
+
+    /// Takes the metadata, before tracing starts. The kernel's buffers hold `capacity` bytes.
+    fn open(self: Box<Self>, head: Head, capacity: u64) -> Result<Box<dyn Store>>;
+}
+
+/// A recording in progress. An error from it or from a sink ends the recording.
+pub trait Store: Sync {
+    fn cpu_sink(&self, buffer: usize, cpu: u32) -> io::Result<Box<dyn CpuSink>>;
+
+    fn add(&self, addition: &Addition) -> io::Result<()>;
+
+    /// Makes what has been flushed survive a power cut.
+    fn sync(&self) -> io::Result<()>;
+
+    /// The bytes stored so far.
+    fn size(&self) -> u64;
+
+    /// Why it asked for an early stop, if it did.
+    fn trouble(&self) -> Option<anyhow::Error> {
+        None
+    }
+
+    /// Succeeds only if the file is whole. Every sink has been flushed and dropped.
+    fn finish(self: Box<Self>) -> Result<Delivered>;
+
+    /// Gives up a recording that never started.
+    fn discard(self: Box<Self>);
+}
+
+/// Takes one CPU's data of one buffer, on that CPU's thread.
+pub trait CpuSink: Send {
+    /// Takes whole sub-buffers, and may hold them back to compress them with the next ones.
+    fn write(&mut self, sub_buffers: &[u8]) -> io::Result<()>;
+
+    /// Holds nothing back any more: what was written outlives this process.
+    fn flush(&mut self) -> io::Result<()>;
+
+    /// A file that takes up to `bytes` of sub-buffers as they are, if they are compressed later.
+    fn raw_file(&mut self, _bytes: usize) -> io::Result<Option<&File>> {
+        Ok(None)
+    }
+}
+
+/// A finished file.
+pub struct Delivered {
+    /// Where it is, for the user.
+    pub place: String,
+    pub size: u64,
+    /// It holds only the newest of the events that were recorded.
+    pub trimmed: bool,
+}

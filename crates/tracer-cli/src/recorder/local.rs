@@ -1,0 +1,285 @@
+//! A recording's way to a file on this machine: through a spool beside it.
+
+use std::fs::{self, File};
+use std::io::{self, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use trace_format::write::{Addition, Assembled, CpuSpool, Head, Space, Spool};
+use trace_format::{Encoding, Trace};
+
+use super::destination::{CpuSink, Delivered, Destination, Store};
+use super::room::{Room, free_bytes};
+use super::spool_folder::{Mark, SpoolFolder};
+use crate::output_file::{OutputFile, folder_of};
+use crate::units::format_bytes;
+
+const SMALL_DISK: u64 = 64 * 1024 * 1024;
+
+/// How a recording is kept on disk.
+#[derive(Default, Clone)]
+pub struct Storage {
+    pub encoding: Encoding,
+    /// Where the spool goes, instead of beside the file.
+    pub temp: Option<PathBuf>,
+    /// Keeps only about this many of each CPU's newest bytes.
+    pub keep_newest: Option<u64>,
+    pub compress_later: bool,
+}
+
+/// A file that is known to be writable, with its spool's folder.
+pub struct LocalFile {
+    /// As the user wrote it.
+    shown: PathBuf,
+    /// The spool is named after this, and the file is made here unless there is a `device`.
+    path: PathBuf,
+    /// A pipe or device, which gets a copy of the file.
+    device: Option<OutputFile>,
+    folder: SpoolFolder,
+    storage: Storage,
+}
+
+impl LocalFile {
+    pub fn create(output: &Path, storage: Storage) -> Result<Self> {
+        // This draft only proves that the file can be made: `kill -9` would leave it behind.
+        let device = Some(OutputFile::create(output)?).filter(|file| file.draft_path() == output);
+        let path = match device {
+            Some(_) => std::env::temp_dir().join(format!("tcmd-{}.dat", std::process::id())),
+            None => absolute(output),
+        };
+        let old = path.with_added_extension("old");
+        if old.is_dir() && path.exists() {
+            bail!("{} is a folder, so the old file cannot be kept\n  move it", old.display());
+        }
+        let folder = SpoolFolder::create(&path, storage.temp.as_deref())?;
+        Ok(Self { shown: output.to_owned(), path, device, folder, storage })
+    }
+
+    fn create_spool(&self, head: &Head) -> io::Result<Spool> {
+        if self.storage.compress_later {
+            self.folder.mark(Mark::Raw)?;
+        }
+        if self.storage.keep_newest.is_some() {
+            self.folder.mark(Mark::Trimmed)?;
+        }
+        Spool::create(&self.folder.data(), head)
+    }
+
+    fn with_spool(self, spool: Spool, capacity: u64) -> LocalStore {
+        let room = Room::new(self.folder.home(), folder_of(&self.path), capacity);
+        LocalStore { disk: Arc::new(Disk { spool, room }), file: self }
+    }
+}
+
+/// The same path for one file, however it is written, so that its journal can be found.
+pub fn absolute(path: &Path) -> PathBuf {
+    let in_real_folder = || Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or_else(|| path.to_owned())
+}
+
+impl Destination for LocalFile {
+    fn encoding(&self) -> Encoding {
+        self.storage.encoding
+    }
+
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
+    fn is_small(&self) -> bool {
+        free_bytes(self.folder.home()).min(free_bytes(folder_of(&self.path))) < SMALL_DISK
+    }
+
+    fn open(mut self: Box<Self>, head: Head, capacity: u64) -> Result<Box<dyn Store>> {
+        let spool = match self.create_spool(&head) {
+            Ok(spool) => spool,
+            Err(error) => {
+                self.folder.remove();
+                let shown = self.shown.display();
+                return Err(error).context(format!("cannot write {shown}\n  use -o or --temp"));
+            }
+        };
+        let store = self.with_spool(spool, capacity);
+        store.disk.room.set_aside();
+        Ok(Box::new(store))
+    }
+}
+
+struct Disk {
+    spool: Spool,
+    room: Room,
+}
+
+pub struct LocalStore {
+    disk: Arc<Disk>,
+    file: LocalFile,
+}
+
+impl LocalStore {
+    /// Takes up the spool of a dead recording to `path`.
+    pub fn reopen(path: &Path, folder: SpoolFolder) -> Result<Self> {
+        let spool = Spool::open(&folder.data())
+            .with_context(|| format!("cannot read the spool in {}", folder.home().display()))?;
+        let storage = Storage { compress_later: folder.has(Mark::Raw), ..Storage::default() };
+        let file =
+            LocalFile { shown: path.into(), path: path.into(), device: None, folder, storage };
+        let store = file.with_spool(spool, 0);
+        store.disk.room.give_back();
+        Ok(store)
+    }
+
+    pub fn head(&self) -> &Head {
+        self.disk.spool.head()
+    }
+
+    pub fn is_trimmed(&self) -> bool {
+        self.file.folder.has(Mark::Trimmed)
+    }
+
+    /// The file as it would be now, if the disk has room for a copy.
+    pub fn preview(&self) -> Option<Trace> {
+        let mut copy = tempfile::NamedTempFile::new_in(self.file.folder.home()).ok()?;
+        self.disk.spool.assemble(copy.as_file_mut(), Space::Keep).ok()?;
+        Trace::open(copy.path()).ok()
+    }
+
+    fn assemble(&mut self) -> Result<Assembled> {
+        let Disk { spool, room } = &*self.disk;
+        room.give_back();
+        let space = room.space_for_assembly(spool)?;
+        if let Some(device) = &mut self.file.device {
+            let mut copy = tempfile::tempfile_in(folder_of(&self.file.path))?;
+            let assembled = spool.assemble(&mut copy, Space::Keep)?;
+            copy.rewind()?;
+            io::copy(&mut copy, device.file())?;
+            return Ok(assembled);
+        }
+        let mut output = OutputFile::create(&self.file.path)?;
+        let reclaims = matches!(space, Space::Reclaim);
+        let assembled = spool.assemble(output.file(), space).inspect_err(|_| {
+            let partial = self.file.path.with_added_extension("partial");
+            if reclaims && fs::rename(output.draft_path(), &partial).is_ok() {
+                warn!("what had left the spool is in {}", partial.display());
+            }
+        })?;
+        output.commit()?;
+        Ok(assembled)
+    }
+}
+
+impl Store for LocalStore {
+    fn cpu_sink(&self, buffer: usize, cpu: u32) -> io::Result<Box<dyn CpuSink>> {
+        let disk = Arc::clone(&self.disk);
+        if self.file.storage.compress_later {
+            return Ok(Box::new(RawSink { file: disk.spool.raw_cpu(buffer, cpu)?, disk }));
+        }
+        let mut spool = disk.spool.cpu(buffer, cpu)?;
+        if let Some(bytes) = self.file.storage.keep_newest {
+            spool.keep_newest(bytes);
+        }
+        Ok(Box::new(CompressingSink { spool, disk }))
+    }
+
+    fn add(&self, addition: &Addition) -> io::Result<()> {
+        let Disk { spool, room } = &*self.disk;
+        if let Addition::Symbols(text) | Addition::LatencyText(text) = addition {
+            room.admit(text.len(), spool)?;
+        }
+        room.or_retry(spool.add(addition), || spool.add(addition))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let Disk { spool, room } = &*self.disk;
+        room.look(spool)?;
+        self.file.folder.sync();
+        for entry in fs::read_dir(self.file.folder.data())? {
+            match File::open(entry?.path()) {
+                Ok(file) => file.sync_data()?,
+                // -m drops old segments.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        spool.sync()
+    }
+
+    fn size(&self) -> u64 {
+        self.disk.spool.size().unwrap_or_default()
+    }
+
+    fn trouble(&self) -> Option<anyhow::Error> {
+        self.disk.room.ran_out().then(|| {
+            anyhow!(
+                "the disk is full, so recording stopped early, at {}\n  \
+                 free some space, record fewer events, or keep only the newest with -m",
+                format_bytes(self.size())
+            )
+        })
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Delivered> {
+        let assembled = self.assemble().with_context(|| {
+            format!(
+                "cannot finish {}\n  the data is kept: mend that, then run `tcmd recover {}`",
+                self.file.shown.display(),
+                self.file.path.display()
+            )
+        })?;
+        for warning in &assembled.warnings {
+            warn!("{warning}");
+        }
+        let (place, trimmed) = (self.file.shown.display().to_string(), self.is_trimmed());
+        self.discard();
+        Ok(Delivered { place, size: assembled.size, trimmed })
+    }
+
+    fn discard(self: Box<Self>) {
+        let Self { disk, mut file } = *self;
+        drop(disk);
+        file.folder.remove();
+    }
+}
+
+/// Trace data shrinks at least this much; the room's slack covers the exceptions.
+const LEAST_COMPRESSION: usize = 2;
+
+struct CompressingSink {
+    spool: CpuSpool,
+    disk: Arc<Disk>,
+}
+
+impl CpuSink for CompressingSink {
+    fn write(&mut self, sub_buffers: &[u8]) -> io::Result<()> {
+        let Disk { spool, room } = &*self.disk;
+        room.admit(sub_buffers.len() / LEAST_COMPRESSION, spool)?;
+        room.or_retry(self.spool.write_pages(sub_buffers), || self.spool.flush())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.disk.room.or_retry(self.spool.flush(), || self.spool.flush())
+    }
+}
+
+struct RawSink {
+    file: File,
+    disk: Arc<Disk>,
+}
+
+impl CpuSink for RawSink {
+    fn write(&mut self, sub_buffers: &[u8]) -> io::Result<()> {
+        self.disk.room.admit(sub_buffers.len(), &self.disk.spool)?;
+        io::Write::write_all(&mut self.file, sub_buffers)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn raw_file(&mut self, bytes: usize) -> io::Result<Option<&File>> {
+        if bytes > 0 {
+            self.disk.room.admit(bytes, &self.disk.spool)?;
+        }
+        Ok(Some(&self.file))
+    }
+}

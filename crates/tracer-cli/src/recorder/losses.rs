@@ -1,0 +1,111 @@
+//! Accounts for every event that the kernel took and the file lacks.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use trace_format::write::Addition;
+use trace_format::{CpuLoss, Extras};
+use tracefs::CpuStats;
+
+use super::destination::Store;
+use super::sources::Sources;
+
+/// One CPU of one buffer.
+#[derive(Default, Clone)]
+pub struct Account {
+    /// Overwritten before they were read.
+    pub overrun: u64,
+    /// Turned away by a full buffer.
+    pub dropped: u64,
+    /// Read from the kernel, or still in it, but not stored.
+    pub unsaved: u64,
+    /// Read by others before the recording.
+    read_before: u64,
+    /// `None` where it is not known.
+    saved: Option<u64>,
+    /// Still in the kernel, or read from it.
+    pub kept_by_kernel: u64,
+}
+
+impl Account {
+    pub fn lost(&self) -> u64 {
+        self.overrun + self.dropped + self.unsaved
+    }
+
+    fn update(&mut self, stats: &CpuStats) {
+        self.overrun = stats.overrun;
+        self.dropped = stats.dropped + stats.commit_overrun;
+        self.kept_by_kernel = (stats.read + stats.entries).saturating_sub(self.read_before);
+        self.unsaved = self.saved.map_or(0, |saved| self.kept_by_kernel.saturating_sub(saved));
+    }
+}
+
+/// The accounts by buffer and CPU.
+#[derive(Default)]
+pub struct Losses(BTreeMap<(usize, u32), Account>);
+
+impl Losses {
+    /// Opens the accounts, before anything is read.
+    pub fn before(sources: &Sources) -> Result<Self> {
+        Self::read(sources, |account, stats| account.read_before = stats.read)
+    }
+
+    /// What the kernel has counted until now.
+    pub fn so_far(sources: &Sources) -> Result<Self> {
+        Self::read(sources, Account::update)
+    }
+
+    fn read(sources: &Sources, enter: impl Fn(&mut Account, &CpuStats)) -> Result<Self> {
+        let mut losses = Self::default();
+        for (buffer, cpu) in sources.lanes() {
+            let stats = sources.binary[buffer].instance.stats(cpu)?;
+            enter(losses.0.entry((buffer, cpu)).or_default(), &stats);
+        }
+        Ok(losses)
+    }
+
+    /// Enters how many events were stored.
+    pub fn saved(&mut self, buffer: usize, cpu: u32, events: u64) {
+        self.0.entry((buffer, cpu)).or_default().saved = Some(events);
+    }
+
+    /// Closes the accounts, and stores them with the kernel's own statistics.
+    pub fn settle(&mut self, sources: &Sources, store: &dyn Store) -> Result<()> {
+        let mut statistics = Vec::new();
+        for (buffer, cpu) in sources.lanes() {
+            let stats = sources.binary[buffer].instance.stats(cpu)?;
+            self.0.entry((buffer, cpu)).or_default().update(&stats);
+            statistics.push(Addition::CpuStats { buffer, cpu, text: stats.text });
+        }
+        self.store(sources, store)?;
+        statistics.iter().try_for_each(|addition| store.add(addition)).context(CANNOT_STORE)
+    }
+
+    pub fn store(&self, sources: &Sources, store: &dyn Store) -> Result<()> {
+        let mut extras = Extras::default();
+        extras.losses.extend(self.losing().map(|(buffer, cpu, account)| CpuLoss {
+            instance: sources.binary[buffer].name.clone(),
+            cpu,
+            overrun: account.overrun,
+            dropped: account.dropped + account.unsaved,
+        }));
+        store.add(&Addition::Extras(extras)).context(CANNOT_STORE)
+    }
+
+    /// The buffers and CPUs that lost events.
+    pub fn losing(&self) -> impl Iterator<Item = (usize, u32, &Account)> {
+        let accounts = self.0.iter().map(|((buffer, cpu), account)| (*buffer, *cpu, account));
+        accounts.filter(|(.., account)| account.lost() > 0)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.values().map(Account::lost).sum()
+    }
+
+    /// The events that the kernel did not lose.
+    pub fn kept_by_kernel(&self) -> u64 {
+        self.0.values().map(|account| account.kept_by_kernel).sum()
+    }
+}
+
+const CANNOT_STORE: &str = "cannot store the counts of lost events";

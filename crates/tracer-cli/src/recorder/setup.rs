@@ -1,0 +1,185 @@
+//! The kernel's side of a recording or a stream: probes and settings, undone in the right order.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use trace_format::Extras;
+use tracefs::{BufferRequest, EventName, EventRequest, Mode, Plan, Session, Tracefs};
+
+use super::sources::Sources;
+use crate::workload::Workload;
+
+/// How full a buffer is when its reader wakes. The kernel's 50 leaves too little for a burst.
+const WAKE_AT_PERCENT: u8 = 15;
+
+/// What to trace, and for how long.
+#[derive(Default)]
+pub struct Setup {
+    pub plan: tracefs::Request,
+    /// Events to add if the kernel has them.
+    pub optional_events: Vec<EventRequest>,
+    pub command: Vec<OsString>,
+    pub user: Option<String>,
+    pub duration: Option<Duration>,
+    /// Leaves the settings in the kernel afterwards.
+    pub keep_settings: bool,
+}
+
+impl Setup {
+    pub fn tracers(&self) -> impl Iterator<Item = &str> {
+        self.buffers()
+            .filter_map(|(_, buffer)| buffer.tracer.as_deref())
+            .filter(|name| *name != "nop")
+    }
+
+    fn buffers(&self) -> impl Iterator<Item = (&str, &BufferRequest)> {
+        let named = self.plan.instances.iter().map(|(name, buffer)| (name.as_str(), buffer));
+        [("", &self.plan.top)].into_iter().chain(named)
+    }
+
+    fn full_plan(&self, tracefs: &Tracefs) -> Result<tracefs::Request> {
+        let mut plan = self.plan.clone();
+        let mut events = Vec::new();
+        for event in &self.optional_events {
+            if !tracefs.find_events(&event.pattern)?.is_empty() {
+                events.push(event.clone());
+            }
+        }
+        // These go first, so that the user's -v and -f apply to them too.
+        plan.top.events.splice(..0, events);
+        let named = plan.instances.iter_mut().map(|(_, buffer)| buffer);
+        for buffer in [&mut plan.top].into_iter().chain(named) {
+            buffer.buffer_percent = Some(WAKE_AT_PERCENT);
+            // With offsets in its text, a latency trace can be mapped to source lines.
+            let is_latency = buffer.tracer.as_deref().is_some_and(tracefs::is_latency_tracer);
+            if is_latency && !buffer.options.iter().any(|option| option.ends_with("sym-offset")) {
+                buffer.options.push("sym-offset".to_owned());
+            }
+        }
+        Ok(plan)
+    }
+}
+
+/// A tracer or a pattern of events that was asked for, whose hits the summary gives.
+pub struct Asked {
+    /// The buffer's name in the file.
+    pub buffer: String,
+    pub what: Subject,
+}
+
+pub enum Subject {
+    Tracer(String),
+    Events { pattern: String, events: Vec<EventName>, optional: bool },
+}
+
+/// The kernel set up to trace. Dropping it puts everything back.
+pub struct Tracing {
+    // A probe can be removed only after the session has disabled it, so this order matters.
+    session: Session,
+    optional_patterns: Vec<String>,
+    keep_settings: bool,
+}
+
+impl Tracing {
+    /// Defines the probes and applies the plan. Tracing is still off.
+    pub fn set_up(tracefs: &Tracefs, setup: &Setup, output: Option<&Path>) -> Result<Self> {
+        let plan = Plan::check(tracefs, &setup.full_plan(tracefs)?, Mode::Record)?;
+        for line in plan.notes() {
+            note!("{line}");
+        }
+        let session = plan.apply(output)?;
+        let optional_patterns = setup.optional_events.iter().map(|e| e.pattern.clone()).collect();
+        Ok(Self { session, optional_patterns, keep_settings: setup.keep_settings })
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn sources(&self) -> Result<Sources> {
+        let buffers = self.session.buffers().iter();
+        Sources::new(buffers.map(|buffer| (buffer.name.clone(), buffer.instance.clone())))
+    }
+
+    /// Turns tracing on for all but `own_threads`, and lets the workload run.
+    pub fn start(
+        &mut self,
+        own_threads: &[u32],
+        workload: &mut Workload,
+        duration: Option<Duration>,
+    ) -> Result<()> {
+        self.session.hide_threads(own_threads)?;
+        if let Some(pid) = workload.pid() {
+            self.session.follow(pid)?;
+        }
+        self.session.start()?;
+        workload.release(duration)
+    }
+
+    /// Puts the kernel back, or with `-k` leaves it. Every reader has been closed.
+    pub fn finish(self) -> Result<()> {
+        if self.keep_settings {
+            return Ok(self.session.keep()?);
+        }
+        Ok(self.session.undo()?)
+    }
+
+    pub fn probe_events(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    pub fn asked(&self) -> Vec<Asked> {
+        let mut asked = Vec::new();
+        for buffer in self.session.buffers() {
+            let patterns = buffer.asked.iter().map(|(pattern, events)| Subject::Events {
+                pattern: pattern.clone(),
+                events: events.clone(),
+                optional: self.optional_patterns.contains(pattern),
+            });
+            let subjects = buffer.tracer.clone().map(Subject::Tracer).into_iter().chain(patterns);
+            asked.extend(subjects.map(|what| Asked { buffer: buffer.name.clone(), what }));
+        }
+        asked
+    }
+
+    pub fn asked_events(&self) -> Vec<String> {
+        let events = self.asked().into_iter().flat_map(|asked| match asked.what {
+            Subject::Events { events, optional: false, .. } => events,
+            _ => Vec::new(),
+        });
+        events.map(|event| event.to_string()).collect()
+    }
+
+    /// What tcmd's own section says of the recording.
+    pub fn extras(&self, setup: &Setup) -> Extras {
+        let mut extras = Extras::default();
+        extras.filters = filters_of(setup);
+        if !setup.command.is_empty() {
+            extras.notes.insert("command".to_owned(), super::quoted(&setup.command));
+        }
+        if let Some(tracer) = self.session.buffers().iter().find_map(|buffer| buffer.tracer.clone())
+        {
+            extras.notes.insert("tracer".to_owned(), tracer);
+        }
+        extras
+    }
+}
+
+/// What was kept out of the trace, so that an analysis does not take a gap for a long event.
+fn filters_of(setup: &Setup) -> Vec<String> {
+    let mut filters = Vec::new();
+    if setup.plan.follow_command {
+        filters.push("only the command's task was traced".to_owned());
+    }
+    for (_, buffer) in setup.buffers() {
+        filters.extend(buffer.pids.iter().map(|pid| format!("only task {pid} was traced")));
+        filters.extend(buffer.cpumask.iter().map(|mask| format!("only CPUs {mask} were traced")));
+        for event in &buffer.events {
+            let only = |filter| format!("{} was recorded only where {filter}", event.pattern);
+            filters.extend(event.filter.iter().map(only));
+        }
+    }
+    filters
+}

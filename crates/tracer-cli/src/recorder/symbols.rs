@@ -1,0 +1,205 @@
+//! Saves the kernel's symbols, and each module's while it is still loaded.
+//!
+//! Reading /proc/kallsyms is the slowest step of a short recording, so it waits until an event
+//! needs it or the first checkpoint comes.
+
+mod kallsyms;
+mod modules;
+
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use trace_format::write::Addition;
+use tracefs::{Formats, Tracefs};
+
+use super::CHECKPOINT_PERIOD;
+use super::destination::Store;
+use super::pump::Crew;
+use kallsyms::Kallsyms;
+use modules::{Announcements, Modules};
+
+/// How often to look for new modules where the kernel does not announce them.
+const UNANNOUNCED_PERIOD: Duration = Duration::from_millis(250);
+
+const PIECE: usize = 512 * 1024;
+
+/// Whether any of these events prints a kernel address, which a reader may want to name.
+pub fn shows_addresses(formats: &Formats) -> bool {
+    let mut texts = formats.systems.iter().flat_map(|(_, texts)| texts);
+    texts.any(|text| ["%p", "__probe_", "_stext"].iter().any(|sign| text.contains(sign)))
+}
+
+pub struct Symbols {
+    /// `None` until the kernel's own symbols have been read.
+    table: Option<Kallsyms>,
+    /// They cannot be read, and the user has been told.
+    unavailable: bool,
+    modules: Modules,
+    /// Lines that have been read and not stored.
+    pending: Vec<u8>,
+}
+
+impl Symbols {
+    pub fn new() -> Self {
+        let mut symbols = Self {
+            table: None,
+            unavailable: false,
+            modules: Modules::default(),
+            pending: Vec::new(),
+        };
+        let mut head = Vec::new();
+        match std::fs::File::open(kallsyms::PATH).and_then(|f| f.take(2048).read_to_end(&mut head))
+        {
+            Err(error) => symbols.give_up(&error),
+            Ok(_) if kallsyms::hides_addresses(&head) => {
+                symbols.unavailable = true;
+                warn!(
+                    "the kernel hides its symbols, so functions will show as addresses\n  \
+                     allow them with `sysctl kernel.kptr_restrict=1`"
+                );
+            }
+            Ok(_) => {}
+        }
+        symbols
+    }
+
+    /// Runs `other_work`, and meanwhile reads the symbols if they are `wanted`.
+    pub fn load_during<T>(wanted: bool, other_work: impl FnOnce() -> T) -> (T, Self) {
+        let mut symbols = Self::new();
+        let result = std::thread::scope(|scope| {
+            if wanted {
+                // If no thread starts, they are read later.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || symbols.read_new());
+            }
+            other_work()
+        });
+        (result, symbols)
+    }
+
+    /// Reads the symbols of the kernel and of the loaded modules, and gets ready for the next one.
+    pub fn load(&mut self) {
+        self.read_new();
+        while self.table.as_mut().is_some_and(Kallsyms::approach_modules) {}
+    }
+
+    /// Leaves out most of the kernel's own symbols, for a file that has them.
+    pub fn skip_kernel(&mut self) {
+        self.read_core();
+        self.pending.clear();
+    }
+
+    /// Every symbol there is now.
+    pub fn into_text(mut self) -> Vec<u8> {
+        self.read_all();
+        self.pending
+    }
+
+    /// What has been read and not stored.
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.pending)
+    }
+
+    /// Stores what has been read.
+    pub fn store(&mut self, store: &dyn Store) -> Result<()> {
+        store_lines(&self.take(), store)
+    }
+
+    /// Saves each module's symbols as it is loaded, until the crew finishes.
+    pub fn watch(&mut self, tracefs: &Tracefs, store: &dyn Store, crew: &Crew) -> Result<()> {
+        let announcements = Announcements::open();
+        let period = if announcements.is_some() { CHECKPOINT_PERIOD } else { UNANNOUNCED_PERIOD };
+        let start = Instant::now();
+        loop {
+            let busy = self.table.as_mut().is_some_and(Kallsyms::approach_modules);
+            let timeout = if busy { Duration::ZERO } else { period };
+            let called = crew.wait(announcements.iter().map(AsFd::as_fd), timeout);
+            if crew.is_finishing() {
+                return Ok(());
+            }
+            let announced = called && announcements.iter().any(Announcements::mention_modules);
+            let due = self.table.is_some() || start.elapsed() >= CHECKPOINT_PERIOD;
+            if announced || (due && !busy) {
+                self.read_new();
+                self.store_with_printk_formats(tracefs, store)?;
+            }
+        }
+    }
+
+    /// Stores the rest. Unless they are `needed`, symbols that were not read yet are left out.
+    pub fn finish(mut self, tracefs: &Tracefs, store: &dyn Store, needed: bool) -> Result<()> {
+        let cheap = self.table.as_ref().is_some_and(Kallsyms::is_near_modules);
+        if cheap || (needed && self.table.is_none()) {
+            self.read_all();
+        } else if self.table.is_some() {
+            self.read_new();
+        }
+        self.store_with_printk_formats(tracefs, store)
+    }
+
+    fn store_with_printk_formats(&mut self, tracefs: &Tracefs, store: &dyn Store) -> Result<()> {
+        self.store(store)?;
+        if self.modules.take_news() {
+            let formats = Addition::PrintkFormats(tracefs.printk_formats()?);
+            store.add(&formats).context("cannot store the trace_printk formats")?;
+        }
+        Ok(())
+    }
+
+    /// Reads the kernel's symbols once, and those of modules that are new.
+    fn read_new(&mut self) {
+        let mut new = self.modules.unsaved();
+        self.read_core();
+        if self.table.as_ref().is_some_and(|table| !table.is_near_modules()) {
+            // They may be gone before the table has been read that far.
+            new.retain(|module| !self.modules.save_moved(module, &mut self.pending));
+        }
+        if !new.is_empty() {
+            self.read_rest(&new);
+        }
+    }
+
+    fn read_all(&mut self) {
+        let new = self.modules.unsaved();
+        self.read_core();
+        self.read_rest(&new);
+    }
+
+    fn read_core(&mut self) {
+        if self.table.is_none() && !self.unavailable {
+            match Kallsyms::read_core(&mut self.pending) {
+                Ok(table) => self.table = Some(table),
+                Err(error) => self.give_up(&error),
+            }
+        }
+    }
+
+    fn read_rest(&mut self, new: &[modules::Module]) {
+        match self.table.as_mut().map(Kallsyms::read_rest) {
+            Some(Ok(lines)) => self.modules.save(new, &lines, &mut self.pending),
+            Some(Err(error)) => self.give_up(&error),
+            None => {}
+        }
+    }
+
+    fn give_up(&mut self, error: &std::io::Error) {
+        (self.table, self.unavailable) = (None, true);
+        warn!(
+            "cannot read {}, so functions will show as addresses: {error}\n  \
+             mount /proc, and build the kernel with CONFIG_KALLSYMS=y",
+            kallsyms::PATH
+        );
+    }
+}
+
+/// Stores kallsyms lines, in pieces that a network frame can hold.
+pub fn store_lines(mut lines: &[u8], store: &dyn Store) -> Result<()> {
+    while !lines.is_empty() {
+        let newline = lines.get(PIECE..).and_then(|rest| memchr::memchr(b'\n', rest));
+        let (piece, rest) = lines.split_at(newline.map_or(lines.len(), |at| PIECE + at + 1));
+        store.add(&Addition::Symbols(piece.to_vec())).context("cannot store the symbols")?;
+        lines = rest;
+    }
+    Ok(())
+}

@@ -1,0 +1,4 @@
+all: $(OUT)/load $(OUT)/cost
+
+$(OUT)/%: %.c
+	$(CC) -O2 -Wall -static -o $@ $<
