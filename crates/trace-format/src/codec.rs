@@ -25,7 +25,9 @@ impl Compressor {
     pub fn compress(&mut self, plain: &[u8]) -> io::Result<Vec<u8>> {
         match self.compression {
             Compression::None => Ok(plain.to_vec()),
-            Compression::Zlib => compress_parts(Compression::Zlib, &[plain]),
+            Compression::Zlib => {
+                compress_stream(Compression::Zlib, plain.len() as u64, |out| out.write_all(plain))
+            }
             Compression::Zstd => {
                 let context = match &mut self.zstd {
                     Some(context) => context,
@@ -37,21 +39,28 @@ impl Compressor {
     }
 }
 
-/// Makes one frame of `parts` without first joining them, which for kallsyms saves many megabytes.
-pub(crate) fn compress_parts(compression: Compression, parts: &[&[u8]]) -> io::Result<Vec<u8>> {
+/// Makes one frame of the `size` bytes that `supply` writes, which are never all in memory.
+pub(crate) fn compress_stream(
+    compression: Compression,
+    size: u64,
+    supply: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<Vec<u8>> {
     match compression {
-        Compression::None => Ok(parts.concat()),
+        Compression::None => {
+            let mut plain = Vec::with_capacity(size as usize);
+            supply(&mut plain).map(|()| plain)
+        }
         Compression::Zlib => {
             let level = flate2::Compression::default();
             let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), level);
-            parts.iter().try_for_each(|part| encoder.write_all(part))?;
+            supply(&mut encoder)?;
             encoder.finish()
         }
         Compression::Zstd => {
             let mut encoder = zstd::Encoder::new(Vec::new(), ZSTD_LEVEL)?;
             encoder.include_checksum(true)?;
-            encoder.set_pledged_src_size(Some(parts.iter().map(|part| part.len() as u64).sum()))?;
-            parts.iter().try_for_each(|part| encoder.write_all(part))?;
+            encoder.set_pledged_src_size(Some(size))?;
+            supply(&mut encoder)?;
             encoder.finish()
         }
     }

@@ -111,7 +111,8 @@ pub struct Section {
     pub size: u64,
     /// What its writer calls it.
     pub description: String,
-    string_id: u32,
+    /// Where that name is among the strings.
+    pub string_id: u32,
 }
 
 /// An option, undecoded.

@@ -1,9 +1,9 @@
 //! The six tables of a trace. Their bytes are the same in both versions of the file, and stay
 //! where they are, compressed, until someone asks for them.
 
-use std::io;
+use std::io::{self, Write};
 
-use crate::codec::{Compressor, Decompressor, compress_parts};
+use crate::codec::{Compressor, Decompressor, compress_stream};
 use crate::damage::DamageLog;
 use crate::description::{FTRACE_SYSTEM, Systems};
 use crate::format::ByteOrder;
@@ -164,18 +164,21 @@ impl TableSet {
         self.set(table, Stored::in_memory(bytes.bytes));
     }
 
-    /// Sets a text table to `parts`, joined and compressed.
+    /// Sets a text table to the `size` bytes that `supply` writes, compressing them as they come.
     pub fn pack_text(
         &mut self,
         table: Table,
-        parts: &[&[u8]],
         compression: Compression,
+        size: u64,
+        supply: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
-        let size: u64 = parts.iter().map(|part| part.len() as u64).sum();
         let mut length = Composer::new(self.order);
         length.number(table.length_width(), size);
-        let packed = compress_parts(compression, &[&[&length.bytes[..]], parts].concat())?;
         let plain_size = size + length.bytes.len() as u64;
+        let packed = compress_stream(compression, plain_size, |out| {
+            out.write_all(&length.bytes)?;
+            supply(out)
+        })?;
         self.set(table, Stored { compression, plain_size, ..Stored::in_memory(packed) });
         Ok(())
     }

@@ -106,8 +106,18 @@ impl Trace {
     /// The times of the first and last event of a CPU in the `buffer`th buffer, found without
     /// reading those between.
     pub fn time_span(&self, buffer: usize, cpu: u32) -> Option<(u64, u64)> {
+        self.time_span_on(&Selection::default(), buffer, cpu)
+    }
+
+    /// [`Trace::time_span`] on the time scale of `selection`, whose other choices do not count.
+    pub fn time_span_on(
+        &self,
+        selection: &Selection,
+        buffer: usize,
+        cpu: u32,
+    ) -> Option<(u64, u64)> {
         let buffer = self.buffers().get(buffer)?;
-        read::time_span(self, buffer, buffer.cpus.iter().find(|data| data.cpu == cpu)?)
+        read::time_span(self, selection, buffer, buffer.cpus.iter().find(|data| data.cpu == cpu)?)
     }
 
     /// What was found missing or broken, on opening and by all reading since. Ask after reading.

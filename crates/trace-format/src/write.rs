@@ -13,6 +13,7 @@ mod cpu_spool;
 mod file;
 mod frames;
 mod head;
+mod lines;
 mod packer;
 mod piece;
 mod segment;

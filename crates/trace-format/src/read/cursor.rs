@@ -201,10 +201,15 @@ impl Cursor {
 }
 
 /// The times of a CPU's first and last event.
-pub(crate) fn time_span(trace: &Trace, buffer: &Buffer, data: &CpuData) -> Option<(u64, u64)> {
+pub(crate) fn time_span(
+    trace: &Trace,
+    scale: &Selection,
+    buffer: &Buffer,
+    data: &CpuData,
+) -> Option<(u64, u64)> {
     let times_from = |since| {
         let mut pool = Pool::default();
-        let selection = Selection::default().since(since);
+        let selection = scale.clone().since(since);
         let mut cursor = Cursor::new(trace, buffer, data, &selection, 64 << 10, &pool);
         std::iter::from_fn(move || cursor.next_event_time(&mut pool))
     };

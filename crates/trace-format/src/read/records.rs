@@ -49,7 +49,9 @@ impl Records {
         let sizes = places.iter().map(|place| place.2.size).filter(|&size| size > 0);
         let busy = sizes.clone().count();
         let is_small = sizes.fold(0, u64::saturating_add) < SMALL_DATA;
-        let pool = if is_small { Pool::default() } else { Pool::for_streams(busy) };
+        let avoids_threads = inputs.iter().any(|(_, selection)| selection.avoids_threads);
+        let pool =
+            if is_small || avoids_threads { Pool::default() } else { Pool::for_streams(busy) };
         let block_size = (BLOCK_BUDGET / 2 / busy.max(1)).min(LARGEST_BLOCK);
         let cursors = places.into_iter().map(|(trace, buffer, data, selection)| {
             Cursor::new(trace, buffer, data, selection, block_size, &pool)

@@ -18,6 +18,7 @@ pub struct Selection {
     pub(super) trailers: Vec<u16>,
     shift: i64,
     hertz: Option<u64>,
+    pub(super) avoids_threads: bool,
     is_raw: bool,
     ignores_date: bool,
 }
@@ -76,6 +77,12 @@ impl Selection {
     /// Ignores all of the file's time options.
     pub fn raw_timestamps(self) -> Self {
         Self { is_raw: true, ..self }
+    }
+
+    /// Decompresses on the caller's thread, for a caller that keeps many streams open.
+    #[doc(hidden)]
+    pub fn without_threads(self) -> Self {
+        Self { avoids_threads: true, ..self }
     }
 
     pub(super) fn takes(&self, buffer: usize, cpu: u32) -> bool {

@@ -1,7 +1,6 @@
 //! What is learnt during a recording, and how it joins the head.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::collections::BTreeMap;
 
 use super::BufferSpec;
 use crate::description::{Systems, add_format};
@@ -9,7 +8,7 @@ use crate::format::ByteOrder;
 use crate::metadata::{Facts, task_lines};
 use crate::table::Table;
 use crate::wire::{Composer, Parser};
-use crate::{Compression, Extras, FileOption};
+use crate::{Extras, FileOption};
 
 /// Something for the file that was not known when its [`Head`](super::Head) was made.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,7 +16,7 @@ use crate::{Compression, Extras, FileOption};
 pub enum Addition {
     /// `PID NAME` lines. A later name replaces an earlier one.
     TaskNames(Vec<u8>),
-    /// Lines of kallsyms. Those that are there already are dropped.
+    /// Whole lines of kallsyms. A module's symbol that is there already is dropped.
     Symbols(Vec<u8>),
     /// Lines of `printk_formats`. Those that are there already are dropped.
     PrintkFormats(Vec<u8>),
@@ -83,22 +82,18 @@ impl Addition {
     }
 }
 
-/// A spool's additions, without their repeats. Latency text is only noted: it is read again when
-/// it is written.
+/// A spool's additions, without their repeats. The large texts are only noted, and read again
+/// when they are written.
 #[derive(Default)]
 pub(super) struct Gathered {
     tasks: BTreeMap<i32, Vec<u8>>,
-    symbols: BTreeSet<Vec<u8>>,
-    printk_formats: BTreeSet<Vec<u8>>,
     systems: Systems,
     options: Vec<FileOption>,
     cpu_stats: BTreeMap<(usize, u32), String>,
     extras: Extras,
+    pub has_symbols: bool,
+    pub has_printk_formats: bool,
     pub has_latency_text: bool,
-}
-
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
 }
 
 impl Gathered {
@@ -107,10 +102,8 @@ impl Gathered {
             Addition::TaskNames(text) => {
                 self.tasks.extend(task_lines(&text).map(|(pid, name)| (pid, name.to_vec())));
             }
-            Addition::Symbols(text) => self.symbols.extend(lines(&text).map(Vec::from)),
-            Addition::PrintkFormats(text) => {
-                self.printk_formats.extend(lines(&text).map(Vec::from))
-            }
+            Addition::Symbols(_) => self.has_symbols = true,
+            Addition::PrintkFormats(_) => self.has_printk_formats = true,
             Addition::Format { system, text } => add_format(&mut self.systems, &system, text),
             Addition::Option(option) => self.options.push(option),
             Addition::CpuStats { buffer, cpu, text } => {
@@ -121,15 +114,7 @@ impl Gathered {
         }
     }
 
-    /// A table that gains nothing is left as it is stored.
-    pub fn join(
-        self,
-        facts: &mut Facts,
-        buffers: &[BufferSpec],
-        codec: Compression,
-    ) -> io::Result<()> {
-        add_lines(facts, Table::Symbols, self.symbols, codec)?;
-        add_lines(facts, Table::Printk, self.printk_formats, codec)?;
+    pub fn join(self, facts: &mut Facts, buffers: &[BufferSpec]) {
         add_tasks(facts, self.tasks);
         if !self.systems.is_empty() {
             let mut systems = facts.tables.systems();
@@ -146,32 +131,7 @@ impl Gathered {
         }
         add_cpu_stats(facts, buffers, &self.cpu_stats);
         facts.extras.merge(self.extras);
-        Ok(())
     }
-}
-
-fn add_lines(
-    facts: &mut Facts,
-    table: Table,
-    mut new: BTreeSet<Vec<u8>>,
-    codec: Compression,
-) -> io::Result<()> {
-    if new.is_empty() {
-        return Ok(());
-    }
-    let old = facts.tables.text(table);
-    for line in lines(&old) {
-        new.remove(line);
-    }
-    if new.is_empty() {
-        return Ok(());
-    }
-    let mut added = if old.last().is_none_or(|&last| last == b'\n') { vec![] } else { vec![b'\n'] };
-    for line in new {
-        added.extend(line);
-        added.push(b'\n');
-    }
-    facts.tables.pack_text(table, &[&old, &added], codec)
 }
 
 fn add_tasks(facts: &mut Facts, mut tasks: BTreeMap<i32, Vec<u8>>) {

@@ -10,6 +10,7 @@ use super::segment::Segment;
 use super::sink::Sink;
 use super::{Addition, Assembled, Part, Piece, Plan, Spool, write_file};
 use crate::page::Page;
+use crate::table::Table;
 
 /// Room for the index and for tables that grow.
 const SLACK: u64 = 64 << 10;
@@ -77,7 +78,13 @@ impl Spool {
         let mut plan = Plan::new(head.metadata().facts.clone(), head.encoding());
         let clock = head.buffers().first().map(|buffer| buffer.clock.clone()).unwrap_or_default();
         plan.latency_clock = gathered.has_latency_text.then_some(clock);
-        gathered.join(&mut plan.facts, head.buffers(), head.encoding().codec())?;
+        if gathered.has_symbols {
+            self.add_lines(&mut plan.facts.tables, Table::Symbols)?;
+        }
+        if gathered.has_printk_formats {
+            self.add_lines(&mut plan.facts.tables, Table::Printk)?;
+        }
+        gathered.join(&mut plan.facts, head.buffers());
         for (index, spec) in head.buffers().iter().enumerate() {
             let own =
                 segments.iter().filter(|(segment, size)| segment.buffer == index && *size > 0);

@@ -11,7 +11,7 @@ use super::{Piece, invalid};
 
 const HEADER_SIZE: u64 = 8;
 
-fn checksum(payload: &[u8]) -> u32 {
+pub(super) fn checksum(payload: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(payload);
     crc.sum()

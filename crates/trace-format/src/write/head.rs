@@ -61,7 +61,10 @@ impl Head {
         encoding: Encoding,
     ) -> io::Result<Self> {
         let mut tables = TableSet::without_symbols(description);
-        tables.pack_text(Table::Symbols, &[&description.kallsyms], encoding.codec())?;
+        let symbols = &description.kallsyms;
+        tables.pack_text(Table::Symbols, encoding.codec(), symbols.len() as u64, |out| {
+            out.write_all(symbols)
+        })?;
         Self::from_facts(Facts::with_tables(description, tables), buffers, encoding)
     }
 
