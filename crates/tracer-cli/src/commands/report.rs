@@ -1,11 +1,86 @@
-//! `tcmd report`.
+//! `tcmd report`: prints a trace's events, its latency section, or facts about the file.
 
-use crate::exit::Outcome;
+mod args;
+mod events;
+mod facts;
+mod latency;
+mod lines;
+mod summary;
+mod turnstile;
+mod wakeups;
 
-/// Print a recorded trace
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::sync::Arc;
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd report` is not built yet")
+use anyhow::bail;
+
+pub use args::Args;
+
+use crate::console;
+use crate::exit::{Outcome, UsageError};
+use crate::input::Input;
+use crate::printer::{Format, Options};
+
+pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    args.absent.refuse()?;
+    args.input.add_paths(std::mem::take(&mut args.files));
+    let mut options = args.printer_options()?;
+    let mut input = Input::open(&args.input, &args.select)?;
+    options.sources = input.sources();
+    if options.format == Format::Text && !options.nanoseconds {
+        input.round_window();
+    }
+
+    if args.facts.are_asked_for() {
+        return facts::show(&args.facts, &input, &options);
+    }
+    let wants_events = args.events_only || args.summary || args.profile || args.wakeups;
+    let outcome = match input.files().iter().find(|file| file.trace.has_latency_text()) {
+        Some(file) if !wants_events => {
+            if input.files().len() > 1 {
+                bail!(
+                    "{} is a latency trace, which cannot be merged with others\n  \
+                     report it by itself, or merge only its events with --events-only",
+                    file.path.display()
+                );
+            }
+            latency::show(&args, &input, options)?
+        }
+        Some(file) if file.trace.buffers().is_empty() => bail!(
+            "{} holds a latency tracer's section, and no events\n  \
+             `tcmd report` alone shows the section; record with -e to get events as well",
+            file.path.display()
+        ),
+        _ => show_events(&args, &input, options)?,
+    };
+    Ok(conclude(outcome, &args, &input))
+}
+
+fn show_events(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome> {
+    let format = options.format;
+    if args.summary {
+        summary::show(input, &options)?;
+    } else if args.profile || args.wakeups && format != Format::Text {
+        if format == Format::Csv {
+            return Err(UsageError::new("--profile and -w print text or JSON, not CSV").into());
+        }
+        bail!("--profile, and -w as JSON, are not built yet");
+    } else {
+        events::show(args, input, Arc::new(options))?;
+    }
+    Ok(Outcome::Done)
+}
+
+/// Gives the closing warnings, and the worse of their outcome and `outcome`.
+fn conclude(outcome: Outcome, args: &Args, input: &Input) -> Outcome {
+    let has_section = input.files().iter().any(|file| file.trace.has_latency_text());
+    let found_nothing = args.select.is_empty() && !input.met_events() && !has_section;
+    let closing = if args.quiet { input.warn_of_damage() } else { input.finish() };
+    match (outcome, closing) {
+        (Outcome::Done, Outcome::Partial) if found_nothing => {
+            console::labelled("error", format_args!("no event could be read"));
+            Outcome::Failed
+        }
+        (Outcome::Done, closing) => closing,
+        (outcome, _) => outcome,
+    }
 }

@@ -1,0 +1,156 @@
+//! Plans the lines of each batch of records: the step of a report that has to run in time order.
+
+use std::sync::Arc;
+
+use trace_format::{Batch, Event, Record, Records};
+
+use super::wakeups::Wakeups;
+use crate::input::{Input, Sieve, Verdict};
+use crate::printer::{History, Line, Notes, Renderer, grown_to};
+
+/// How far to look past other buffers' events for the return of a call.
+const LOOK_AHEAD: usize = 256;
+
+/// A batch of records, and the batch after it. Positions count on from the one into the other.
+pub struct Pair {
+    current: Arc<Batch>,
+    next: Option<Arc<Batch>>,
+}
+
+impl Pair {
+    #[inline]
+    fn record(&self, position: usize) -> Option<Record<'_>> {
+        match position.checked_sub(self.current.len()) {
+            None => self.current.get(position),
+            Some(position) => self.next.as_ref()?.get(position),
+        }
+    }
+
+    #[inline]
+    fn event(&self, position: usize) -> Option<Event<'_>> {
+        match self.record(position)? {
+            Record::Event(event) => Some(event),
+            Record::Lost(_) => None,
+        }
+    }
+
+    /// The event that follows `position` in the same buffer, on any CPU, unless a loss comes first.
+    #[inline]
+    fn following(&self, position: usize, event: Event<'_>) -> Option<(usize, Event<'_>)> {
+        let buffer = (event.stream().file, event.stream().buffer);
+        for position in position + 1..position + LOOK_AHEAD {
+            match self.record(position)? {
+                other if (other.stream().file, other.stream().buffer) != buffer => {}
+                Record::Event(next) => return Some((position, next)),
+                Record::Lost(_) => return None,
+            }
+        }
+        None
+    }
+
+    /// Appends the line that was planned.
+    #[inline]
+    pub fn render(&self, planned: &Planned, renderer: &mut Renderer, out: &mut Vec<u8>) {
+        match self.current.get(planned.position) {
+            Some(Record::Event(event)) => {
+                let exit = planned.exit.and_then(|position| self.event(position as usize));
+                renderer.line(&Line { event, exit, notes: planned.notes, comm: None }, out);
+            }
+            Some(Record::Lost(loss)) => renderer.loss(&loss, out),
+            None => {}
+        }
+    }
+}
+
+/// One line, by the positions of its records.
+pub struct Planned {
+    position: usize,
+    exit: Option<u32>,
+    notes: Notes,
+}
+
+pub struct Planner<'a> {
+    records: Records,
+    upcoming: Option<Arc<Batch>>,
+    sieve: Sieve<'a>,
+    history: History,
+    /// The positions of returns that already share a line with their calls.
+    folded: Vec<usize>,
+    pub wakeups: Option<Wakeups>,
+    /// Each stream's latest time, under `--ts-check`.
+    latest_times: Option<Vec<u64>>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(input: &'a Input, history: History, wakeups: bool, checks_time: bool) -> Self {
+        let mut records = input.records();
+        Self {
+            upcoming: records.next_batch().map(Arc::new),
+            records,
+            sieve: input.sieve(&history),
+            history,
+            folded: Vec::new(),
+            wakeups: wakeups.then(Wakeups::default),
+            latest_times: checks_time.then(Vec::new),
+        }
+    }
+
+    /// Takes the next batch, and replaces `lines` with its lines.
+    pub fn next(&mut self, lines: &mut Vec<Planned>) -> Option<Pair> {
+        let current = self.upcoming.take()?;
+        self.upcoming = self.records.next_batch().map(Arc::new);
+        let pair = Pair { current, next: self.upcoming.clone() };
+        lines.clear();
+        for (position, record) in pair.current.iter().enumerate() {
+            if let Some(index) = self.folded.iter().position(|&folded| folded == position) {
+                self.folded.swap_remove(index);
+                continue;
+            }
+            match record {
+                Record::Event(event) => lines.extend(self.plan(&pair, position, event)),
+                Record::Lost(loss) => {
+                    self.sieve.count_loss(&loss);
+                    if let Some(wakeups) = &mut self.wakeups {
+                        wakeups.forget_waiting();
+                    }
+                    lines.push(Planned { position, exit: None, notes: Notes::default() });
+                }
+            }
+        }
+        self.folded.iter_mut().for_each(|position| *position -= pair.current.len());
+        Some(pair)
+    }
+
+    #[inline]
+    fn plan(&mut self, pair: &Pair, position: usize, event: Event<'_>) -> Option<Planned> {
+        if let Some(latest_times) = &mut self.latest_times {
+            check_time(grown_to(latest_times, event.stream().index), event);
+        }
+        let verdict = self.sieve.judge(event);
+        if verdict == Verdict::Hidden {
+            return None;
+        }
+        let mut notes = self.history.note(event, event.stream().index);
+        let following = if notes.opens_call { pair.following(position, event) } else { None };
+        let exit = following.filter(|&(_, next)| self.history.is_return(event, next));
+        if let Some((position, _)) = exit {
+            self.folded.push(position);
+        }
+        if let Some(wakeups) = &mut self.wakeups {
+            notes.wakeup_latency = wakeups.observe(event);
+        }
+        if verdict == Verdict::ShownIfMatching {
+            let line = Line { event, exit: exit.map(|(_, exit)| exit), notes, comm: None };
+            self.sieve.matches(&line).then_some(())?;
+        }
+        self.history.mark_shown(event, &mut notes);
+        Some(Planned { position, exit: exit.map(|(position, _)| position as u32), notes })
+    }
+}
+
+fn check_time(latest: &mut u64, event: Event<'_>) {
+    let (before, now) = (std::mem::replace(latest, event.timestamp()), event.timestamp());
+    if now < before {
+        warn!("time on CPU {} went back by {}, from {before} to {now}", event.cpu(), before - now);
+    }
+}

@@ -1,0 +1,208 @@
+//! The flags that name the input files and select events from them.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgMatches, Command};
+
+use super::DEFAULT_PATH;
+use super::window::WindowArgs;
+use crate::exit::UsageError;
+
+/// Well above the kernel's own limit of 8192.
+const MOST_CPUS: u32 = 1 << 16;
+
+type CpuList = Vec<RangeInclusive<u32>>;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct InputArgs {
+    // First, because the fields after it take their flags out of the matches.
+    #[command(flatten)]
+    positions: Positions,
+
+    /// The trace to read, or - for stdin; several are merged by time [default: trace.dat]
+    #[arg(short = 'i', long = "input", value_name = "FILE")]
+    input: Vec<PathBuf>,
+
+    /// Add this many clock units to the times of the preceding -i
+    #[arg(long, value_name = "OFFSET", allow_negative_numbers = true, help_heading = "Time")]
+    ts_offset: Vec<i64>,
+
+    /// Convert the preceding -i's clock to seconds; before any -i, every file's
+    #[arg(long, value_name = "HZ", help_heading = "Time")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    ts2secs: Vec<u64>,
+
+    /// Ignore the date that `record --date` stored
+    #[arg(long, help_heading = "Time")]
+    pub(super) nodate: bool,
+
+    /// Use the clock's readings as they were recorded
+    #[arg(long, help_heading = "Time")]
+    pub(super) raw_ts: bool,
+
+    /// Count time from the first event
+    #[arg(long, help_heading = "Time")]
+    pub(super) align_ts: bool,
+}
+
+/// One file, with the flags that apply to it alone.
+pub(super) struct FileRequest {
+    pub path: PathBuf,
+    pub offset: i64,
+    pub ticks_per_second: Option<u64>,
+}
+
+impl InputArgs {
+    pub fn single(path: &Path) -> Self {
+        Self { input: vec![path.to_owned()], ..Self::default() }
+    }
+
+    /// Adds files that were named without `-i`.
+    pub fn add_paths(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.input.extend(paths);
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        if self.input.is_empty() { vec![DEFAULT_PATH.into()] } else { self.input.clone() }
+    }
+
+    pub(super) fn requests(&self) -> Result<Vec<FileRequest>, UsageError> {
+        let request = |path| FileRequest { path, offset: 0, ticks_per_second: None };
+        let mut files: Vec<_> = self.paths().into_iter().map(request).collect();
+        let inputs = self.positions.of("input");
+        let file_before = |position| inputs.iter().rposition(|input| input < position);
+        for (position, &offset) in self.positions.of("ts_offset").iter().zip(&self.ts_offset) {
+            let Some(file) = file_before(position).or((files.len() == 1).then_some(0)) else {
+                return Err(UsageError::new("--ts-offset must follow the -i that it applies to"));
+            };
+            files[file].offset = offset;
+        }
+        for (position, &rate) in self.positions.of("ts2secs").iter().zip(&self.ts2secs) {
+            let affected = file_before(position).map_or(0..files.len(), |file| file..file + 1);
+            files[affected].iter_mut().for_each(|file| file.ticks_per_second = Some(rate));
+        }
+        Ok(files)
+    }
+}
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct SelectArgs {
+    // First, because the fields after it take their flags out of the matches.
+    #[command(flatten)]
+    positions: Positions,
+
+    /// Keep the events that match, such as 'sched_switch: prev_pid == 7'; several add up
+    #[arg(short = 'F', long = "filter", value_name = "FILTER", help_heading = "Selection")]
+    filter: Vec<String>,
+
+    /// Drop the events that match each -F after this
+    #[arg(short = 'v', help_heading = "Selection")]
+    invert: bool,
+
+    /// Keep these CPUs, such as 0,2-4
+    #[arg(long, value_name = "LIST", value_parser = parse_cpus, help_heading = "Selection")]
+    cpu: Vec<CpuList>,
+
+    /// Keep the events of these tasks
+    #[arg(long, value_name = "PID,...", value_delimiter = ',', help_heading = "Selection")]
+    pub(super) pid: Vec<i32>,
+
+    /// Keep the events of the tasks with these names
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = "Selection")]
+    pub(super) comm: Vec<String>,
+
+    #[command(flatten)]
+    pub(super) window: WindowArgs,
+
+    /// Keep the events whose line in a report matches
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true, help_heading = "Selection")]
+    pub(super) grep: Option<String>,
+
+    /// Drop the events in hard interrupts
+    #[arg(short = 'I', help_heading = "Selection")]
+    pub(super) no_irqs: bool,
+
+    /// Drop the events in soft interrupts
+    #[arg(short = 'S', help_heading = "Selection")]
+    pub(super) no_softirqs: bool,
+}
+
+impl From<WindowArgs> for SelectArgs {
+    fn from(window: WindowArgs) -> Self {
+        Self { window, ..Self::default() }
+    }
+}
+
+impl SelectArgs {
+    /// Whether every event is selected.
+    pub fn is_empty(&self) -> bool {
+        let has_list = self.filter.len() + self.cpu.len() + self.pid.len() + self.comm.len() > 0;
+        let has_window = !self.window.is_empty();
+        !(has_list || has_window || self.grep.is_some() || self.no_irqs || self.no_softirqs)
+    }
+
+    /// The filters that keep events, and those that drop them.
+    pub(super) fn filters(&self) -> (&[String], &[String]) {
+        let Some(invert) = self.positions.of("invert").first().filter(|_| self.invert) else {
+            return (&self.filter, &[]);
+        };
+        let kept = self.positions.of("filter").partition_point(|filter| filter < invert);
+        if kept == self.filter.len() {
+            warn!("-v has no effect, since it applies only to the -F that follow it");
+        }
+        self.filter.split_at(kept)
+    }
+
+    /// The CPUs that were asked for, in order; none means all.
+    pub(super) fn cpus(&self) -> Vec<u32> {
+        let mut cpus: Vec<u32> = self.cpu.iter().flatten().cloned().flatten().collect();
+        cpus.sort_unstable();
+        cpus.dedup();
+        cpus
+    }
+}
+
+fn parse_cpus(list: &str) -> Result<CpuList, &'static str> {
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (first <= last && last < MOST_CPUS).then_some(first..=last)
+    };
+    let ranges: Option<_> = list.split([',', ':']).map(range).collect();
+    ranges.ok_or("expected CPU numbers and rising ranges, such as 0,2-4")
+}
+
+/// Where each flag stood on the command line. It defines no flag of its own.
+#[derive(Debug, Clone, Default)]
+struct Positions(HashMap<String, Vec<usize>>);
+
+impl Positions {
+    fn of(&self, flag: &str) -> &[usize] {
+        self.0.get(flag).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl clap::FromArgMatches for Positions {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let positions =
+            |id: &clap::Id| Some((id.to_string(), matches.indices_of(id.as_str())?.collect()));
+        Ok(Self(matches.ids().filter_map(positions).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+impl clap::Args for Positions {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
+}

@@ -1,0 +1,293 @@
+//! One event and its notes become one line.
+
+use std::sync::Arc;
+
+use trace_format::print::number;
+use trace_format::{Event, Loss, Lost, Stream};
+
+use super::columns::{self, FlagColumns, TimeColumn};
+use super::history::LearntNames;
+use super::style::Style;
+use super::{Format, Notes, Options, TimeUnit, TypeTable, csv, grown_to, json, safe};
+
+const NAME_WIDTH: usize = 22;
+
+/// All that one line is made from.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub event: Event<'a>,
+    /// The return of the call that `event` opens, when the two share the line.
+    pub exit: Option<Event<'a>>,
+    pub notes: Notes,
+    /// Overrides the task's name.
+    pub comm: Option<&'a [u8]>,
+}
+
+impl<'a> Line<'a> {
+    /// An event without regard to those before it.
+    pub fn alone(event: Event<'a>) -> Self {
+        let notes = Notes { slot: event.stream().index, ..Notes::default() };
+        Self { event, exit: None, notes, comm: None }
+    }
+}
+
+/// What is the same for all events of a type.
+struct Plan {
+    /// The event's name as the format writes it, with the punctuation around it.
+    name: Vec<u8>,
+    style: Style,
+    flags: FlagColumns,
+    fields: json::Fields,
+}
+
+/// What is the same for a stream's events until its task changes.
+#[derive(Default)]
+struct Task {
+    /// The pid, and whether its name was learnt.
+    key: Option<(i32, bool)>,
+    columns: Vec<u8>,
+    /// The instance and the file, in JSON and CSV.
+    ending: Vec<u8>,
+    unit: TimeUnit,
+}
+
+pub struct Renderer {
+    options: Arc<Options>,
+    names: LearntNames,
+    plans: TypeTable<Plan>,
+    tasks: Vec<Task>,
+    time: TimeColumn,
+    scratch: Vec<u8>,
+}
+
+impl Renderer {
+    pub(super) fn new(options: Arc<Options>, names: LearntNames) -> Self {
+        let (plans, time) = Default::default();
+        Self { options, names, plans, time, tasks: Vec::new(), scratch: Vec::new() }
+    }
+
+    /// Appends what precedes the first line.
+    pub fn header(&self, out: &mut Vec<u8>) {
+        if self.options.format == Format::Csv {
+            out.extend_from_slice(csv::HEADER);
+        }
+    }
+
+    /// Appends an event's line and its newline.
+    #[inline]
+    pub fn line(&mut self, line: &Line<'_>, out: &mut Vec<u8>) {
+        let (options, event) = (&*self.options, line.event);
+        let task = grown_to(&mut self.tasks, line.notes.slot);
+        if task.key != Some((event.pid(), line.notes.has_learnt_name)) || line.comm.is_some() {
+            task.change(line, options, &self.names);
+        }
+        let plan = self.plans.get(event, || Plan::new(event, options));
+        match options.format {
+            Format::Text => {
+                out.extend_from_slice(&task.columns);
+                if options.latency_flags {
+                    plan.write_flags(event, options, out);
+                }
+                self.time.write(out, event.timestamp(), task.unit);
+                if options.differences {
+                    columns::difference(
+                        out,
+                        line.notes.previous_time,
+                        event.timestamp(),
+                        task.unit,
+                    );
+                }
+                out.extend_from_slice(&plan.name);
+                plan.write_body(line, options, out);
+                if let Some(latency) = line.notes.wakeup_latency {
+                    write_wakeup_latency(out, latency);
+                }
+                out.push(b'\n');
+            }
+            Format::Json => {
+                out.extend_from_slice(b"{\"ts\":");
+                number::decimal(out, event.timestamp());
+                out.extend_from_slice(&task.columns);
+                out.extend_from_slice(&plan.name);
+                plan.fields.write(event, out);
+                plan.fields.write_symbols(event, options, out);
+                if plan.fields.need_text() {
+                    self.scratch.clear();
+                    plan.style.write(line, options, &mut self.scratch);
+                    out.extend_from_slice(b",\"text\":");
+                    json::string(out, &self.scratch);
+                }
+                out.extend_from_slice(&task.ending);
+            }
+            Format::Csv => {
+                number::decimal(out, event.timestamp());
+                out.extend_from_slice(&task.columns);
+                out.extend_from_slice(&plan.name);
+                self.scratch.clear();
+                plan.fields.write(event, &mut self.scratch);
+                csv::cell(out, &self.scratch);
+                self.scratch.clear();
+                plan.write_body(line, options, &mut self.scratch);
+                csv::cell(out, self.scratch.trim_ascii());
+                out.extend_from_slice(&task.ending);
+            }
+        }
+    }
+
+    /// Appends only the text that follows the event's name.
+    pub fn body(&mut self, line: &Line<'_>, out: &mut Vec<u8>) {
+        let plan = self.plans.get(line.event, || Plan::new(line.event, &self.options));
+        plan.write_body(line, &self.options, out);
+    }
+
+    /// Appends the line that marks lost events.
+    pub fn loss(&self, loss: &Loss<'_>, out: &mut Vec<u8>) {
+        let (options, stream, time) = (&*self.options, loss.stream, loss.timestamp);
+        let cpu = stream.cpu;
+        let (counted, count) = match loss.count {
+            Lost::Counted(count) => (format!("{count} "), count.to_string()),
+            Lost::Unknown => (String::new(), "null".to_owned()),
+        };
+        let text = match options.format {
+            Format::Text => {
+                write_label(out, stream, options);
+                format!("CPU:{cpu} [{counted}EVENTS DROPPED]\n")
+            }
+            Format::Json => format!(
+                r#"{{"ts":{time},"cpu":{cpu},"pid":-1,"comm":"","system":"tcmd","event":"lost","fields":{{"count":{count}}}"#
+            ),
+            Format::Csv => format!(
+                r#"{time},{cpu},-1,,tcmd,lost,"{{""count"":{count}}}",{counted}EVENTS DROPPED"#
+            ),
+        };
+        out.extend_from_slice(text.as_bytes());
+        write_ending(out, stream, options);
+    }
+}
+
+impl Plan {
+    fn new(event: Event<'_>, options: &Options) -> Self {
+        let (system, event_name) = event
+            .format()
+            .map_or(("unknown", "unknown"), |format| (format.system(), format.name()));
+        let mut name = Vec::new();
+        match options.format {
+            Format::Text => {
+                name.push(b' ');
+                safe::name(&mut name, event_name.as_bytes());
+                name.push(b':');
+                columns::pad(&mut name, 0, NAME_WIDTH);
+                name.push(b' ');
+            }
+            Format::Json => {
+                json::member(&mut name, "system", system.as_bytes());
+                json::member(&mut name, "event", event_name.as_bytes());
+                name.extend_from_slice(b",\"fields\":");
+            }
+            Format::Csv => {
+                csv::name_cell(&mut name, system.as_bytes());
+                csv::name_cell(&mut name, event_name.as_bytes());
+            }
+        }
+        let (flags, fields) = (FlagColumns::new(event), json::Fields::new(event.format()));
+        Self { name, style: Style::new(event, options), flags, fields }
+    }
+
+    fn write_flags(&self, event: Event<'_>, options: &Options, out: &mut Vec<u8>) {
+        if options.raw {
+            out.extend_from_slice(b"-0x");
+            number::hex(out, event.flags().into());
+        } else {
+            self.flags.write(out, event);
+        }
+    }
+
+    #[inline]
+    fn write_body(&mut self, line: &Line<'_>, options: &Options, out: &mut Vec<u8>) {
+        let start = out.len();
+        self.style.write(line, options, out);
+        safe::tame(out, start);
+    }
+}
+
+impl Task {
+    fn change(&mut self, line: &Line<'_>, options: &Options, names: &LearntNames) {
+        let (event, learnt) = (line.event, line.notes.has_learnt_name);
+        let stream = event.stream();
+        self.key = line.comm.is_none().then_some((event.pid(), learnt));
+        self.unit = options.time_unit(options.source(stream));
+        self.ending.clear();
+        write_ending(&mut self.ending, stream, options);
+        self.columns.clear();
+        let mut write = |comm: Option<&[u8]>| {
+            write_task(&mut self.columns, event, comm.unwrap_or(b"<...>"), options);
+        };
+        match line.comm {
+            Some(comm) => write(Some(comm)),
+            None if learnt => names.with((stream.file, event.pid()), write),
+            None => write(event.comm().map(str::as_bytes)),
+        }
+    }
+}
+
+fn write_task(out: &mut Vec<u8>, event: Event<'_>, comm: &[u8], options: &Options) {
+    match options.format {
+        Format::Text => {
+            write_label(out, event.stream(), options);
+            columns::task(out, comm, event.pid(), event.cpu(), options.latency_flags);
+        }
+        Format::Json => {
+            out.extend_from_slice(b",\"cpu\":");
+            number::decimal(out, event.cpu().into());
+            out.extend_from_slice(b",\"pid\":");
+            number::signed(out, event.pid().into());
+            json::member(out, "comm", comm);
+        }
+        Format::Csv => {
+            for value in [event.cpu().into(), event.pid().into()] {
+                out.push(b',');
+                number::signed(out, value);
+            }
+            csv::name_cell(out, comm);
+        }
+    }
+}
+
+fn write_label(out: &mut Vec<u8>, stream: &Stream, options: &Options) {
+    match options.source(stream) {
+        Some(source) => safe::name(out, source.label.as_bytes()),
+        None if stream.instance.is_empty() => {}
+        None => {
+            safe::name(out, stream.instance.as_bytes());
+            out.extend_from_slice(b": ");
+        }
+    }
+}
+
+fn write_ending(out: &mut Vec<u8>, stream: &Stream, options: &Options) {
+    match options.format {
+        Format::Text => {}
+        Format::Json => {
+            if !stream.instance.is_empty() {
+                json::member(out, "instance", stream.instance.as_bytes());
+            }
+            if let Some(file) = options.file_name(stream) {
+                json::member(out, "file", file.as_bytes());
+            }
+            out.extend_from_slice(b"}\n");
+        }
+        Format::Csv => {
+            csv::name_cell(out, stream.instance.as_bytes());
+            csv::name_cell(out, options.file_name(stream).unwrap_or_default().as_bytes());
+            out.push(b'\n');
+        }
+    }
+}
+
+fn write_wakeup_latency(out: &mut Vec<u8>, nanoseconds: u64) {
+    out.extend_from_slice(b" Latency: ");
+    number::decimal(out, nanoseconds / 1000);
+    out.push(b'.');
+    out.extend_from_slice(&columns::three_digits(nanoseconds % 1000));
+    out.extend_from_slice(b" usecs");
+}

@@ -1,0 +1,140 @@
+//! function_graph: nested calls with their durations, arguments and return values.
+
+use trace_format::Metadata;
+use trace_format::format::{EventFormat, Field};
+use trace_format::print::number;
+
+use super::arguments::{Arguments, ReturnValue};
+use super::{Subject, Writer, fields, signed, spaces, text, writer};
+use crate::printer::StyleOptions;
+use crate::printer::columns::{pad, three_digits};
+
+const INDENT: usize = 2;
+/// Far beyond the kernel's own limit, so that only a damaged record meets it.
+const DEEPEST: i64 = 512;
+
+struct Exit {
+    function: Field,
+    depth: Field,
+    start: Field,
+    end: Field,
+    value: ReturnValue,
+}
+
+impl Exit {
+    fn new(format: &EventFormat, options: StyleOptions) -> Option<Self> {
+        let [function, depth, start, end] =
+            fields(format, ["func", "depth", "calltime", "rettime"])?;
+        Some(Self { function, depth, start, end, value: ReturnValue::new(format, options) })
+    }
+
+    #[inline]
+    fn write_duration(&self, data: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let nanoseconds = self.end.u64(data)?.wrapping_sub(self.start.u64(data)?);
+        let mark = match nanoseconds {
+            ..=10_000 => b' ',
+            10_001..=100_000 => b'+',
+            100_001..=1_000_000 => b'!',
+            1_000_001..=1_000_000_000 => b'#',
+            _ => b'$',
+        };
+        out.extend_from_slice(&[mark, b' ']);
+        let start = out.len();
+        number::decimal(out, nanoseconds / 1000);
+        if nanoseconds < 1_000_000_000 {
+            let [first, second, third] = three_digits(nanoseconds % 1000);
+            out.extend_from_slice(&[b'.', first, second, third]);
+        }
+        text(out, " us ");
+        pad(out, start, 11);
+        text(out, "|  ");
+        Some(())
+    }
+}
+
+pub(super) fn entry(
+    format: &EventFormat,
+    metadata: &Metadata,
+    options: StyleOptions,
+) -> Option<Writer> {
+    let [function, depth] = fields(format, ["func", "depth"])?;
+    let mut exit = Exit::new(metadata.formats().find("ftrace", "funcgraph_exit")?, options)?;
+    let mut arguments = Arguments::new(format, options);
+    let caller = format.field("retaddr").cloned();
+    writer(move |subject, out| {
+        let (data, returned) = (subject.data, subject.line.exit.map(|exit| exit.data()));
+        match returned {
+            Some(returned) => exit.write_duration(returned, out)?,
+            None => text(out, "             |  "),
+        }
+        let depth = write_indent(&depth, data, out)?;
+        let function = function.u64(data)?;
+        write_function(subject, function, out);
+        if !arguments.write(subject, function, out) {
+            text(out, "()");
+        }
+        text(out, if returned.is_some() { ";" } else { " {" });
+
+        let caller = caller.as_ref().and_then(|caller| caller.u64(data));
+        let value = returned.and_then(|returned| exit.value.read(subject, function, returned));
+        if caller.is_some() || value.is_some() {
+            text(out, " /*");
+            if let Some(caller) = caller {
+                text(out, " <-");
+                write_function(subject, caller, out);
+            }
+            if let Some(value) = value {
+                exit.value.write(value, out);
+            }
+            text(out, " */");
+        }
+        write_depth(depth, options, out);
+        Some(())
+    })
+}
+
+pub(super) fn exit(format: &EventFormat, options: StyleOptions) -> Option<Writer> {
+    let mut exit = Exit::new(format, options)?;
+    writer(move |subject, out| {
+        let data = subject.data;
+        exit.write_duration(data, out)?;
+        let depth = write_indent(&exit.depth, data, out)?;
+        out.push(b'}');
+        let function = exit.function.u64(data)?;
+        let value = exit.value.read(subject, function, data);
+        if value.is_some() || options.tail && subject.symbols().lookup(function).is_some() {
+            text(out, " /* ");
+            write_function(subject, function, out);
+            if let Some(value) = value {
+                exit.value.write(value, out);
+            }
+            text(out, " */");
+        }
+        write_depth(depth, options, out);
+        Some(())
+    })
+}
+
+/// Indents to the record's depth, and gives that depth.
+#[inline]
+fn write_indent(depth: &Field, data: &[u8], out: &mut Vec<u8>) -> Option<i64> {
+    let depth = depth.i64(data)?;
+    spaces(out, INDENT * depth.clamp(0, DEEPEST) as usize);
+    Some(depth)
+}
+
+#[inline]
+fn write_function(subject: &Subject<'_>, address: u64, out: &mut Vec<u8>) {
+    match subject.symbols().lookup(address) {
+        Some(symbol) => text(out, symbol.name),
+        None => number::hex(out, address),
+    }
+}
+
+#[inline]
+fn write_depth(depth: i64, options: StyleOptions, out: &mut Vec<u8>) {
+    if options.depth {
+        signed(out, " (", depth);
+        out.push(b')');
+    }
+}
