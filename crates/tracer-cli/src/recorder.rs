@@ -110,7 +110,7 @@ pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Re
     description.extras = tracing.extras(&request.setup);
     description.options.extend(request.time_options(&sources)?);
     let head = Head::new(&description, sources.specs(), destination.encoding())?;
-    let layout = trace_format::page::PageLayout::of(&description);
+    let lens = tally::Lens::new(&description, &tracefs);
     drop(description);
 
     let store = destination.open(head, sources.capacity())?;
@@ -119,7 +119,7 @@ pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Re
         sources: &sources,
         store: &*store,
         catalog: &catalog,
-        layout,
+        lens,
         request,
     };
     let mut captured = match capture.run(&mut tracing, &mut workload, symbols) {

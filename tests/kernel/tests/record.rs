@@ -110,6 +110,14 @@ fn a_million_system_calls_are_a_million_events() {
 
 #[test]
 #[ignore = "needs the guest"]
+fn a_task_whose_only_event_is_its_exit_has_its_own_name() {
+    let rig = Rig::new();
+    rig.sh("tcmd record -e sched_switch -f 'prev_comm == \"load\"' ./load tasks 0").succeeds();
+    assert!(rig.sh("trace-cmd report").succeeds().stdout.contains(" load-"));
+}
+
+#[test]
+#[ignore = "needs the guest"]
 fn an_event_without_hits_is_a_warning() {
     let rig = Rig::new();
     rig.sh("tcmd record -e sys_enter_reboot true").succeeds().says("sys_enter_reboot had no hits");

@@ -31,7 +31,7 @@ measure() {
     rm -f trace.dat*; sync; before=$(written)
     cost /tmp/all $tool $flags cost /tmp/workload $workload >/tmp/said 2>&1 || { cat /tmp/said; exit 1; }
     sync; after=$(written)
-    lost=$(tcmd dump --options 2>/dev/null | awk '/^(overrun|dropped events):/ { n += $NF } END { print n + 0 }')
+    lost=$(trace-cmd report --stat 2>/dev/null | awk '/^(overrun|dropped events):/ { n += $NF } END { print n + 0 }')
     echo "figures $name $(cat /tmp/all /tmp/workload | xargs) $lost $((after - before)) $(stat -c %s trace.dat)"
     tcmd reset 2>/dev/null
 }

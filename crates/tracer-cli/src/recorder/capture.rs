@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::gettid;
-use trace_format::page::PageLayout;
 use tracefs::Tracefs;
 
 use super::catalog::Catalog;
@@ -19,7 +18,7 @@ use super::pump::{self, Crew, Lane};
 use super::setup::Tracing;
 use super::sources::{Source, Sources};
 use super::symbols::Symbols;
-use super::tally::Tally;
+use super::tally::{Lens, Tally};
 use super::{Request, limits};
 use crate::workload::{Ending, Workload, request_stop};
 
@@ -31,7 +30,7 @@ pub struct Capture<'a> {
     pub sources: &'a Sources,
     pub store: &'a dyn Store,
     pub catalog: &'a Catalog,
-    pub layout: PageLayout,
+    pub lens: Lens,
     pub request: &'a Request,
 }
 
@@ -105,7 +104,7 @@ impl Capture<'_> {
         let lanes_of = |cpu: u32| {
             let lane = |(buffer, source): (usize, &Source)| {
                 let sink = self.store.cpu_sink(buffer, cpu).context("cannot store the trace")?;
-                Ok(Lane::new(source, source.instance.reader(cpu)?, sink, self.layout))
+                Ok(Lane::new(source, source.instance.reader(cpu)?, sink, self.lens.clone()))
             };
             self.sources.binary.iter().enumerate().map(lane).collect()
         };

@@ -4,13 +4,12 @@ use std::num::NonZero;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
-use trace_format::page::PageLayout;
 use tracefs::{CpuReader, Instance};
 
 use super::destination::Store;
 use super::pump::{Crew, Lane};
 use super::sources::Sources;
-use super::tally::Tally;
+use super::tally::{Lens, Tally};
 
 /// Opens a buffer's data for one CPU.
 pub type Opener = fn(&Instance, u32) -> tracefs::Result<CpuReader>;
@@ -28,7 +27,7 @@ pub fn drain_all(
     sources: &Sources,
     open: Opener,
     store: &dyn Store,
-    layout: PageLayout,
+    lens: &Lens,
     crew: &Crew,
 ) -> Result<Vec<Drained>> {
     let drain_one = |&(buffer, cpu): &(usize, u32)| {
@@ -36,7 +35,7 @@ pub fn drain_all(
         let mut tally = Tally::default();
         let mut attempt = || {
             let sink = store.cpu_sink(buffer, cpu).context("cannot store the trace")?;
-            let mut lane = Lane::new(source, open(&source.instance, cpu)?, sink, layout);
+            let mut lane = Lane::new(source, open(&source.instance, cpu)?, sink, lens.clone());
             let result = lane.drain(&mut Vec::new(), crew);
             tally = lane.tally;
             result

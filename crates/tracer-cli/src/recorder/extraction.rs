@@ -3,7 +3,6 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, bail};
-use trace_format::page::PageLayout;
 use trace_format::write::Head;
 use trace_format::{Description, FileOption};
 use tracefs::{Instance, Tracefs};
@@ -19,7 +18,7 @@ use super::pump::Crew;
 use super::sources::{Source, Sources};
 use super::summary::Summary;
 use super::symbols::Symbols;
-use super::tally::Tally;
+use super::tally::{Lens, Tally};
 
 /// Which buffers to save, and how.
 pub struct Extraction {
@@ -49,7 +48,7 @@ pub fn extract(
     description.kallsyms = symbols.into_text();
     match_last_boot(&sources, &mut description);
     let head = Head::new(&description, sources.specs(), destination.encoding())?;
-    let layout = PageLayout::of(&description);
+    let lens = Lens::new(&description, tracefs);
 
     let store = destination.open(head, 0)?;
     let (latency, mut losses, crew) = match job.prepare(&sources, &*store) {
@@ -63,7 +62,7 @@ pub fn extract(
     let open: Opener = if job.snapshot { Instance::snapshot_reader } else { Instance::reader };
     let mut tallies = vec![Tally::default(); sources.binary.len()];
     let mut failures = Vec::new();
-    for lane in drain_all(&sources, open, &*store, layout, &crew)? {
+    for lane in drain_all(&sources, open, &*store, &lens, &crew)? {
         losses.saved(lane.buffer, lane.cpu, lane.tally.events);
         tallies[lane.buffer].merge(&lane.tally);
         failures.extend(lane.result.err());

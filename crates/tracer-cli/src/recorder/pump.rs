@@ -13,14 +13,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, ppoll};
-use rustc_hash::FxHashSet;
-use trace_format::page::PageLayout;
 use tracefs::CpuReader;
 
 use super::CHECKPOINT_PERIOD;
 use super::destination::CpuSink;
 use super::sources::Source;
-use super::tally::Tally;
+use super::tally::{Lens, SeenTasks, Tally};
 
 /// The most that one read takes from the kernel.
 const BATCH: usize = 256 * 1024;
@@ -44,8 +42,8 @@ pub struct Pacing {
 pub struct Crew {
     finishing: AtomicBool,
     whistle: (PipeReader, PipeWriter),
-    /// The pids that have appeared in events since they were last taken.
-    tasks: Mutex<FxHashSet<i32>>,
+    /// The tasks that have appeared in events since they were last taken.
+    tasks: Mutex<SeenTasks>,
 }
 
 impl Crew {
@@ -81,13 +79,17 @@ impl Crew {
         watched[1..].iter().any(|file| file.any() == Some(true))
     }
 
-    pub fn take_tasks(&self) -> FxHashSet<i32> {
+    pub fn take_tasks(&self) -> SeenTasks {
         std::mem::take(&mut self.tasks.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn add_tasks(&self, tasks: &mut FxHashSet<i32>) {
+    fn add_tasks(&self, tasks: &mut SeenTasks) {
         if !tasks.is_empty() {
-            self.tasks.lock().unwrap_or_else(PoisonError::into_inner).extend(tasks.drain());
+            let mut all = self.tasks.lock().unwrap_or_else(PoisonError::into_inner);
+            for (pid, sighting) in tasks.drain() {
+                let latest = all.entry(pid).or_default();
+                *latest = sighting.max(*latest);
+            }
         }
     }
 }
@@ -96,26 +98,21 @@ impl Crew {
 pub struct Lane {
     reader: CpuReader,
     sink: Box<dyn CpuSink>,
-    layout: PageLayout,
+    lens: Lens,
     drain_limit: u64,
-    tasks: FxHashSet<i32>,
+    tasks: SeenTasks,
     /// The last read took part of a sub-buffer. Older kernels refuse to `splice` the rest.
     mid_page: bool,
     pub tally: Tally,
 }
 
 impl Lane {
-    pub fn new(
-        source: &Source,
-        reader: CpuReader,
-        sink: Box<dyn CpuSink>,
-        layout: PageLayout,
-    ) -> Self {
+    pub fn new(source: &Source, reader: CpuReader, sink: Box<dyn CpuSink>, lens: Lens) -> Self {
         let (tasks, tally) = Default::default();
         Self {
             reader,
             sink,
-            layout,
+            lens,
             drain_limit: source.drain_limit(),
             tasks,
             mid_page: false,
@@ -151,7 +148,7 @@ impl Lane {
     fn write(&mut self, batch: &[u8]) -> io::Result<()> {
         self.sink.write(batch)?;
         if self.sink.raw_file(0)?.is_none() {
-            self.tally.count(batch, self.reader.subbuf_size(), self.layout, &mut self.tasks);
+            self.tally.count(batch, self.reader.subbuf_size(), &self.lens, &mut self.tasks);
         }
         Ok(())
     }
@@ -196,7 +193,7 @@ impl Lane {
             let size = (length - offset).min(step as u64) as usize;
             batch.resize(size - size % subbuf_size, 0);
             file.read_exact_at(batch, offset)?;
-            self.tally.count(batch, subbuf_size, self.layout, &mut self.tasks);
+            self.tally.count(batch, subbuf_size, &self.lens, &mut self.tasks);
         }
         batch.clear();
         Ok(())

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use trace_format::Trace;
-use trace_format::page::PageLayout;
 use tracefs::{DeadRecording, Instance, Tracefs};
 
 use super::catalog::Catalog;
@@ -19,7 +18,7 @@ use super::pump::Crew;
 use super::sources::Sources;
 use super::spool_folder::SpoolFolder;
 use super::symbols::{Symbols, store_lines};
-use super::tally::Tally;
+use super::tally::{Lens, Tally};
 use crate::units::format_bytes;
 
 /// Recovers the recording to `file`; without one, every dead recording, or else `default`.
@@ -104,9 +103,9 @@ fn add_from_kernel(
     if !spooled.eq(sources.binary.iter().map(|source| (&source.name, source.subbuf_size))) {
         bail!("the kernel's buffers have been changed since, so their events were not added");
     }
-    let layout = PageLayout::of(&super::describe(&tracefs, &sources, tracefs.formats(&[])?)?);
+    let lens = Lens::new(&super::describe(&tracefs, &sources, tracefs.formats(&[])?)?, &tracefs);
     let crew = Crew::new()?;
-    for lane in drain_all(&sources, Instance::reader, store, layout, &crew)? {
+    for lane in drain_all(&sources, Instance::reader, store, &lens, &crew)? {
         lane.result?;
     }
     Keeper::new(&tracefs, &sources, store).save_names(&crew)?;

@@ -1,7 +1,52 @@
 //! Counts the events in sub-buffers as they pass, and notes their tasks.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
+use trace_format::Description;
+use trace_format::format::{Abi, EventFormat, Field};
 use trace_format::page::{Page, PageLayout};
+use tracefs::{EventName, Tracefs};
+
+/// The tasks that appeared in events, each with its name when it was last switched out.
+pub type SeenTasks = FxHashMap<i32, Option<Sighting>>;
+
+/// Later sightings are greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sighting {
+    timestamp: u64,
+    padded_name: [u8; 16],
+}
+
+impl Sighting {
+    fn new(timestamp: u64, name: &[u8]) -> Self {
+        let mut padded_name = [0; 16];
+        let length = name.len().min(padded_name.len());
+        padded_name[..length].copy_from_slice(&name[..length]);
+        Self { timestamp, padded_name }
+    }
+
+    pub fn name(&self) -> Vec<u8> {
+        self.padded_name.iter().copied().take_while(|byte| *byte != 0).collect()
+    }
+}
+
+/// What it takes to look into a sub-buffer.
+#[derive(Clone)]
+pub struct Lens {
+    layout: PageLayout,
+    /// The id of `sched_switch`, and its `prev_comm`.
+    switch: Option<(u16, Field)>,
+}
+
+impl Lens {
+    pub fn new(description: &Description, tracefs: &Tracefs) -> Self {
+        let switch = || {
+            let text = tracefs.event_format(&EventName::new("sched", "sched_switch"));
+            let format = EventFormat::parse("sched", text.ok()?.as_bytes(), Abi::NATIVE).ok()?;
+            Some((format.id(), format.field("prev_comm")?.clone()))
+        };
+        Self { layout: PageLayout::of(description), switch: switch() }
+    }
+}
 
 /// What one buffer has yielded.
 #[derive(Default, Clone)]
@@ -14,27 +59,39 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Counts whole sub-buffers, and adds the pids of their events to `tasks`.
+    /// Counts whole sub-buffers, and adds their tasks to `tasks`.
     pub fn count(
         &mut self,
         sub_buffers: &[u8],
         subbuf_size: usize,
-        layout: PageLayout,
-        tasks: &mut FxHashSet<i32>,
+        lens: &Lens,
+        tasks: &mut SeenTasks,
     ) {
         self.bytes += sub_buffers.len() as u64;
         let mut last_pid = 0;
         for bytes in sub_buffers.chunks(subbuf_size) {
-            let Ok(page) = Page::parse(bytes, layout) else { continue };
-            for (_, data) in page.events() {
+            let Ok(page) = Page::parse(bytes, lens.layout) else { continue };
+            for (timestamp, data) in page.events() {
                 self.events += 1;
                 // Every kernel begins a record with its type, two bytes of flags and the pid.
                 let Some(&[t0, t1, _, _, p0, p1, p2, p3]) = data.first_chunk() else { continue };
-                *self.counter(u16::from_ne_bytes([t0, t1]).into()) += 1;
-                let pid = i32::from_ne_bytes([p0, p1, p2, p3]);
-                if pid != last_pid && pid != 0 {
-                    tasks.insert(pid);
-                    last_pid = pid;
+                let (id, pid) =
+                    (u16::from_ne_bytes([t0, t1]), i32::from_ne_bytes([p0, p1, p2, p3]));
+                *self.counter(id.into()) += 1;
+                match &lens.switch {
+                    _ if pid == 0 => {}
+                    // The kernel's table misses a task whose only event is its last switch.
+                    Some((switch, comm)) if id == *switch => {
+                        tasks.insert(
+                            pid,
+                            comm.string(data).map(|name| Sighting::new(timestamp, name)),
+                        );
+                    }
+                    _ if pid == last_pid => {}
+                    _ => {
+                        tasks.entry(pid).or_default();
+                        last_pid = pid;
+                    }
                 }
             }
         }
@@ -80,9 +137,9 @@ mod tests {
             let (id, pid) = (300 + n % 3, i32::from(n % 2) * 77);
             pages.push(n.into(), &[&id.to_ne_bytes()[..], &[0, 0], &pid.to_ne_bytes()].concat());
         }
-        let (mut tally, mut tasks) = (Tally::default(), FxHashSet::default());
-        tally.count(&pages.finish(), 4096, layout, &mut tasks);
+        let (mut tally, mut tasks) = (Tally::default(), SeenTasks::default());
+        tally.count(&pages.finish(), 4096, &Lens { layout, switch: None }, &mut tasks);
         assert_eq!(tally.hits().collect::<Vec<_>>(), [(300, 300), (301, 300), (302, 300)]);
-        assert_eq!(tasks.into_iter().collect::<Vec<_>>(), [77]);
+        assert_eq!(tasks.into_keys().collect::<Vec<_>>(), [77]);
     }
 }

@@ -1,12 +1,13 @@
 //! Gathers the names of tasks before the kernel forgets them.
 
 use std::fs;
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use tracefs::Tracefs;
+
+use super::tally::SeenTasks;
 
 /// The inode that every kernel gives its first pid namespace.
 const FIRST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -18,13 +19,15 @@ const SMALLEST_TABLE: u32 = 128;
 const CALM_PERIOD_PER_NAME: Duration = Duration::from_millis(2);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 
-/// Tells the names that are new since it last looked. It remembers only the last look.
+const MOST_REMEMBERED: usize = 8192;
+
+/// Tells the names that are new since it last looked.
 pub struct TaskNames {
     tracefs: Tracefs,
     /// `saved_cmdlines`, which holds the latest tasks to have been switched out.
     table: FxHashMap<i32, Vec<u8>>,
-    /// The names that the last look took from /proc.
-    living: FxHashMap<i32, Vec<u8>>,
+    /// What has been told, to tell it only once.
+    told: FxHashMap<i32, Vec<u8>>,
     expired: bool,
     capacity: u32,
     period: Duration,
@@ -40,7 +43,7 @@ impl TaskNames {
         Self {
             tracefs: tracefs.clone(),
             table: FxHashMap::default(),
-            living: FxHashMap::default(),
+            told: FxHashMap::default(),
             expired: true,
             capacity,
             period: (CALM_PERIOD_PER_NAME * capacity / 4).max(SHORTEST_PERIOD),
@@ -53,19 +56,31 @@ impl TaskNames {
         self.period
     }
 
-    /// `pid name` lines, of which later ones win. `seen` are pids that appeared in events.
-    pub fn news(&mut self, seen: impl IntoIterator<Item = i32>) -> Vec<u8> {
-        let mut lines = Vec::new();
+    /// `pid name` lines, of which later ones win.
+    pub fn news(&mut self, seen: SeenTasks) -> Vec<u8> {
         let table = self.read_table();
-        let changed = write_changes(&table, &self.table, &mut lines);
-        self.period = if changed * 8 > self.capacity { self.period / 4 } else { self.period * 2 };
+        let changed = table.iter().filter(|(pid, name)| self.table.get(pid) != Some(name));
+        let mut names: Vec<_> = changed.map(|(pid, name)| (*pid, name.clone())).collect();
+        let is_churning = names.len() * 8 > self.capacity as usize;
+        self.period = if is_churning { self.period / 4 } else { self.period * 2 };
         self.period = self.period.min(CALM_PERIOD_PER_NAME * self.capacity).max(SHORTEST_PERIOD);
         self.table = table;
 
-        let living: FxHashMap<_, _> =
-            seen.into_iter().filter_map(|pid| Some((pid, self.better_name(pid)?))).collect();
-        write_changes(&living, &self.living, &mut lines);
-        self.living = living;
+        for (pid, sighting) in seen {
+            let name = self.name_in_proc(pid).or_else(|| Some(sighting?.name()));
+            names.extend(name.map(|name| (pid, name)));
+        }
+        if self.told.len() > MOST_REMEMBERED {
+            self.told.clear();
+        }
+        let mut lines = Vec::new();
+        for (pid, mut name) in names {
+            name.retain(|byte| *byte != b'\n');
+            if self.told.get(&pid) != Some(&name) {
+                lines.extend([format!("{pid} ").as_bytes(), &name, b"\n"].concat());
+                self.told.insert(pid, name);
+            }
+        }
         lines
     }
 
@@ -74,8 +89,7 @@ impl TaskNames {
         if pid == 0 {
             return None;
         }
-        let living = self.name_in_proc(pid).filter(|name| !name.starts_with(b"kworker/"));
-        living.or_else(|| {
+        self.name_in_proc(pid).or_else(|| {
             if std::mem::take(&mut self.expired) {
                 self.table = self.read_table();
             }
@@ -94,16 +108,9 @@ impl TaskNames {
 
     fn name_in_proc(&self, pid: i32) -> Option<Vec<u8>> {
         let mut name = fs::read(format!("/proc/{pid}/comm")).ok().filter(|_| self.proc_agrees)?;
-        name.retain(|byte| *byte != b'\n');
-        (!name.is_empty()).then_some(name)
-    }
-
-    /// The name of a living task, if the table lacks it or has it from before an `exec`.
-    fn better_name(&self, pid: i32) -> Option<Vec<u8>> {
-        let name = self.name_in_proc(pid)?;
+        name.pop();
         // /proc adds a worker's current job to its name.
-        let is_known = |saved: &Vec<u8>| *saved == name || saved.starts_with(b"kworker/");
-        (!self.table.get(&pid).is_some_and(is_known)).then_some(name)
+        (!name.starts_with(b"kworker/")).then_some(name)
     }
 }
 
@@ -114,21 +121,6 @@ fn parse(lines: &[u8]) -> impl Iterator<Item = (i32, Vec<u8>)> {
         let pid = str::from_utf8(pid).ok()?.parse().ok()?;
         (name != b" <...>").then(|| (pid, name[1..].to_vec()))
     })
-}
-
-fn write_changes(
-    now: &FxHashMap<i32, Vec<u8>>,
-    before: &FxHashMap<i32, Vec<u8>>,
-    lines: &mut Vec<u8>,
-) -> u32 {
-    let mut changes = 0;
-    for (pid, name) in now.iter().filter(|(pid, name)| before.get(pid) != Some(name)) {
-        let _ = write!(lines, "{pid} ");
-        lines.extend(name);
-        lines.push(b'\n');
-        changes += 1;
-    }
-    changes
 }
 
 #[cfg(test)]
