@@ -20,6 +20,7 @@ mod pointer;
 mod program;
 mod raw;
 mod source;
+
 mod template;
 
 use std::sync::OnceLock;
@@ -28,7 +29,11 @@ use crate::format::{EventFormat, PrintkTable, SymbolTable};
 use binary_printk::BinaryPrintk;
 use program::Program;
 use raw::RawProgram;
+
 pub(crate) use template::Template;
+
+/// Room for a stack record's header and eight frames.
+const STACK_RECORD_BYTES: usize = 128;
 
 /// The tables that give names and strings to a trace's addresses.
 #[derive(Debug, Clone, Copy)]
@@ -90,6 +95,8 @@ pub(crate) struct Compiled {
 enum Body {
     Program(Program),
     BinaryPrintk(BinaryPrintk),
+    /// Its format prints eight frames; those that the record lacks are zero, as in trace-cmd.
+    Stack(Program),
     Unusable(PrintError),
 }
 
@@ -103,6 +110,11 @@ impl EventFormat {
         match self.body() {
             Body::Program(program) => program.run(self, data, tables, out),
             Body::BinaryPrintk(printk) => printk.print(self.abi(), data, tables, out),
+            Body::Stack(program) => {
+                let mut padded = [0; STACK_RECORD_BYTES];
+                padded.iter_mut().zip(data).for_each(|(slot, byte)| *slot = *byte);
+                program.run(self, &padded, tables, out);
+            }
             Body::Unusable(_) => {
                 self.raw_program().run(self, data, tables, out);
                 if out.len() > start {
@@ -125,7 +137,9 @@ impl EventFormat {
     /// An argument may compile and still lack a value: see [`unknown_names`](Self::unknown_names).
     pub fn check_print_format(&self) -> Result<(), PrintError> {
         match self.body() {
-            Body::Program(program) => program.first_error().cloned().map_or(Ok(()), Err),
+            Body::Program(program) | Body::Stack(program) => {
+                program.first_error().cloned().map_or(Ok(()), Err)
+            }
             Body::BinaryPrintk(_) => Ok(()),
             Body::Unusable(error) => Err(error.clone()),
         }
@@ -145,12 +159,18 @@ impl EventFormat {
 
     #[inline]
     fn body(&self) -> &Body {
-        self.compiled().body.get_or_init(|| {
-            Box::new(match BinaryPrintk::recognise(self) {
-                Some(printk) => Body::BinaryPrintk(printk),
-                None => Program::compile(self).map_or_else(Body::Unusable, Body::Program),
-            })
-        })
+        self.compiled().body.get_or_init(|| Box::new(self.compile_body()))
+    }
+
+    fn compile_body(&self) -> Body {
+        if let Some(printk) = BinaryPrintk::recognise(self) {
+            return Body::BinaryPrintk(printk);
+        }
+        match (Program::compile(self), self.system(), self.name()) {
+            (Ok(program), "ftrace", "kernel_stack" | "user_stack") => Body::Stack(program),
+            (Ok(program), ..) => Body::Program(program),
+            (Err(error), ..) => Body::Unusable(error),
+        }
     }
 
     fn raw_program(&self) -> &RawProgram {

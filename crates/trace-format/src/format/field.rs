@@ -78,6 +78,8 @@ impl Field {
         let signed = declaration.signed.unwrap_or(named.is_some_and(|scalar| scalar.signed));
         let element_size = match (storage, declaration.count()) {
             (Storage::Single, _) => Some(declaration.size),
+            // Some old formats give a string the wrong length.
+            _ if base == "char" => Some(1),
             (Storage::Fixed, Some(count @ 1..)) if declaration.size.is_multiple_of(count) => {
                 Some(declaration.size / count)
             }

@@ -6,6 +6,7 @@ macro_rules! put {
 }
 
 mod ata;
+mod nvme;
 mod scsi;
 mod usb;
 
@@ -36,6 +37,8 @@ pub(super) fn function(name: &str) -> Option<Function> {
         "jbd2_dev_to_name" => Function::Decoder(device_number),
         "blk_op_str" => Function::Decoder(block_operation),
         "xen_hypercall_name" => Function::Decoder(xen_hypercall),
+        "nvme_trace_disk_name" => Function::Decoder(nvme::disk_name),
+        "nvme_trace_parse_nvm_cmd" => Function::Decoder(nvme::io_command),
         "scsi_trace_parse_cdb" => Function::Decoder(scsi::command),
         _ => return ata::function(name).or_else(|| usb::function(name)),
     })

@@ -27,10 +27,12 @@ pub(super) enum Helper {
         length: Expr,
         separator: &'static [u8],
     },
+    /// As the kernel prints it, `{0x1,0xa}`, or as trace-cmd does, `1 10`.
     Array {
         bytes: Expr,
         count: Expr,
         element_size: Expr,
+        braced: bool,
     },
     Bitmask {
         bytes: Expr,
@@ -83,10 +85,10 @@ impl Helper {
                 let (bytes, length) = (machine.bytes(bytes)?, machine.count(length)?);
                 number::hex_bytes(machine.out, &bytes[..length.min(bytes.len())], separator);
             }
-            Self::Array { bytes, count, element_size } => {
+            Self::Array { bytes, count, element_size, braced } => {
                 let element = Scalar::sized(machine.count(element_size)?, false)?;
                 let array = Array::new(machine.bytes(bytes)?, element, abi);
-                write_array(array.iter().take(machine.count(count)?), machine.out);
+                write_array(array.iter().take(machine.count(count)?), *braced, machine.out);
             }
             Self::Bitmask { bytes, as_list } => {
                 let mask = Bitmask::new(machine.bytes(bytes)?, abi);
@@ -127,15 +129,15 @@ fn write_flags(mut flags: u64, delimiter: &[u8], names: &Names, out: &mut Vec<u8
     }
 }
 
-fn write_array(elements: impl Iterator<Item = u64>, out: &mut Vec<u8>) {
-    out.push(b'{');
+fn write_array(elements: impl Iterator<Item = u64>, braced: bool, out: &mut Vec<u8>) {
+    out.extend(braced.then_some(b'{'));
     for (index, element) in elements.enumerate() {
         if index > 0 {
-            out.push(b',');
+            out.push(if braced { b',' } else { b' ' });
         }
-        number::prefixed_hex(out, element);
+        if braced { number::prefixed_hex(out, element) } else { number::decimal(out, element) }
     }
-    out.push(b'}');
+    out.extend(braced.then_some(b'}'));
 }
 
 impl HexDump {

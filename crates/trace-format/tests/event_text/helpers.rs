@@ -102,7 +102,7 @@ fn arrays_and_hex_dumps_stop_at_the_fields_end() {
     let words = |event: Sample| {
         event.declare("u16 w[2]", 4, false).append_integer(2, 1).append_integer(2, 0xab)
     };
-    check(words, r#""%s", __print_array(REC->w, 9, sizeof(REC->w[0]))"#, "{0x1,0xab}");
+    check(words, r#""%s", __print_array(REC->w, 9, sizeof(REC->w[0]))"#, "1 171");
     let bytes = |event: Sample| event.dynamic("__data_loc u8[] d", b"A\x02");
     let format = r#""%s|%s|%x", __print_hex(__get_dynamic_array(d), __get_dynamic_array_len(d)),
         __print_hex_str(__get_dynamic_array(d), 9), __le16_to_cpup((__le16 *)__get_dynamic_array(d))"#;
@@ -150,4 +150,25 @@ fn drivers_functions_give_the_kernels_text() {
 fn enumerators_that_never_change_are_known() {
     let format = r#""%s", __print_symbolic(REC->m, { HRTIMER_MODE_ABS, "ABS" }, { HRTIMER_MODE_REL_HARD, "REL|HARD" })"#;
     check(|event| event.int("m", 9), format, "REL|HARD");
+}
+
+#[test]
+fn frames_past_a_stack_records_end_are_zero() {
+    let head = Sample::new(X86_64).named("ftrace", "kernel_stack", 1).declare(
+        "unsigned long caller[8]",
+        64,
+        false,
+    );
+    let format = r#""%ps %ps", (void *)REC->caller[0], (void *)REC->caller[7]"#;
+    assert_eq!(head.append_integer(8, 0xc010_0204).print(format), "f 0x0");
+}
+
+#[test]
+fn an_nvme_read_shows_its_disk_and_its_blocks() {
+    let mut words = [0; 24];
+    (words[1], words[8]) = (1, 7);
+    let read =
+        |event: Sample| event.bytes("char disk[8]", b"nvme0n1\0").bytes("u8 cdw10[24]", &words);
+    let format = r#""%scmd=(%s)", nvme_trace_disk_name(p, REC->disk), nvme_trace_parse_nvm_cmd(p, nvme_cmd_read, REC->cdw10)"#;
+    check(read, format, "disk=nvme0n1, cmd=(slba=256, len=7, ctrl=0x0, dsmgmt=0, reftag=0)");
 }

@@ -45,11 +45,23 @@ impl<'a> Parser<'a> {
             arguments.push(self.unless_dead(name == "__builtin_constant_p", Self::assignment)?);
         }
         let value = match name {
+            "__print_array" | "__print_u32_array" => self.array(arguments),
             "jiffies_to_msecs" => self.ticks(arguments, 1_000),
             "jiffies_to_usecs" => self.ticks(arguments, 1_000_000),
             _ => function(name, arguments, self.abi),
         };
         Ok(value.unwrap_or_else(|| self.failed(PrintError::UnknownFunction(name.to_owned()))))
+    }
+
+    /// trace-cmd has no style for `__print_dynamic_array`, so beside one the kernel's stays.
+    fn array(&self, arguments: Vec<Typed<'a>>) -> Option<Typed<'a>> {
+        let mut arguments = arguments.into_iter().map(|argument| argument.expr);
+        Some(text(Helper::Array {
+            bytes: arguments.next()?,
+            count: arguments.next()?,
+            element_size: arguments.next().unwrap_or(Expr::Constant(4)),
+            braced: self.format.print_format().contains("__print_dynamic_array("),
+        }))
     }
 
     /// Without the kernel's tick rate, only zero has a value.
@@ -86,7 +98,11 @@ impl<'a> Parser<'a> {
             "str" | "dynamic_array" | "sockaddr" => bytes,
             "dynamic_array_len" => Typed::integer(Expr::Length(field.clone().into()), U32),
             "bitmask" => text(Helper::Bitmask { bytes: bytes.expr, as_list: false }),
-            "cpumask" => text(Helper::Bitmask { bytes: bytes.expr, as_list: true }),
+            // trace-cmd lists CPUs. Beside another mask the kernel's hex stays: one line, one notation.
+            "cpumask" => {
+                let as_list = !self.format.print_format().contains("_bitmask(");
+                text(Helper::Bitmask { bytes: bytes.expr, as_list })
+            }
             _ => self.failed(PrintError::UnknownFunction(getter.to_owned())),
         })
     }
@@ -95,7 +111,12 @@ impl<'a> Parser<'a> {
         let bytes = self.getter("__get_dynamic_array")?.expr;
         self.expect(",")?;
         let count = Expr::Constant(u16::MAX.into());
-        Ok(text(Helper::Array { bytes, count, element_size: self.assignment()?.expr }))
+        Ok(text(Helper::Array {
+            bytes,
+            count,
+            element_size: self.assignment()?.expr,
+            braced: true,
+        }))
     }
 
     fn symbolic(&mut self, scalar: Scalar) -> Parsed<Typed<'a>> {
@@ -209,16 +230,6 @@ fn function<'a>(name: &str, arguments: Vec<Typed<'a>>, abi: Abi) -> Option<Typed
         "__print_hex_str" => {
             text(Helper::Hex { bytes: next()?.expr, length: next()?.expr, separator: b"" })
         }
-        "__print_array" => text(Helper::Array {
-            bytes: next()?.expr,
-            count: next()?.expr,
-            element_size: next()?.expr,
-        }),
-        "__print_u32_array" => text(Helper::Array {
-            bytes: next()?.expr,
-            count: next()?.expr,
-            element_size: Expr::Constant(4),
-        }),
         "__print_hex_dump" => text(Helper::HexDump(hex_dump(next)?)),
         "__print_ns_to_secs" => next()?.combine(Operator::Divide, second, abi),
         "__print_ns_without_secs" => {
@@ -257,10 +268,9 @@ fn hex_dump<'a>(mut next: impl FnMut() -> Option<Typed<'a>>) -> Option<HexDump> 
 }
 
 fn driver_call<'a>(function: Function, arguments: Vec<Typed<'a>>) -> Option<Typed<'a>> {
-    let is_scratch = |argument: &Typed<'_>| {
-        argument.ty == Type::Opaque || matches!(argument.expr, Expr::String(_))
-    };
-    let mut arguments = arguments.into_iter().skip_while(is_scratch);
+    let mut arguments = arguments.into_iter().peekable();
+    // No such function takes its data first: a leading pointer is room for the text.
+    arguments.next_if(|argument| argument.ty.is_pointer());
     Some(text(match function {
         Function::Names(names, otherwise) => {
             let names =

@@ -67,7 +67,7 @@ impl<'a> Parser<'a> {
             "REC" | "__entry" => Typed::new(Expr::Record, Type::pointer_to(None)),
             "NULL" => Typed::new(Expr::Constant(0), Type::STRING),
             // The kernel's scratch buffer, which helpers take as their first argument.
-            "p" => Typed::unknown(),
+            "p" => Typed::new(Expr::Unknown, Type::pointer_to(None)),
             _ if SECTION_LABELS.contains(&name) => {
                 Typed::new(Expr::Symbol(name.into()), Type::STRING)
             }
