@@ -18,6 +18,12 @@ pub(crate) const EVENT_PIDS: PidFiles =
 pub(crate) const FUNCTION_PIDS: PidFiles =
     PidFiles { only: "set_ftrace_pid", except: "set_ftrace_notrace_pid" };
 
+/// Whether this process has pids of its own, as in a container. The kernel's filters take the host's.
+pub(crate) fn is_in_pid_namespace() -> bool {
+    // The first namespace has this fixed inode number.
+    std::fs::read_link("/proc/self/ns/pid").is_ok_and(|id| id.as_os_str() != "pid:[4026531836]")
+}
+
 /// Systems whose events pair up across tasks: a context switch starts in one task and ends in
 /// another. Dropping one task's half would invent long sections.
 const UNFILTERED_SYSTEMS: [&str; 3] = ["sched", "irq", "preemptirq"];
@@ -103,8 +109,9 @@ impl Session {
 
     /// Keeps the threads `tids` out of the trace, except for `sched`, `irq` and `preemptirq` events
     /// and the latency tracers. Each call waits for the kernel, so give all the threads at once.
+    /// In a pid namespace it does nothing, because the ids would name other tasks.
     pub fn hide_threads(&mut self, tids: &[u32]) -> Result<()> {
-        if self.request.trace_self || tids.is_empty() {
+        if self.request.trace_self || tids.is_empty() || is_in_pid_namespace() {
             return Ok(());
         }
         self.hidden.extend(tids);

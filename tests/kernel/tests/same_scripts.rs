@@ -119,3 +119,31 @@ fn the_test_rig_sequence_gives_the_same_events() {
     });
     assert_eq!(ours.changes_since(&theirs), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs the guest"]
+fn the_table_has_every_command_and_flag_in_trace_cmds_usage() {
+    let guest = Guest::enter();
+    let is_listed = |command: &str, flag: Option<&str>| {
+        include_str!("../../../docs/trace-cmd.md").lines().any(|line| {
+            let cells: Vec<_> = line.split('|').collect();
+            let holds = |cell: usize, name| cells[cell].contains(&format!("`{name}`"));
+            cells.len() > 4
+                && holds(1, command)
+                && (flag.is_none_or(|flag| holds(2, flag))
+                    || (cells[2].trim().is_empty() && cells[3].trim() == "absent"))
+        })
+    };
+    // Flags stand at the start of a line, or in the brackets of the synopsis.
+    let usage = guest.sh(r"for command in $(trace-cmd | sed -n 's/^ *\([a-z-]*\) - .*/\1/p'); do
+            echo $command
+            trace-cmd $command -h 2>&1 | grep -oP '(^\s+|\[|\|)\K--?[a-zA-Z][\w-]*' | sed s/^/$command:/
+        done");
+    let names: Vec<_> = usage.stdout.lines().filter(|name| !name.ends_with(":-h")).collect();
+    assert!(names.len() > 200, "{names:?}");
+    let is_missing = |name: &&str| match name.split_once(':') {
+        Some((command, flag)) => !is_listed(command, Some(flag)),
+        None => !is_listed(name, None),
+    };
+    assert_eq!(names.into_iter().filter(is_missing).collect::<Vec<_>>(), [""; 0]);
+}

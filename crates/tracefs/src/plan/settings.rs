@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Mode, Place};
 use crate::functions::{self, FILTER, NOTRACE};
-use crate::session::EVENT_PIDS;
+use crate::session::{EVENT_PIDS, is_in_pid_namespace};
 use crate::tracers::unknown_tracer;
 use crate::{BufferRequest, Error, Instance, Request, Result, Tracefs, cpumask, instance};
 
@@ -196,6 +196,20 @@ fn check_tasks(request: &Request, asked: &BufferRequest, notes: &mut Vec<String>
             "-c has no process whose children to trace",
             "add -F or -P PID",
         ));
+    }
+    if is_in_pid_namespace() {
+        if request.follow_command {
+            let problem = "-F cannot name the command to the kernel from inside a pid namespace";
+            return Err(Error::invalid(
+                problem,
+                "share the host's pids, as `docker run --pid=host` does",
+            ));
+        }
+        notes.extend(
+            (!asked.pids.is_empty())
+                .then(|| "-P takes the host's pids, not this namespace's".into()),
+        );
+        return Ok(());
     }
     for pid in asked.pids.iter().filter(|&&pid| pid != 0) {
         if !Path::new(&format!("/proc/{pid}")).exists() {
