@@ -83,6 +83,8 @@ impl<'m> Decoder<'m> {
 
 fn context_of(flags: u8) -> Context {
     match flags {
+        // Some kernels set every flag in a uprobe's events.
+        u8::MAX => Context::Task,
         _ if flags & NMI_FLAG != 0 => Context::Nmi,
         _ if flags & HARD_IRQ_FLAG != 0 => Context::HardIrq,
         _ if flags & SOFT_IRQ_FLAG != 0 => Context::SoftIrq,

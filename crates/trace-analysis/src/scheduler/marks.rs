@@ -15,6 +15,7 @@ pub(crate) struct Mark {
     pub(crate) pid: i32,
     pub(crate) cpu: u32,
     ledger: Option<Rc<Ledger>>,
+    _watch: Rc<()>,
     doubts: u32,
     exits: u32,
     cpu_changes: u64,
@@ -25,8 +26,8 @@ impl Scheduler {
     #[inline]
     pub(crate) fn mark(&mut self, seen: &Observation<'_>) -> Mark {
         let task = self.tasks.entry(seen.pid).or_default();
-        if let Some(unshared) = Rc::get_mut(&mut task.ledger) {
-            unshared.0.clear();
+        if !task.is_watched() {
+            Rc::make_mut(&mut task.ledger).0.clear();
         }
         let is_running = seen.pid > 0 && matches!(task.state, None | Some(TaskState::Running));
         Mark {
@@ -34,6 +35,7 @@ impl Scheduler {
             pid: seen.pid,
             cpu: seen.cpu,
             ledger: is_running.then(|| Rc::clone(&task.ledger)),
+            _watch: Rc::clone(&task.watch),
             doubts: task.doubts,
             exits: task.exits,
             cpu_changes: self.processors.at(seen.cpu).changes,

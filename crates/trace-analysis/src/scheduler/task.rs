@@ -52,8 +52,10 @@ pub struct Task {
     pub(super) waker: Waker,
     /// Time off the CPU before this is in the ledger already.
     settled: u64,
-    /// Shared with the marks on this thread, and copied on writing. Without one it is not kept.
+    /// Shared with the marks on this thread, and copied on writing.
     pub(super) ledger: Rc<Ledger>,
+    /// Each mark holds one of these. Without a mark the ledger is not kept.
+    pub(super) watch: Rc<()>,
     /// Events that contradicted the state: the trace lacks some of this thread's switches.
     pub(super) doubts: u32,
     /// The threads that have ended under this id.
@@ -81,7 +83,7 @@ impl Task {
     }
 
     pub(super) fn is_watched(&self) -> bool {
-        Rc::strong_count(&self.ledger) > 1
+        Rc::strong_count(&self.watch) > 1
     }
 
     pub(super) fn charge(&mut self, cause: &Cause, time_ns: u64) {
