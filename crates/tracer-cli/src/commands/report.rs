@@ -63,7 +63,13 @@ fn show_events(args: &Args, input: &Input, options: Options) -> anyhow::Result<O
         if format == Format::Csv {
             return Err(UsageError::new("--profile and -w print text or JSON, not CSV").into());
         }
-        bail!("--profile, and -w as JSON, are not built yet");
+        let mut out = crate::console::stdout();
+        if args.profile {
+            crate::answers::profile(input, format == Format::Json, &mut out)?;
+        } else {
+            crate::answers::wakeups(input, &mut out)?;
+        }
+        std::io::Write::flush(&mut out)?;
     } else {
         events::show(args, input, Arc::new(options))?;
     }

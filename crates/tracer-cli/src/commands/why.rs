@@ -1,11 +1,138 @@
-//! `tcmd why`.
+//! `tcmd why`: explains the long gaps between an event's hits.
 
+mod view;
+
+use std::path::Path;
+
+use anyhow::Result;
+use trace_analysis::Observation;
+use trace_analysis::gaps::Gaps;
+use trace_analysis::scheduler::Scheduler;
+
+use crate::answers::flags::AnswerArgs;
+use crate::answers::recording::{Recipe, Scope, TraceArgs};
+use crate::answers::source::{Observer, Source};
+use crate::answers::watch::{End, Family, Hit, Watch};
+use crate::answers::words::counted;
 use crate::exit::Outcome;
+use crate::units::parse_nanos;
+use view::View;
 
-/// Explain the long gaps between an event's hits
+/// Explain why an event comes at an irregular rate
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  tcmd why main_L35 -i trace.dat
+  tcmd why sys_enter_write --duration 10s -P 1234
+  tcmd record --probe 'main:35 crc' --why ./crc_random")]
+pub struct Args {
+    /// An event that a loop hits once a round; when recording, also a function of the program
+    event: String,
+    /// Count gaps from this length on as long [default: by each thread's median and spread]
+    #[arg(long, value_name = "DURATION", value_parser = parse_nanos)]
+    long: Option<u64>,
+    #[command(flatten)]
+    answer: AnswerArgs,
+    #[command(flatten)]
+    trace: TraceArgs,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd why` is not built yet")
+pub fn run(args: Args) -> Result<Outcome> {
+    let (source, probes) =
+        if args.trace.is_recording() { record(&args)? } else { (args.trace.open()?, Vec::new()) };
+    let events = if probes.is_empty() { End::of([&args.event]) } else { End::of(probes) };
+    let longest_ns = explain(&source, &args.event, events, args.long, &args.answer)?;
+    Ok(args.answer.judge("gap", longest_ns, source.finish()))
+}
+
+/// Explains each of `events` in a trace that `record --why` has just written.
+pub fn explain_recording(trace: &Path, events: &[String]) -> Result<Outcome> {
+    let mut source = Source::open(trace)?;
+    source.recording = Some(Outcome::Done);
+    let mut explained = 0;
+    for event in events {
+        match explain(&source, event, End::of([event]), None, &AnswerArgs::default()) {
+            Ok(_) => explained += 1,
+            Err(error) if events.len() > 1 => warn!("{error}"),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(if explained == 0 { Outcome::Failed } else { source.finish() })
+}
+
+/// Prints the answer, and returns the longest gap.
+fn explain(
+    source: &Source,
+    name: &str,
+    events: End,
+    long_from_ns: Option<u64>,
+    answer: &AnswerArgs,
+) -> Result<u64> {
+    let watch = Watch { from: events, ..Watch::default() };
+    let start =
+        || Explainer { scheduler: Scheduler::default(), gaps: Gaps::new(answer.top, long_from_ns) };
+    let Explainer { scheduler, gaps } = source.analyse(&watch, start)?;
+    let report = gaps.finish(&scheduler);
+    let record_flags = format!("-e {name} -e sched_switch -e sched_waking -e irq");
+    let Some(summary) = &report.summary else {
+        let what = match report.hits {
+            0 => format!("{name} events"),
+            hits => format!(
+                "whole gap between two {name} events of one thread, only {}",
+                counted(hits, "hit")
+            ),
+        };
+        return Err(source.lacks(&what, &record_flags));
+    };
+
+    let names = source.task_names(&scheduler);
+    let view = View {
+        event: name,
+        report: &report,
+        summary,
+        names: &names,
+        has_interrupts: scheduler.saw_interrupts(),
+    };
+    answer.print(|| view.to_json(), |out| view.write(out))?;
+    if report.long_gaps > 0 && !scheduler.saw_switches() {
+        return Err(
+            source.lacks("sched_switch events, so the gaps' causes are unknown", &record_flags)
+        );
+    }
+    Ok(summary.totals.max_ns)
+}
+
+fn record(args: &Args) -> Result<(Source, Vec<String>)> {
+    let mut recipe = Recipe::new()?;
+    let is_function = |program: &std::path::PathBuf| {
+        !recipe.finds_event(&args.event)
+            && crate::answers::recording::has_function(program, &args.event)
+    };
+    match args.trace.program()?.filter(is_function) {
+        Some(program) => {
+            recipe.flag("-x", program);
+            recipe.flag("--probe", &args.event);
+        }
+        None => recipe.flag("-e", &args.event),
+    }
+    recipe.causes();
+    args.trace.record(recipe, Scope::Command, args.answer.is_json())
+}
+
+struct Explainer {
+    scheduler: Scheduler,
+    gaps: Gaps,
+}
+
+impl Observer for Explainer {
+    #[inline]
+    fn observe(&mut self, seen: &Observation<'_>, hit: Hit, family: &Family) {
+        self.scheduler.observe(seen, |_| {});
+        // An interrupt's hits belong to no thread, so to no family either.
+        if hit.begins.is_some()
+            && (seen.context != trace_analysis::Context::Task || family.has(seen.pid))
+        {
+            self.gaps.hit(seen, &mut self.scheduler);
+        }
+    }
 }

@@ -1,0 +1,270 @@
+//! Where an answer's trace comes from: a file, or a recording made for the purpose.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tracefs::{EventRequest, Tracefs};
+
+use super::source::Source;
+use super::watch::Family;
+use crate::commands::record::record_to_file;
+use crate::units::parse_nanos;
+use crate::workload;
+
+const DEFAULT_FILE: &str = "trace.dat";
+
+/// What tells who had a CPU, and who woke whom.
+pub const SCHEDULER_EVENTS: &[&str] = &[
+    "sched:sched_switch",
+    "sched:sched_waking",
+    "sched:sched_wakeup",
+    "sched:sched_wakeup_new",
+    "sched:sched_migrate_task",
+    "sched:sched_process_fork",
+];
+
+/// The handlers that can run on top of a task. Each architecture has only some of these.
+pub const INTERRUPT_EVENTS: &[&str] = &[
+    "irq:irq_handler_entry",
+    "irq:irq_handler_exit",
+    "irq:softirq_entry",
+    "irq:softirq_exit",
+    "irq_vectors:local_timer_entry",
+    "irq_vectors:local_timer_exit",
+    "ipi:ipi_entry",
+    "ipi:ipi_exit",
+];
+
+/// The stack of a task that goes to sleep names its call, far more cheaply than tracing every
+/// system call would.
+const SLEEP_STACK_TRIGGER: &str = "stacktrace if prev_state & 3";
+
+/// The events that explain where a thread's time went. A kernel may lack some of them.
+pub fn why_events() -> Vec<EventRequest> {
+    let request = |pattern: &&str| {
+        let mut request = EventRequest::new(*pattern);
+        if *pattern == "sched:sched_switch" {
+            request.triggers.push(SLEEP_STACK_TRIGGER.to_owned());
+        }
+        request
+    };
+    SCHEDULER_EVENTS.iter().chain(INTERRUPT_EVENTS).map(request).collect()
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Trace")]
+pub struct TraceArgs {
+    /// Analyse this trace, and record nothing [default: trace.dat]
+    #[arg(short = 'i', value_name = "FILE", conflicts_with_all = ["command", "duration", "output", "buffer_kb"])]
+    input: Option<PathBuf>,
+    /// Keep the recording in this file [default: trace.dat]
+    #[arg(short = 'o', value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Record until this process ends or Ctrl-C, and answer for it and its children; with -i, only the latter
+    #[arg(short = 'P', value_name = "PID", conflicts_with = "command", value_parser = clap::value_parser!(i32).range(1..))]
+    pub pid: Option<i32>,
+    /// Record for this long, such as 10s
+    #[arg(long, value_name = "DURATION", value_parser = parse_nanos)]
+    duration: Option<u64>,
+    /// The size of each CPU's buffer while recording, in KiB
+    #[arg(short = 'b', value_name = "KIB")]
+    buffer_kb: Option<u64>,
+    /// Record while this command runs
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+/// The flags of `tcmd record` for one recording.
+pub struct Recipe {
+    tracefs: Tracefs,
+    flags: Vec<OsString>,
+}
+
+impl Recipe {
+    pub fn new() -> Result<Self> {
+        Ok(Self { tracefs: Tracefs::locate()?, flags: Vec::new() })
+    }
+
+    pub fn flag(&mut self, flag: &str, value: impl Into<OsString>) {
+        self.flags.extend([flag.into(), value.into()]);
+    }
+
+    pub fn has_event(&self, event: &str) -> bool {
+        self.tracefs.root().join("events").join(event.replace(':', "/")).is_dir()
+    }
+
+    /// Whether `-e pattern` would enable anything.
+    pub fn finds_event(&self, pattern: &str) -> bool {
+        self.tracefs.find_events(pattern).is_ok_and(|events| !events.is_empty())
+    }
+
+    /// Adds those of `events` that this kernel has.
+    pub fn optional_events(&mut self, events: &[&str]) {
+        for event in events {
+            if self.has_event(event) {
+                self.flag("-e", event);
+            }
+        }
+    }
+
+    /// Adds what explains where a thread's time went.
+    pub fn causes(&mut self) {
+        for request in why_events() {
+            if self.has_event(&request.pattern) {
+                self.flag("-e", &request.pattern);
+                request.triggers.iter().for_each(|trigger| self.flag("-R", trigger));
+            }
+        }
+    }
+}
+
+/// Whose events an answer from a recorded command is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Command,
+    /// The command is only the load.
+    System,
+}
+
+impl TraceArgs {
+    pub fn is_recording(&self) -> bool {
+        let is_asked = self.pid.is_some() || self.duration.is_some() || !self.command.is_empty();
+        self.input.is_none() && is_asked
+    }
+
+    /// The executable of the command or process that is to be recorded.
+    pub fn program(&self) -> Result<Option<PathBuf>> {
+        match (self.command.first(), self.pid) {
+            (Some(name), _) => workload::find_executable(name).map(Some),
+            (None, Some(pid)) => Ok(process_folder(pid)?.join("exe").read_link().ok()),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// Makes the kernel leave out all tasks but the command or process and their children.
+    pub fn follow_in_kernel(&self, recipe: &mut Recipe) -> Result<()> {
+        match self.pid {
+            Some(pid) => {
+                let threads: Vec<_> =
+                    threads_of(&process_folder(pid)?).iter().map(i32::to_string).collect();
+                recipe.flag("-P", threads.join(","));
+            }
+            None if self.command.is_empty() => return Ok(()),
+            None => recipe.flags.push("-F".into()),
+        }
+        recipe.flags.push("-c".into());
+        Ok(())
+    }
+
+    pub fn open(&self) -> Result<Source> {
+        if self.output.is_some() || self.buffer_kb.is_some() {
+            let advice = "-o and -b apply to a recording\n  add `-- COMMAND`, -P PID or --duration";
+            return Err(crate::exit::UsageError::new(advice).into());
+        }
+        let mut source = Source::open(self.input.as_deref().unwrap_or(Path::new(DEFAULT_FILE)))?;
+        source.family = Family::of(self.pid);
+        Ok(source)
+    }
+
+    /// Records, and opens the result along with the events that probes made for it.
+    /// `keep_stdout_clean` sends the command's own output to stderr.
+    pub fn record(
+        &self,
+        mut recipe: Recipe,
+        scope: Scope,
+        keep_stdout_clean: bool,
+    ) -> Result<(Source, Vec<String>)> {
+        if let Some(nanos) = self.duration {
+            recipe.flag("--duration", format!("{nanos}ns"));
+        }
+        if let Some(size) = self.buffer_kb {
+            recipe.flag("-b", size.to_string());
+        }
+        recipe.flags.push("-q".into());
+        let mut threads = Vec::new();
+        if let Some(pid) = self.pid {
+            let folder = process_folder(pid)?;
+            threads = threads_of(&folder);
+            std::thread::spawn(move || stop_after(&folder));
+        }
+        if self.command.is_empty() && self.duration.is_none() {
+            note!("recording; Ctrl-C ends it");
+        }
+
+        let output = self.output.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+        let diversion = keep_stdout_clean.then(Diversion::start).transpose()?;
+        let recorded = record_to_file(&recipe.flags, &self.command, output)?;
+        drop(diversion);
+        note!("the trace is in {}", output.display());
+
+        // The whole system is recorded, since anyone may be the cause of a delay.
+        threads.extend(
+            self.pid
+                .and_then(|pid| process_folder(pid).ok())
+                .iter()
+                .flat_map(|folder| threads_of(folder)),
+        );
+        threads
+            .extend(recorded.command_pid.filter(|_| scope == Scope::Command).map(u32::cast_signed));
+        let mut source = Source::open(output)?;
+        source.family = Family::of(threads);
+        source.recording = Some(recorded.outcome());
+        Ok((source, recorded.probe_events))
+    }
+}
+
+fn process_folder(pid: i32) -> Result<PathBuf> {
+    let folder = PathBuf::from(format!("/proc/{pid}"));
+    if !folder.exists() {
+        bail!("there is no process {pid}");
+    }
+    Ok(folder)
+}
+
+fn threads_of(process: &Path) -> Vec<i32> {
+    let entries = process.join("task").read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+fn stop_after(process: &Path) {
+    let is_alive = || {
+        let stat = std::fs::read(process.join("stat")).unwrap_or_default();
+        let state = stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1));
+        // A leader that has ended stays a zombie while its other threads run.
+        state.is_some_and(|&state| state != b'Z' || threads_of(process).len() > 1)
+    };
+    while is_alive() {
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    workload::request_stop();
+}
+
+/// While it lives, stdout leads to stderr.
+struct Diversion(OwnedFd);
+
+impl Diversion {
+    fn start() -> Result<Self> {
+        let stdout = io::stdout().as_fd().try_clone_to_owned().context("cannot copy stdout")?;
+        nix::unistd::dup2_stdout(io::stderr()).context("cannot divert the command's output")?;
+        Ok(Self(stdout))
+    }
+}
+
+impl Drop for Diversion {
+    fn drop(&mut self) {
+        // Both descriptors are open, and then this cannot fail.
+        let _ = nix::unistd::dup2_stdout(&self.0);
+    }
+}
+
+/// Whether `program` has a function of this name.
+pub fn has_function(program: &Path, function: &str) -> bool {
+    let binary = debug_info::Binary::open(program, &debug_info::DebugSearch::default());
+    binary.is_ok_and(|binary| {
+        binary.symbols().iter().any(|symbol| debug_info::demangle(symbol.name) == function)
+    })
+}

@@ -1,0 +1,156 @@
+//! The events that a question is about, and the threads that it is about.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use anyhow::{Result, bail};
+use rustc_hash::FxHashSet;
+use trace_analysis::spans::Key;
+use trace_analysis::{Observation, What};
+use trace_format::Event;
+use trace_format::format::{EventFormat, EventFormats, Field};
+
+/// Set in a key that stands for text or for several fields, and so cannot be shown as a number.
+const HASHED: u128 = 1 << 64;
+
+/// Events that begin or end something.
+#[derive(Debug, Clone, Default)]
+pub struct End {
+    /// `name`, `system:name` or `system/name`.
+    pub events: Vec<String>,
+    /// The fields whose values pair it with the other end; without any, the thread does.
+    pub fields: Vec<String>,
+}
+
+impl End {
+    pub fn of(events: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { events: events.into_iter().map(Into::into).collect(), fields: Vec::new() }
+    }
+
+    pub fn matches(&self, system: &str, name: &str) -> bool {
+        self.events.iter().any(|wanted| match wanted.split_once([':', '/']) {
+            Some(parts) => parts == (system, name),
+            None => wanted == name,
+        })
+    }
+
+    pub fn formats<'a>(&'a self, all: &'a EventFormats) -> impl Iterator<Item = &'a EventFormat> {
+        all.iter().filter(|format| self.matches(format.system(), format.name()))
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Watch {
+    pub from: End,
+    pub to: End,
+}
+
+/// What one event is to a [`Watch`].
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Hit {
+    pub begins: Option<Key>,
+    pub ends: Option<Key>,
+}
+
+/// One value of a key.
+#[derive(Hash)]
+pub enum KeyPart<'a> {
+    Number(u64),
+    Text(&'a [u8]),
+}
+
+/// The key for these values; `None` if one is missing.
+pub fn key_of<'a>(mut parts: impl ExactSizeIterator<Item = Option<KeyPart<'a>>>) -> Option<Key> {
+    let is_single = parts.len() == 1;
+    let Some(first) = parts.next() else { return Some(Key::Thread) };
+    if let (Some(KeyPart::Number(number)), true) = (&first, is_single) {
+        return Some(Key::Value((*number).into()));
+    }
+    let mut hasher = DefaultHasher::new();
+    [first]
+        .into_iter()
+        .chain(parts)
+        .try_for_each(|part| part.map(|part| part.hash(&mut hasher)))?;
+    Some(Key::Value(HASHED | u128::from(hasher.finish())))
+}
+
+/// The value of a key that is one number.
+pub fn number_in(key: Key) -> Option<u64> {
+    match key {
+        Key::Value(value) => value.try_into().ok(),
+        _ => None,
+    }
+}
+
+/// For each end that an event is, the fields of its key.
+type Roles = [Option<Vec<Field>>; 2];
+
+/// A [`Watch`] for the events of one trace.dat.
+pub struct CompiledWatch(Vec<Roles>);
+
+impl CompiledWatch {
+    pub fn new(watch: &Watch, formats: &EventFormats) -> Result<Self> {
+        let mut roles: Vec<Roles> = Vec::new();
+        for (index, end) in [&watch.from, &watch.to].into_iter().enumerate() {
+            for format in end.formats(formats) {
+                let id = usize::from(format.id());
+                roles.resize(roles.len().max(id + 1), [None, None]);
+                let fields = end.fields.iter().map(|name| field_of(format, name));
+                roles[id][index] = Some(fields.collect::<Result<_>>()?);
+            }
+        }
+        Ok(Self(roles))
+    }
+
+    #[inline]
+    pub fn hit(&self, event: &Event<'_>) -> Hit {
+        let Some([from, to]) = self.0.get(usize::from(event.id())) else { return Hit::default() };
+        let key = |fields: &Vec<Field>| {
+            key_of(fields.iter().map(|field| match field.value(event.data()) {
+                trace_format::format::Value::String(text) => Some(KeyPart::Text(text)),
+                value => {
+                    let number = value.as_i64().map(i64::cast_unsigned).or(value.as_u64());
+                    number
+                        .map(KeyPart::Number)
+                        .or_else(|| field.bytes(event.data()).map(KeyPart::Text))
+                }
+            }))
+        };
+        Hit { begins: from.as_ref().and_then(key), ends: to.as_ref().and_then(key) }
+    }
+}
+
+fn field_of(format: &EventFormat, name: &str) -> Result<Field> {
+    let Some(field) = format.field(name) else {
+        let names: Vec<_> = format.fields().iter().map(Field::name).collect();
+        bail!(
+            "{} has no field {name}\n  it has: {}\n  if the two events call it differently, use --by FIRST=SECOND",
+            format.name(),
+            names.join(", ")
+        );
+    };
+    Ok(field.clone())
+}
+
+/// Some threads and all that they start; or, if it has none, every thread.
+#[derive(Debug, Clone, Default)]
+pub struct Family(FxHashSet<i32>);
+
+impl Family {
+    pub fn of(threads: impl IntoIterator<Item = i32>) -> Self {
+        Self(threads.into_iter().collect())
+    }
+
+    #[inline]
+    pub fn observe(&mut self, seen: &Observation<'_>) {
+        if let What::Fork(child) = seen.what
+            && self.0.contains(&seen.pid)
+        {
+            self.0.insert(child);
+        }
+    }
+
+    #[inline]
+    pub fn has(&self, pid: i32) -> bool {
+        self.0.is_empty() || self.0.contains(&pid)
+    }
+}

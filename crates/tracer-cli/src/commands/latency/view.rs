@@ -1,0 +1,151 @@
+//! The ranking of a trace's sections.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+use trace_analysis::sections::{Origin, Section, SectionReport};
+use trace_analysis::{CodeSite, Summary, Totals};
+
+use super::Kind;
+use crate::answers::causes::describe_waker;
+use crate::answers::names::TaskNames;
+use crate::answers::places::Places;
+use crate::answers::source::Source;
+use crate::answers::table::{Table, quantiles, summary_to_json, timestamp, write_histogram};
+use crate::answers::words::{counted, priority};
+use crate::units::format_nanos;
+
+const ORIGINS: usize = 8;
+
+/// Functions that disable on behalf of their caller, which is the one to know.
+const WRAPPERS: &[&str] = &[
+    "_raw_",
+    "raw_spin",
+    "irqentry_",
+    "__local_bh",
+    "preempt_count",
+    "trace_hardirqs",
+    "irq_enter",
+];
+
+pub struct View<'a> {
+    pub kind: Kind,
+    pub report: &'a SectionReport,
+    pub summary: &'a Summary,
+    pub source: &'a Source,
+    pub names: &'a TaskNames<'a>,
+    pub places: &'a Places<'a>,
+}
+
+impl View<'_> {
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let Self { kind, report, summary, .. } = *self;
+        let left_out = match (report.left_out, self.source.has_losses()) {
+            (0, false) => "none lost".to_owned(),
+            (0, true) => "some lost".to_owned(),
+            (count, _) => format!("{count} more left out for missing events"),
+        };
+        let (count, cpus) =
+            (counted(summary.totals.count, kind.noun()), counted(report.cpus as u64, "CPU"));
+        writeln!(out, "{}: {count} on {cpus}, {left_out}. {}", kind.name(), quantiles(summary))?;
+        if report.maybe_idle > 0 {
+            let count = counted(report.maybe_idle, "more section");
+            writeln!(
+                out,
+                "{count} may hold idle time and are left out; record -e power:cpu_idle too"
+            )?;
+        }
+
+        let (place, group) = match kind {
+            Kind::Irqsoff | Kind::Preemptoff => ("disabled at", "place"),
+            Kind::Wakeup => ("woken by", "task"),
+            _ => ("measured in", "kind"),
+        };
+        let mut worst = Table::new(&[">#", ">length", ">CPU", "task", "priority", ">time", place]);
+        for (index, section) in report.worst.iter().enumerate() {
+            worst.row([
+                (index + 1).to_string(),
+                format_nanos(section.duration_ns),
+                section.cpu.to_string(),
+                self.names.task(section.pid),
+                section.wakeup.as_ref().map_or(String::new(), |(level, _)| priority(*level)),
+                timestamp(section.ts),
+                self.place(section),
+            ]);
+        }
+        worst.write("longest (--show N explains one)", out)?;
+
+        let mut origins = Table::new(&[">max", ">mean", ">count", group]);
+        for (origin, totals) in report.origins.iter().take(ORIGINS) {
+            let [max, mean] = [totals.max_ns, totals.mean_ns()].map(format_nanos);
+            origins.row([max, mean, totals.count.to_string(), self.origin(*origin)]);
+        }
+        origins.write(&format!("by {group}"), out)?;
+        write_histogram(summary, out)
+    }
+
+    /// Where a section began; for a wakeup, who caused it.
+    pub fn place(&self, section: &Section) -> String {
+        match &section.wakeup {
+            Some((_, waker)) => describe_waker(waker, self.names).unwrap_or_default(),
+            None => self.origin(section.origin),
+        }
+    }
+
+    fn origin(&self, origin: Origin) -> String {
+        match origin {
+            Origin::Code(site) => self.site(site),
+            Origin::Task(pid) => self.names.task(pid),
+            Origin::Noise(label) => label.to_owned(),
+            _ => "the idle loop".to_owned(),
+        }
+    }
+
+    fn site(&self, site: CodeSite) -> String {
+        let own = self.places.located(&bare(site.address));
+        if WRAPPERS.iter().any(|prefix| own.starts_with(prefix)) {
+            let wrapper = self.places.short(&bare(site.address));
+            return format!("{wrapper} < {}", self.places.located(&bare(site.parent)));
+        }
+        own
+    }
+
+    pub fn to_json(&self) -> Value {
+        let origin = |(origin, totals): &(Origin, Totals)| json!({"at": self.origin(*origin), "count": totals.count, "total_ns": totals.total_ns, "max_ns": totals.max_ns});
+        let mut object = summary_to_json(self.summary);
+        object["kind"] = self.kind.name().into();
+        object["cpus"] = self.report.cpus.into();
+        object["left_out"] = self.report.left_out.into();
+        object["left_out_as_idle"] = self.report.maybe_idle.into();
+        object["worst"] =
+            self.report.worst.iter().map(|section| self.section_to_json(section)).collect();
+        object["origins"] = self.report.origins.iter().take(100).map(origin).collect();
+        object
+    }
+
+    pub fn section_to_json(&self, section: &Section) -> Value {
+        let mut object = json!({
+            "duration_ns": section.duration_ns,
+            "ts": section.ts,
+            "cpu": section.cpu,
+            "comm": self.names.comm(section.pid),
+            "pid": section.pid,
+            "at": self.place(section),
+        });
+        if let Origin::Code(site) = section.origin {
+            object["disabled_in"] = self.places.json(&bare(site.address));
+            object["called_from"] = self.places.json(&bare(site.parent));
+            object["enabled_in"] =
+                section.ended_at.map(|end| self.places.json(&bare(end.address))).into();
+        }
+        if let Some((priority, _)) = section.wakeup {
+            object["priority"] = priority.into();
+        }
+        object
+    }
+}
+
+/// An address as [`Places`] takes it.
+pub fn bare(address: u64) -> String {
+    format!("{address:#x}")
+}

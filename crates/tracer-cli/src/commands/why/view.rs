@@ -1,0 +1,182 @@
+//! The verdict on an event's rate, and the evidence for it.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+use trace_analysis::gaps::{Gap, GapReport, Series};
+use trace_analysis::{Cause, Share, Summary};
+
+use crate::answers::causes::{all_to_json, describe, describe_main, to_json};
+use crate::answers::names::TaskNames;
+use crate::answers::table::{Table, summary_to_json, timestamp};
+use crate::answers::words::{counted, percent, priority};
+use crate::console::printable;
+use crate::units::format_nanos;
+
+const ROWS: usize = 8;
+
+pub struct View<'a> {
+    pub event: &'a str,
+    pub report: &'a GapReport,
+    pub summary: &'a Summary,
+    pub names: &'a TaskNames<'a>,
+    pub has_interrupts: bool,
+}
+
+impl View<'_> {
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let Self { report, summary, .. } = *self;
+        let [median, max] = [summary.median_ns, summary.totals.max_ns].map(format_nanos);
+        let who = match report.series.as_slice() {
+            [only] => self.series_name(only),
+            several => counted(several.len() as u64, "thread"),
+        };
+        let (event, hits) = (printable(self.event), counted(report.hits, "hit"));
+        writeln!(out, "{event} in {who}: {hits}; gap: median {median}, max {max}")?;
+        if report.left_out > 0 {
+            writeln!(out, "{} left out for lost events", counted(report.left_out, "more gap"))?;
+        }
+        if report.long_gaps == 0 {
+            let (gaps, min) =
+                (counted(summary.totals.count, "gap"), format_nanos(summary.totals.min_ns));
+            writeln!(out, "The rate is steady: of {gaps}, from {min} to {max}, none stands out.")?;
+            return self.write_shares("where the time goes", &report.usual_causes, out);
+        }
+        self.write_verdict(out)?;
+        self.write_shares("where the long gaps went", &report.causes, out)?;
+        self.write_series(out)?;
+
+        let mut longest = Table::new(&[">#", ">gap", "task", ">time", "where it went"]);
+        for (index, gap) in report.longest.iter().enumerate() {
+            let task =
+                if report.series.len() > 1 { self.names.task(gap.pid) } else { String::new() };
+            let causes = describe_main(&gap.causes, gap.duration_ns, self.names);
+            longest.row([
+                (index + 1).to_string(),
+                format_nanos(gap.duration_ns),
+                task,
+                timestamp(gap.ts),
+                causes,
+            ]);
+        }
+        longest.write("longest", out)
+    }
+
+    fn write_verdict(&self, out: &mut impl Write) -> io::Result<()> {
+        let GapReport { long_gaps, series, .. } = self.report;
+        let verb = if *long_gaps == 1 { "is" } else { "are" };
+        write!(out, "{long_gaps} of {} {verb} long", counted(self.summary.totals.count, "gap"))?;
+        if let [only] = series.as_slice() {
+            write!(out, " ({} or more)", format_nanos(only.long_from_ns))?;
+        }
+        let Some(culprit) = self.report.culprit().filter(|share| share.cause != Cause::Unknown)
+        else {
+            return writeln!(out, ".");
+        };
+        let gaps = match culprit.count {
+            1 if *long_gaps == 1 => "it".to_owned(),
+            count if count == *long_gaps => format!("all {count}"),
+            count => format!("{count} of them"),
+        };
+        let each = format_nanos(culprit.total_ns / culprit.count.max(1));
+        let usual = format_nanos(self.report.usual_ns(&culprit.cause));
+        write!(out, ". In {gaps} the task was ")?;
+        match &culprit.cause {
+            &Cause::Preempted { pid, priority: level, cpu } => {
+                let (task, level) = (self.names.task(pid), priority(level));
+                writeln!(out, "preempted by\n  {task}  {level}  CPU {cpu}{}", self.rhythm(pid))
+            }
+            Cause::Running if !self.has_interrupts => writeln!(
+                out,
+                "running for longer\n  {each} a gap, usually {usual}; record -e irq too, to tell interrupts from its own work"
+            ),
+            Cause::Running => writeln!(
+                out,
+                "running for longer\n  {each} a gap, usually {usual}: its own work took the time"
+            ),
+            cause => writeln!(
+                out,
+                "{}\n  {each} a gap, usually {usual}",
+                printable(&describe(cause, self.names))
+            ),
+        }
+    }
+
+    fn rhythm(&self, pid: i32) -> String {
+        self.names.rhythm(pid).map_or(String::new(), |rhythm| {
+            let [run, period] = [rhythm.run_ns, rhythm.period_ns].map(format_nanos);
+            format!(
+                "  runs {run} every {period}{}",
+                if rhythm.is_regular { "" } else { " on average" }
+            )
+        })
+    }
+
+    fn write_shares(&self, title: &str, shares: &[Share], out: &mut impl Write) -> io::Result<()> {
+        let whole = shares.iter().fold(0u64, |sum, share| sum.saturating_add(share.total_ns));
+        let mut table = Table::new(&[">total", ">share", ">gaps", ">each", ">usually", "cause"]);
+        let shares =
+            shares.iter().filter(|share| share.cause != Cause::Unknown || shares.len() > 1);
+        for share in shares.take(ROWS).filter(|share| share.total_ns >= whole / 100) {
+            let usual = (self.report.long_gaps > 0)
+                .then(|| format_nanos(self.report.usual_ns(&share.cause)));
+            table.row([
+                format_nanos(share.total_ns),
+                percent(share.total_ns, whole),
+                share.count.to_string(),
+                format_nanos(share.total_ns / share.count.max(1)),
+                usual.unwrap_or_default(),
+                describe(&share.cause, self.names),
+            ]);
+        }
+        table.write(title, out)
+    }
+
+    fn write_series(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut table = Table::new(&["thread", ">gaps", ">long", ">long from"]);
+        for own in self.report.series.iter().take(ROWS).filter(|_| self.report.series.len() > 1) {
+            table.row([
+                self.series_name(own),
+                own.gaps.to_string(),
+                own.long_gaps.to_string(),
+                format_nanos(own.long_from_ns),
+            ]);
+        }
+        table.write("by thread", out)
+    }
+
+    fn series_name(&self, series: &Series) -> String {
+        series.pid.map_or_else(|| format!("CPU {}", series.cpu), |pid| self.names.task(pid))
+    }
+
+    pub fn to_json(&self) -> Value {
+        let share = |share: &Share| {
+            let mut object = to_json(share, self.names);
+            object["gaps"] = share.count.into();
+            object["usual_ns"] = self.report.usual_ns(&share.cause).into();
+            object
+        };
+        let gap = |gap: &Gap| {
+            let (comm, causes) = (self.names.comm(gap.pid), all_to_json(&gap.causes, self.names));
+            json!({"duration_ns": gap.duration_ns, "ts": gap.ts, "cpu": gap.cpu, "comm": comm, "pid": gap.pid, "causes": causes})
+        };
+        let thread = |own: &Series| {
+            json!({
+                "comm": own.pid.map(|pid| self.names.comm(pid)), "pid": own.pid, "cpu": own.cpu,
+                "gaps": own.gaps, "long_gaps": own.long_gaps, "long_from_ns": own.long_from_ns,
+            })
+        };
+        let mut object = summary_to_json(self.summary);
+        object["gaps"] = object.as_object_mut().and_then(|keys| keys.remove("count")).into();
+        object["event"] = self.event.into();
+        object["hits"] = self.report.hits.into();
+        object["long_gaps"] = self.report.long_gaps.into();
+        object["left_out"] = self.report.left_out.into();
+        object["culprit"] = self.report.culprit().map(share).into();
+        object["causes"] = self.report.causes.iter().map(share).collect();
+        object["usual_causes"] = self.report.usual_causes.iter().map(share).collect();
+        object["longest"] = self.report.longest.iter().map(gap).collect();
+        object["threads"] = self.report.series.iter().map(thread).collect();
+        object
+    }
+}

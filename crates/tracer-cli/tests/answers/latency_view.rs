@@ -1,0 +1,109 @@
+//! What `report` shows of a latency tracer's trace.
+
+use serde_json::json;
+use tempfile::NamedTempFile;
+use test_corpus::{corpus, corpus_files};
+
+use crate::{json, pick, tcmd, text};
+
+fn saved(content: &str) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, content).unwrap();
+    file
+}
+
+fn spin_trace() -> String {
+    let mut trace = "# tracer: irqsoff\n#\n# irqsoff latency trace v1.1.5 on 6.1.0\n\
+        # latency: 5000 us, #5003/5003, CPU#1 | (M:preempt VP:0, KP:0, SP:0 HP:0 #P:2)\n\
+        #    | task: spin\x1b[2J-12 (uid:0 nice:0 policy:0 rt_prio:0)\n\
+        #  => started at: work\n#  => ended at:   work\n#\n\
+        spin-12  1d..1    0us : busy_wait <-work\n"
+        .to_owned();
+    for time in 1..5000 {
+        let function = ["read_clock", "is_done"][time % 2];
+        trace += &format!("spin-12  1d..1 {time:4}us : {function} <-busy_wait\n");
+    }
+    trace
+        + "spin-12  1d..1 5000us : busy_wait <-work\nspin-12  1d..1 5001us : tracer_hardirqs_on <-work\n\
+           spin-12  1d..1 5002us : <stack trace>\n => work\n => kthread\n"
+}
+
+#[test]
+fn a_serial_log_gives_the_answer_and_a_folded_loop() {
+    let log = saved(&format!("\u{feff}/ # cat trace\n{}/ # ", spin_trace()).replace('\n', "\r\n"));
+    let view = text("report", log.path());
+    assert!(
+        view.starts_with(
+            "irqsoff: interrupts were off for 5.000 ms on CPU 1\n  task          spin-12\n"
+        ),
+        "{view}"
+    );
+    assert!(
+        view.contains("  disabled in   busy_wait\n")
+            && view.contains("  called from   work < kthread\n"),
+        "{view}"
+    );
+    assert!(view.contains("loop of 2 steps, 2499 rounds") && !view.contains("note"), "{view}");
+    assert_eq!(
+        pick(&json("report", log.path()), "started_at stack"),
+        json!(["work", ["work", "kthread"]])
+    );
+}
+
+#[test]
+fn raw_text_is_unchanged_and_a_cut_text_is_partial() {
+    let trace = spin_trace();
+    assert_eq!(text("report -R", saved(&trace).path()), trace);
+    let run = tcmd("report", saved(&trace[..trace.len() / 2]).path());
+    assert!(
+        run.status == Some(3)
+            && run.stderr.contains("cut short")
+            && run.stdout.contains("5.000 ms")
+    );
+}
+
+#[test]
+fn recorded_sections_give_their_truths() {
+    for (name, truth, words) in [
+        (
+            "x86_64-irqsoff-unloaded-module",
+            json!(["irqsoff", 50_075, 1, "irq_test", 121]),
+            "kthread_should_stop, 36109 calls, 99 %",
+        ),
+        (
+            "x86_64-irqsoff-graph",
+            json!(["irqsoff", 50_096, 1, "irq_test", 166]),
+            "overflowed, so the start is missing",
+        ),
+        ("x86_64-wakeup_rt", json!(["wakeup_rt", 11_949, 0, "hog", 143]), "hog-143  SCHED_FIFO 50"),
+        (
+            "arm-irqsoff",
+            json!(["irqsoff", 100_109, 1, "irq_test", 353]),
+            "disabled in   execute_preemptirqtest",
+        ),
+    ] {
+        let Some(file) = corpus(&format!("recorded/{name}.dat")) else { return };
+        assert_eq!(pick(&json("report", &file), "tracer latency_us cpu comm pid"), truth);
+        let view = text("report", &file);
+        assert!(view.lines().count() < 200 && view.contains(words), "{view}");
+    }
+}
+
+#[test]
+fn texts_of_other_kernels_give_their_header_and_stack() {
+    let Some(files) = corpus_files(&["public/text"], ".txt") else { return };
+    for file in files {
+        let content = std::fs::read_to_string(&file).unwrap_or_default();
+        if !["irqsoff", "preemptoff", "wakeup"]
+            .iter()
+            .any(|name| content.starts_with(&format!("# tracer: {name}")))
+        {
+            continue;
+        }
+        let answer = json("report", &file);
+        assert!(content.contains(&format!("# latency: {} us,", answer["latency_us"])), "{file:?}");
+        let frames: Vec<_> =
+            content.lines().filter_map(|line| line.trim_start().strip_prefix("=> ")).collect();
+        assert_eq!(answer["stack"], json!(frames), "{file:?}");
+    }
+}

@@ -1,0 +1,43 @@
+//! `latency`, `time`, `why`, `slowest`, `hist` and the latency view, on files.
+
+mod corpus;
+mod latency_view;
+mod made_up;
+mod scene;
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+
+struct Run {
+    status: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+/// Runs `tcmd WORDS -i FILE`. With `-i`, no command records.
+fn tcmd(words: &str, file: &Path) -> Run {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tcmd"));
+    let output = command.args(words.split(' ')).arg("-i").arg(file).output().unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { status: output.status.code(), stdout, stderr }
+}
+
+#[track_caller]
+fn text(words: &str, file: &Path) -> String {
+    let run = tcmd(words, file);
+    assert_eq!(run.status, Some(0), "{}", run.stderr);
+    run.stdout
+}
+
+#[track_caller]
+fn json(words: &str, file: &Path) -> Value {
+    serde_json::from_str(&text(&format!("{words} --format json"), file)).unwrap()
+}
+
+/// The values of `keys` in `object`, to compare in one go.
+fn pick(object: &Value, keys: &str) -> Value {
+    keys.split(' ').map(|key| object[key].clone()).collect()
+}
