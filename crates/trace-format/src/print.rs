@@ -17,6 +17,7 @@ mod network;
 pub mod number;
 mod parser;
 mod pointer;
+mod probe_types;
 mod program;
 mod raw;
 mod source;

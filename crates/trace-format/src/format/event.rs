@@ -7,6 +7,8 @@ use super::declaration::Declaration;
 use super::{Abi, Field, FieldKind, FieldMeaning, FormatError, ProbeNote};
 use crate::print::Compiled;
 
+/// Far more than any kernel declares; fields are found by searching, so their number needs a bound.
+const MAX_FIELDS: usize = 1024;
 const PRINT_FORMAT_LABEL: &str = "print fmt:";
 
 /// The kernel's description of one type of event: its fields and how to print them.
@@ -31,6 +33,8 @@ pub struct EventFormat {
 struct Layout {
     common: Vec<Field>,
     own: Vec<Field>,
+    /// Fields that a probe has only to say whether others have a value.
+    guards: Vec<Field>,
     pid: Option<Field>,
     flags: Option<Field>,
     preempt_count: Option<Field>,
@@ -140,6 +144,10 @@ impl EventFormat {
         is_probe(self.fields())
     }
 
+    pub(crate) fn guards(&self) -> &[Field] {
+        &self.layout().guards
+    }
+
     pub(crate) fn tick_rate(&self) -> Option<NonZeroU64> {
         self.tick_rate.as_ref()?.get().copied()
     }
@@ -161,6 +169,7 @@ impl EventFormat {
         let mut common: Vec<Field> = declarations
             .lines()
             .filter_map(Declaration::parse)
+            .take(MAX_FIELDS)
             .map(|declaration| Field::declared(&declaration, self.abi))
             .collect();
         let mut own = common.split_off(count_common(declarations, &common));
@@ -171,9 +180,7 @@ impl EventFormat {
         if is_probe(&own) {
             own.iter_mut().for_each(Field::allow_faults);
         }
-        if let Some(note) = &self.note {
-            apply_note(note, &mut own, self.abi);
-        }
+        let guards = self.note.as_ref().map(|note| apply_note(note, &mut own, self.abi));
         let find = |name| common.iter().find(|field| field.name() == name).cloned();
         Layout {
             pid: find("common_pid"),
@@ -184,6 +191,7 @@ impl EventFormat {
                 .into(),
             common,
             own,
+            guards: guards.unwrap_or_default(),
         }
     }
 }
@@ -254,14 +262,29 @@ fn allow_packed_records(fields: &mut [Field]) {
     }
 }
 
-fn apply_note(note: &ProbeNote, fields: &mut Vec<Field>, abi: Abi) {
-    for noted in &note.fields {
-        match fields.iter_mut().find(|field| field.name() == noted.name) {
-            Some(field) => field.set_meaning(&noted.meaning),
-            None if noted.meaning == FieldMeaning::Unavailable => {
+/// Gives the guards, which it takes out of `fields`.
+fn apply_note(note: &ProbeNote, fields: &mut Vec<Field>, abi: Abi) -> Vec<Field> {
+    let mut guards: Vec<Field> = Vec::new();
+    // An enum's names go by the value with its sign, so that comes first.
+    let (signs, others): (Vec<_>, Vec<_>) = note
+        .fields
+        .iter()
+        .take(MAX_FIELDS)
+        .partition(|noted| matches!(noted.meaning, FieldMeaning::SignedBits(_)));
+    for noted in signs.into_iter().chain(others) {
+        let mut guard = None;
+        if let FieldMeaning::UnavailableIf(name) = &noted.meaning {
+            guards.extend(fields.extract_if(.., |field| field.name() == name));
+            guard = guards.iter().find(|guard| guard.name() == name).map(Field::offset);
+        }
+        match (fields.iter_mut().find(|field| field.name() == noted.name), guard) {
+            (Some(field), Some(guard)) => field.set_guard(guard),
+            (Some(field), None) => field.set_meaning(&noted.meaning),
+            (None, _) if noted.meaning == FieldMeaning::Unavailable => {
                 fields.push(Field::absent(&noted.name, abi))
             }
-            None => {}
+            (None, _) => {}
         }
     }
+    guards
 }

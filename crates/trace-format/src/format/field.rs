@@ -1,5 +1,7 @@
 //! One field of an event, and reading it from a record.
 
+use std::sync::Arc;
+
 use super::declaration::Declaration;
 use super::{Abi, Array, Bitmask, FieldMeaning, Scalar, Strings, Value};
 
@@ -48,8 +50,8 @@ enum Storage {
 /// `common_type`, and gives `None` if the record is too short.
 #[derive(Debug, Clone)]
 pub struct Field {
-    name: Box<str>,
-    type_name: Box<str>,
+    name: Arc<str>,
+    type_name: Arc<str>,
     offset: usize,
     size: usize,
     /// A record shorter than this has the field at `packed_offset`.
@@ -61,8 +63,12 @@ pub struct Field {
     abi: Abi,
     /// A probe stores a string that it could not read without even a NUL.
     may_fault: bool,
+    /// The offset of a byte that is zero where the field has a value.
+    guard: Option<usize>,
+    /// The bits of a `u64` that lie above a signed bit field.
+    bits_above: u8,
     /// Sorted by value.
-    enumerators: Box<[(u64, Box<str>)]>,
+    enumerators: Arc<[(u64, Box<str>)]>,
 }
 
 /// The bytes before the first NUL.
@@ -75,7 +81,10 @@ impl Field {
     pub(super) fn declared(declaration: &Declaration<'_>, abi: Abi) -> Self {
         let (storage, base) = storage_and_base_type(declaration);
         let named = Scalar::named(base, abi);
-        let signed = declaration.signed.unwrap_or(named.is_some_and(|scalar| scalar.signed));
+        // Synthetic events call every dynamic array signed.
+        let is_unsigned_array = storage != Storage::Single && base.starts_with("unsigned");
+        let signed = !is_unsigned_array
+            && declaration.signed.unwrap_or(named.is_some_and(|scalar| scalar.signed));
         let element_size = match (storage, declaration.count()) {
             (Storage::Single, _) => Some(declaration.size),
             // Some old formats give a string the wrong length.
@@ -90,7 +99,9 @@ impl Field {
             matches!(base, "char" | "const char" | "") && element.is_none_or(|it| it.size == 1);
         let kind = match (storage, element) {
             (Storage::Single, Some(_)) => FieldKind::Integer,
-            (Storage::Located, _) if is_text && declaration.size > 4 => FieldKind::Strings,
+            (Storage::Located, _) if is_text && declaration.type_text.contains("][") => {
+                FieldKind::Strings
+            }
             _ if is_text => FieldKind::String,
             _ if base == "cpumask_t" => FieldKind::Bitmask,
             (_, Some(_)) => FieldKind::Array,
@@ -108,7 +119,9 @@ impl Field {
             kind,
             abi,
             may_fault: false,
-            enumerators: Box::default(),
+            guard: None,
+            bits_above: 0,
+            enumerators: Arc::default(),
         }
     }
 
@@ -137,6 +150,10 @@ impl Field {
         self.may_fault = true;
     }
 
+    pub(super) fn set_guard(&mut self, offset: usize) {
+        self.guard = Some(offset);
+    }
+
     pub(super) fn make_trailing_words(&mut self) {
         self.storage = Storage::Trailing;
         self.element = Scalar::word(self.abi);
@@ -152,6 +169,11 @@ impl Field {
         self.kind = match (meaning, self.kind) {
             (FieldMeaning::Unavailable, _) => FieldKind::Unavailable,
             (FieldMeaning::Float, FieldKind::Integer) if self.size >= 4 => FieldKind::Float,
+            (FieldMeaning::SignedBits(bits @ 1..=64), FieldKind::Integer) => {
+                self.element.signed = true;
+                self.bits_above = 64 - bits;
+                FieldKind::Integer
+            }
             (FieldMeaning::Bool, FieldKind::Integer) => FieldKind::Bool,
             (FieldMeaning::Enum(names), FieldKind::Integer) => {
                 let convert = |(value, name): &(i64, String)| {
@@ -231,20 +253,28 @@ impl Field {
 
     /// Whether a probe note has changed its type.
     pub(crate) fn is_retyped(&self) -> bool {
-        matches!(
-            self.kind,
-            FieldKind::Float | FieldKind::Bool | FieldKind::Enum | FieldKind::Unavailable
-        )
+        use FieldKind::{Bool, Enum, Float, Unavailable};
+        self.bits_above > 0 || matches!(self.kind, Float | Bool | Enum | Unavailable)
+    }
+
+    /// Whether another field says if this one has a value.
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.guard.is_some()
     }
 
     /// Whether every record has the field at the declared offset.
     pub(crate) fn is_at_fixed_offset(&self) -> bool {
-        self.packed_below == 0
+        self.packed_below == 0 && !self.is_guarded()
     }
 
     #[inline]
-    fn offset_in(&self, data: &[u8]) -> usize {
-        if data.len() < self.packed_below { self.packed_offset } else { self.offset }
+    fn offset_in(&self, data: &[u8]) -> Option<usize> {
+        let has_value = self.guard.is_none_or(|guard| data.get(guard) == Some(&0));
+        has_value.then_some(if data.len() < self.packed_below {
+            self.packed_offset
+        } else {
+            self.offset
+        })
     }
 
     /// The integer's bits, extended with zeros. `None` for other kinds of field.
@@ -253,19 +283,20 @@ impl Field {
         if self.storage != Storage::Single {
             return None;
         }
-        self.abi.uint_at(data, self.offset_in(data), self.size)
+        self.abi.uint_at(data, self.offset_in(data)?, self.size)
     }
 
     /// The integer, with its sign if the field has one.
     #[inline]
     pub fn i64(&self, data: &[u8]) -> Option<i64> {
-        self.u64(data).map(|bits| self.element.wrap(bits) as i64)
+        self.u64(data)
+            .map(|bits| (self.element.wrap(bits) << self.bits_above) as i64 >> self.bits_above)
     }
 
     /// The field's bytes, wherever in the record they are.
     #[inline]
     pub fn bytes<'a>(&self, data: &'a [u8]) -> Option<&'a [u8]> {
-        let rest = data.get(self.offset_in(data)..)?;
+        let rest = data.get(self.offset_in(data)?..)?;
         match self.storage {
             Storage::Single | Storage::Fixed => rest.get(..self.size),
             Storage::Trailing => Some(rest),

@@ -16,7 +16,7 @@ pub struct ProbeNote {
     pub file: Option<String>,
     /// The line in that file.
     pub line: Option<u32>,
-    /// The fields that are more than the integers the kernel takes them for.
+    /// The fields that are more than the integers the kernel takes them for. One may have several notes.
     pub fields: Vec<FieldNote>,
 }
 
@@ -62,4 +62,8 @@ pub enum FieldMeaning {
     Enum(Vec<(i64, String)>),
     /// The variable has no value at this probe. The format need not have the field.
     Unavailable,
+    /// Its lowest so many bits are a signed number: the kernel reads every bit field as unsigned.
+    SignedBits(u8),
+    /// It has no value in a record where the named one-byte field is not zero. That field is hidden.
+    UnavailableIf(String),
 }

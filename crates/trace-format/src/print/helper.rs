@@ -38,6 +38,8 @@ pub(super) enum Helper {
         bytes: Expr,
         as_list: bool,
     },
+    /// A synthetic event's stack: the number of frames, then the frames.
+    Stack(Expr),
     HexDump(HexDump),
     /// A driver's function, with its integers and at most one buffer.
     Driver {
@@ -93,6 +95,19 @@ impl Helper {
             Self::Bitmask { bytes, as_list } => {
                 let mask = Bitmask::new(machine.bytes(bytes)?, abi);
                 pointer::write_bitmap(mask, mask.width(), *as_list, machine.out);
+            }
+            Self::Stack(bytes) => {
+                let words = Array::new(machine.bytes(bytes)?, Scalar::word(abi), abi);
+                machine.out.extend_from_slice(b"STACK:");
+                for frame in words.iter().skip(1).take_while(|&frame| frame != 0) {
+                    machine.out.extend_from_slice(b"\n=> ");
+                    pointer::write_symbol_and_offset(
+                        machine.tables.symbols,
+                        frame,
+                        frame,
+                        machine.out,
+                    );
+                }
             }
             Self::HexDump(dump) => dump.write(machine)?,
             Self::Driver { decoder, integers, bytes } => {

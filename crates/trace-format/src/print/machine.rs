@@ -3,6 +3,7 @@
 use super::Tables;
 use super::expression::{Expr, Statement, Switch};
 use super::helper::Helper;
+use super::program::MAX_TEXT_BYTES;
 use crate::format::{EventFormat, Scalar};
 
 /// How many variables can be alive at once.
@@ -32,9 +33,27 @@ pub(super) struct Machine<'a, 'run> {
     pub tables: Tables<'a>,
     pub locals: &'run mut [Option<Operand<'a>>],
     pub out: &'run mut Vec<u8>,
+    /// The length of `out` at which the event's text is cut.
+    limit: usize,
 }
 
-impl<'a> Machine<'a, '_> {
+impl<'a, 'run> Machine<'a, 'run> {
+    #[inline]
+    pub fn new(
+        format: &'a EventFormat,
+        data: &'a [u8],
+        tables: Tables<'a>,
+        locals: &'run mut [Option<Operand<'a>>],
+        out: &'run mut Vec<u8>,
+    ) -> Self {
+        Self { format, data, tables, locals, limit: out.len() + MAX_TEXT_BYTES, out }
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.out.len() > self.limit
+    }
+
     #[inline]
     pub fn integer(&mut self, expr: &'a Expr) -> Option<u64> {
         match *expr {
@@ -106,6 +125,7 @@ impl<'a> Machine<'a, '_> {
                 self.execute(statements).and_then(|_| self.operand(value))
             }
             Expr::Text(helper) => Some(Operand::Text(helper)),
+            Expr::Printf(_) if self.is_full() => None,
             Expr::Printf(steps) => {
                 steps.run(self);
                 Some(Integer(0))

@@ -37,6 +37,8 @@ pub(super) struct Parser<'a> {
     locals: Vec<(&'a str, Type<'a>)>,
     nesting: usize,
     operators: usize,
+    /// How many calls are open.
+    calls: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -54,6 +56,7 @@ impl<'a> Parser<'a> {
             locals: Vec::new(),
             nesting: 0,
             operators: 0,
+            calls: 0,
         }
     }
 
@@ -116,7 +119,7 @@ impl<'a> Parser<'a> {
         let taken = condition.expr.constant().map(|value| value != 0);
         let then = if self.next_is(":") {
             // GNU C's `a ?: b` repeats `a`, which doubles the tree at each level.
-            self.count_operators(self.at.max(1))?;
+            self.count_operators(MAX_OPERATORS / 4)?;
             condition.clone()
         } else {
             self.unless_dead(taken == Some(false), Self::expression)?

@@ -112,7 +112,12 @@ pub(super) fn write_symbol(symbols: &SymbolTable, address: u64, out: &mut Vec<u8
     }
 }
 
-fn write_symbol_and_offset(symbols: &SymbolTable, inside: u64, address: u64, out: &mut Vec<u8>) {
+pub(super) fn write_symbol_and_offset(
+    symbols: &SymbolTable,
+    inside: u64,
+    address: u64,
+    out: &mut Vec<u8>,
+) {
     let Some(symbol) = symbols.lookup(inside) else {
         return number::prefixed_hex(out, address);
     };

@@ -6,8 +6,8 @@ use super::machine::{MAX_LOCALS, Machine, Operand};
 use super::parser::{Findings, Parser};
 use super::source::Source;
 use super::template::{Conversion, Spec};
-use super::{PrintError, Tables, Template, number};
-use crate::format::{EventFormat, FieldKind, Scalar, Value, until_nul};
+use super::{PrintError, Tables, Template, number, probe_types};
+use crate::format::{EventFormat, Scalar, Value, until_nul};
 
 /// An event's text ends after the conversion that takes it past this size.
 pub(super) const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -47,6 +47,9 @@ pub(super) enum Action {
     ProbedString(usize),
     /// An own field's bytes, as text if they look like it.
     RawArray(usize),
+    /// `0x`, which goes with the number if that is unavailable.
+    Prefixed(Box<Action>),
+    Hidden,
 }
 
 #[derive(Debug, Clone)]
@@ -73,7 +76,7 @@ impl Program {
             arguments.iter().map(|tokens| compile_argument(format, tokens, &mut findings));
         let mut steps = Steps::new(template, arguments, format);
         if format.is_probe() || format.probe_note().is_some() {
-            steps.apply_probe_types(format);
+            probe_types::apply(&mut steps, format);
         }
         findings.unknown_names.sort();
         findings.unknown_names.dedup();
@@ -91,15 +94,9 @@ impl Program {
     #[inline]
     pub fn run(&self, format: &EventFormat, data: &[u8], tables: Tables<'_>, out: &mut Vec<u8>) {
         if self.findings.has_locals {
-            self.steps.run(&mut Machine {
-                format,
-                data,
-                tables,
-                locals: &mut [None; MAX_LOCALS],
-                out,
-            });
+            self.steps.run(&mut Machine::new(format, data, tables, &mut [None; MAX_LOCALS], out));
         } else {
-            self.steps.run(&mut Machine { format, data, tables, locals: &mut [], out });
+            self.steps.run(&mut Machine::new(format, data, tables, &mut [], out));
         }
     }
 }
@@ -159,31 +156,7 @@ impl Steps {
         Self { steps: steps.collect(), tail: Literal::new(&template.tail) }
     }
 
-    fn apply_probe_types(&mut self, format: &EventFormat) {
-        let fields = format.fields();
-        for step in &mut self.steps {
-            let Some(index) = step.field else { continue };
-            if fields[index].is_retyped() {
-                let literal = step.literal.bytes();
-                step.literal = Literal::new(literal.strip_suffix(b"0x").unwrap_or(literal));
-                step.action = Action::Typed(index);
-            } else if fields[index].is_dynamic() && fields[index].kind() == FieldKind::String {
-                step.action = Action::ProbedString(index);
-            }
-        }
-        let absent = fields
-            .iter()
-            .filter(|field| field.kind() == FieldKind::Unavailable && field.size() == 0);
-        for field in absent {
-            self.tail = Literal::new(
-                &[self.tail.bytes(), b" ", field.name().as_bytes(), b"=", Value::UNAVAILABLE]
-                    .concat(),
-            );
-        }
-    }
-
     pub fn run<'a>(&'a self, machine: &mut Machine<'a, '_>) {
-        let limit = machine.out.len() + MAX_TEXT_BYTES;
         for step in &self.steps {
             step.literal.write(machine.out);
             let start = machine.out.len();
@@ -191,7 +164,7 @@ impl Steps {
                 machine.out.truncate(start);
                 write_unavailable(&step.behind, machine);
             }
-            if machine.out.len() > limit {
+            if machine.is_full() {
                 return machine.out.extend_from_slice(b"...");
             }
         }
@@ -201,14 +174,14 @@ impl Steps {
 
 #[cold]
 fn write_unavailable(behind: &[usize], machine: &mut Machine<'_, '_>) {
-    let out = &mut *machine.out;
-    out.extend_from_slice(b"<unavailable");
+    machine.out.extend_from_slice(b"<unavailable");
     let mut separator = b':';
     for field in behind.iter().map(|&index| &machine.format.fields()[index]) {
         let value = field.value(machine.data);
-        if value == Value::Unavailable {
+        if value == Value::Unavailable || machine.is_full() {
             continue;
         }
+        let out = &mut *machine.out;
         out.push(std::mem::replace(&mut separator, b','));
         out.extend_from_slice(field.name().as_bytes());
         out.push(b'=');
@@ -217,7 +190,7 @@ fn write_unavailable(behind: &[usize], machine: &mut Machine<'_, '_>) {
             _ => value.write_text(out),
         }
     }
-    out.push(b'>');
+    machine.out.push(b'>');
 }
 
 impl Action {
@@ -239,6 +212,11 @@ impl Action {
                 }
                 convert(&spec, expr, machine)?;
             }
+            Self::Prefixed(number) => {
+                machine.out.extend_from_slice(b"0x");
+                number.run(machine)?;
+            }
+            Self::Hidden => {}
             Self::Typed(index) => field(index).value(machine.data).write_text(machine.out),
             Self::ProbedString(index) => {
                 let bytes = field(index).bytes(machine.data)?;

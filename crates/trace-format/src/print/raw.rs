@@ -36,7 +36,7 @@ impl RawProgram {
 
     pub fn run(&self, format: &EventFormat, data: &[u8], tables: Tables<'_>, out: &mut Vec<u8>) {
         let locals: &mut [_] = if self.has_locals { &mut [None; MAX_LOCALS] } else { &mut [] };
-        self.steps.run(&mut Machine { format, data, tables, locals, out });
+        self.steps.run(&mut Machine::new(format, data, tables, locals, out));
     }
 }
 

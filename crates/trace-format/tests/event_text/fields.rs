@@ -149,3 +149,43 @@ fn the_page_header_gives_the_kernels_word_size() {
     assert_eq!(header, PageHeader::for_abi(ARM, 4096));
     assert!(PageHeader::parse(text.replace("size:4;", "size:3;").as_bytes()).is_err());
 }
+
+#[test]
+fn a_signed_bit_field_gets_its_sign_back() {
+    let event = Sample::new(X86_64).unsigned("u32 bits", 4, 0b11101);
+    let mut format = event.format(r#""bits=%u", REC->bits"#);
+    let mut note = ProbeNote::new("test", "sample");
+    note.fields = vec![FieldNote::new("bits", FieldMeaning::SignedBits(5))];
+    format.set_probe_note(note);
+    assert_eq!(text(&format, &event.data), "bits=-3");
+    assert_eq!(format.fields()[0].value(&event.data), Value::Signed(-3));
+}
+
+#[test]
+fn a_guard_is_hidden_and_takes_values_away() {
+    for (guard, expected) in [(0, " n=0xff f=1.5"), (1, " n=<unavailable> f=<unavailable>")] {
+        let event = Sample::new(X86_64).unsigned("u32 n", 4, 255).unsigned("u8 no", 1, guard);
+        let event = event.unsigned("u32 f", 4, 1.5f32.to_bits().into());
+        let mut format = event.format(r#"" n=0x%x no=%u f=0x%x", REC->n, REC->no, REC->f"#);
+        let mut note = ProbeNote::new("test", "sample");
+        note.fields = ["n", "f"]
+            .map(|name| FieldNote::new(name, FieldMeaning::UnavailableIf("no".into())))
+            .into();
+        note.fields.push(FieldNote::new("f", FieldMeaning::Float));
+        format.set_probe_note(note);
+        assert_eq!(text(&format, &event.data), expected);
+        assert_eq!(raw_text(&format, &event.data), expected);
+        assert_eq!(format.fields()[0].u64(&event.data), (guard == 0).then_some(255));
+    }
+}
+
+#[test]
+fn a_synthetic_event_has_wide_locators_and_a_counted_stack() {
+    let event = Sample::new(X86_64).signed("__data_loc char[] d", 8, 3 << 16 | 24);
+    let event = event.signed("__data_loc unsigned long[] st", 8, 16 << 16 | 27).append(b"sh\0");
+    let event = event.append_integer(8, 1).append_integer(8, 0xc010_0204);
+    let format = event.format(r#""d=%s, st=%s", __get_str(d), __get_stacktrace(st)"#);
+    assert_eq!(text(&format, &event.data), "d=sh, st=STACK:\n=> f+0x4");
+    assert_eq!(format.fields()[0].value(&event.data), Value::String(b"sh"));
+    assert!(!format.fields()[1].is_signed());
+}

@@ -74,3 +74,10 @@ proptest! {
         prop_assert!(raw_text(&format, data).starts_with(" a=1"));
     }
 }
+
+#[test]
+fn a_helper_cannot_print_itself() {
+    let argument =
+        r#"({ char *s; s = __print_symbolic(trace_seq_printf(p, "%s", s), {0, "x"}); s; })"#;
+    assert_eq!(event().print(&format!(r#""%s", {argument}"#)), "<unavailable>");
+}

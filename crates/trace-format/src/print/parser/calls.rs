@@ -18,6 +18,7 @@ impl<'a> Parser<'a> {
     pub(super) fn call(&mut self, name: &'a str) -> Parsed<Typed<'a>> {
         let start = self.at;
         self.expect("(")?;
+        self.calls += 1;
         let word = Scalar::word(self.abi);
         let value = match name {
             "__print_symbolic" => self.symbolic(word)?,
@@ -28,10 +29,12 @@ impl<'a> Parser<'a> {
             "__builtin_choose_expr" => self.choose_expression()?,
             "__builtin_types_compatible_p" => self.same_types()?,
             "_Generic" => self.generic()?,
-            "trace_seq_printf" => self.printf()?,
+            // Inside a helper's arguments it could print that helper, without end.
+            "trace_seq_printf" if self.calls == 1 => self.printf()?,
             _ if name.starts_with("__get_") && name != "__get_buf" => self.getter(name)?,
             _ => self.plain_call(name, start)?,
         };
+        self.calls -= 1;
         self.expect(")")?;
         Ok(value)
     }
@@ -97,6 +100,7 @@ impl<'a> Parser<'a> {
         Ok(match getter.trim_start_matches("__get_").trim_start_matches("rel_") {
             "str" | "dynamic_array" | "sockaddr" => bytes,
             "dynamic_array_len" => Typed::integer(Expr::Length(field.clone().into()), U32),
+            "stacktrace" => text(Helper::Stack(bytes.expr)),
             "bitmask" => text(Helper::Bitmask { bytes: bytes.expr, as_list: false }),
             // trace-cmd lists CPUs. Beside another mask the kernel's hex stays: one line, one notation.
             "cpumask" => {

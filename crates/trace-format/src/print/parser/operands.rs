@@ -112,7 +112,8 @@ impl<'a> Parser<'a> {
             self.at += 2;
             return self.read(field);
         }
-        if let Some(field) = self.format.field(name) {
+        let guard = || self.format.guards().iter().find(|guard| guard.name() == name);
+        if let Some(field) = self.format.field(name).or_else(guard) {
             return self.read(field);
         }
         let located = name.strip_prefix("__data_loc_").or(name.strip_prefix("__rel_loc_"));
