@@ -19,7 +19,7 @@ pub struct Executable {
 
 /// Builds tcmd: with every feature for x86-64, and with a board's for the others.
 pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
-    let mut command = for_arch(arch, profile)?;
+    let mut command = for_arch("build", arch, profile)?;
     command.args(["--package", "tracer-cli"]);
     if arch != Arch::X86_64 {
         command.arg("--no-default-features");
@@ -27,15 +27,20 @@ pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
     Ok(executables(command)?.pop().context("cargo built no tcmd")?.path)
 }
 
-/// Builds tcmd as it is shipped: optimised whole, and static.
+/// Builds tcmd as it is shipped: static, and for a board also small.
 pub fn shipped_tcmd(arch: Arch) -> Result<PathBuf> {
     if arch != Arch::X86_64 {
-        return tcmd(arch, "dist");
+        return tcmd(arch, "board");
     }
-    // With a named target the flag spares the macros, which cannot be static.
-    let mut command = for_arch(arch, "dist")?;
-    command.args(["--package", "tracer-cli", "--target", arch.rust_target()]);
-    command.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUSTFLAGS", "-Ctarget-feature=+crt-static");
+    // Only the last step gets these flags, since macros cannot be static.
+    let mut command = for_arch("rustc", arch, "release")?;
+    command.args([
+        "--package",
+        "tracer-cli",
+        "--",
+        "-Ctarget-feature=+crt-static",
+        "-Cstrip=symbols",
+    ]);
     Ok(executables(command)?.pop().context("cargo built no tcmd")?.path)
 }
 
@@ -44,7 +49,7 @@ pub fn kernel_suites(arch: Arch, profile: &str, names: &[String]) -> Result<Vec<
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let mut command = for_arch(arch, profile)?;
+    let mut command = for_arch("build", arch, profile)?;
     command.args(["--package", "kernel-tests"]);
     command.args(names.iter().flat_map(|name| ["--test", name]));
     let mut suites = executables(command)?;
@@ -52,9 +57,9 @@ pub fn kernel_suites(arch: Arch, profile: &str, names: &[String]) -> Result<Vec<
     Ok(suites)
 }
 
-fn for_arch(arch: Arch, profile: &str) -> Result<Command> {
+fn for_arch(subcommand: &str, arch: Arch, profile: &str) -> Result<Command> {
     install::toolchain(arch)?;
-    let mut command = cargo("build");
+    let mut command = cargo(subcommand);
     command.args(["--profile", profile, "--message-format=json-render-diagnostics"]);
     if arch != Arch::X86_64 {
         command.args(["--target", arch.rust_target()]);

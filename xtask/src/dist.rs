@@ -1,5 +1,7 @@
 //! `cargo xtask dist`: static binaries and Debian packages.
 
+mod check;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +20,9 @@ pub struct Args {
     /// Build only for this machine
     #[arg(long)]
     arch: Vec<Arch>,
+    /// Then install from the packages and from git, use each in a guest, and package the libraries
+    #[arg(long)]
+    check: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -33,7 +38,15 @@ pub fn run(args: &Args) -> Result<()> {
             arch != Arch::Armv7 || size < BOARD_SIZE_LIMIT,
             "the board's binary must stay under 6 MiB; put what only a PC needs behind a feature"
         );
-        println!("{}", debian_package(arch, &binary, &manual_writer, &dist)?.display());
+        let package = debian_package(arch, &binary, &manual_writer, &dist)?;
+        println!("{}", package.display());
+        if args.check && Arch::GUESTS.contains(&arch) {
+            check::debian_package(arch, &package)?;
+        }
+    }
+    if args.check {
+        check::git_install()?;
+        check::libraries()?;
     }
     Ok(())
 }
@@ -48,7 +61,7 @@ fn available_arches() -> Vec<Arch> {
 }
 
 /// Packs `binary` into `folder`, with the man pages and completions that `manual_writer` makes.
-pub fn debian_package(
+fn debian_package(
     arch: Arch,
     binary: &Path,
     manual_writer: &Path,

@@ -12,6 +12,7 @@ use anyhow::{Result, ensure};
 use crate::arch::Arch;
 use crate::build;
 
+pub use arm_root::arm_root;
 pub use kernel::kernel_folder;
 
 #[derive(clap::Args)]

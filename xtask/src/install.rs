@@ -52,10 +52,24 @@ pub fn toolchain(arch: Arch) -> Result<()> {
     Command::new("rustup").args(["target", "add", target]).run()
 }
 
-/// Installs a crate's programs among the test tools, unless `program` is there.
+/// Installs a crate's program among the test tools, unless it is there.
 pub fn cargo_tool(package: &str, program: &str) -> Result<()> {
     if paths::tools().join("bin").join(program).exists() {
         return Ok(());
     }
-    cargo("install").args([package, "--locked", "--debug", "--root"]).arg(paths::tools()).run()
+    cargo("install")
+        .args([package, "--bin", program, "--locked", "--debug", "--root"])
+        .arg(paths::tools())
+        .run()
+}
+
+/// Installs what the browser tests need from `package.json`.
+pub fn node_modules() -> Result<()> {
+    if paths::checkout().join("node_modules").exists() {
+        return Ok(());
+    }
+    if Command::new("npm").arg("--version").output().is_err() {
+        packages(&["npm"])?;
+    }
+    Command::new("npm").args(["ci", "--no-audit", "--no-fund"]).current_dir(paths::checkout()).run()
 }

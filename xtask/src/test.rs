@@ -1,6 +1,7 @@
-//! `cargo xtask test`: the unit tests, the kernel tests in each guest, and then the host's checks
+//! `cargo xtask test`: the unit and browser tests, the kernel tests in each guest, and then the host's checks
 //! of what the guests recorded.
 
+use std::ffi::OsString;
 use std::fs;
 use std::process::Command;
 use std::time::Instant;
@@ -9,22 +10,33 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::arch::Arch;
 use crate::build::{self, Executable};
-use crate::guest::Guest;
+use crate::guest::{Guest, arm_root, kernel_folder};
 use crate::process::{Run, cargo, quoted, search_path};
 use crate::{install, paths, stage};
 
 /// The peers that tcmd is compared with, and the compilers of the probed programs.
 const PACKAGES: &[&str] = &[
     "babeltrace2",
+    "binutils-arm-linux-gnueabihf",
+    "chromium",
     "clang",
+    "dropbear-bin",
+    "fonts-dejavu-core",
     "g++",
     "g++-arm-linux-gnueabihf",
     "gcc-aarch64-linux-gnu",
+    "imagemagick",
+    "kernelshark",
     "libc6-dev-arm64-cross",
     "linux-perf",
     "lld",
+    "openssh-client",
     "sqlite3",
+    "systemtap-sdt-dev",
+    "tmux",
     "trace-cmd",
+    "xauth",
+    "xvfb",
 ];
 
 #[derive(clap::Args)]
@@ -35,6 +47,9 @@ pub struct Args {
     /// Run only this file of tests/kernel/tests
     #[arg(long, value_name = "NAME")]
     suite: Vec<String>,
+    /// Run only the browser tests
+    #[arg(long, conflicts_with_all = ["guest", "suite", "filter"])]
+    browser: bool,
     /// The cargo profile to build with
     #[arg(long, default_value = "dev")]
     profile: String,
@@ -47,7 +62,7 @@ pub struct Args {
 
 impl Args {
     fn is_whole_run(&self) -> bool {
-        self.guest.is_empty() && self.suite.is_empty() && self.filter.is_empty()
+        !self.browser && self.guest.is_empty() && self.suite.is_empty() && self.filter.is_empty()
     }
 
     fn harness_flags(&self) -> Vec<&str> {
@@ -60,9 +75,13 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<()> {
     install::packages(PACKAGES)?;
+    install::cargo_tool("inferno", "inferno-collapse-perf")?;
     let mut verdicts = Verdicts::default();
     if args.is_whole_run() {
         verdicts.judge("unit tests", || unit_tests(&args.profile));
+    }
+    if args.is_whole_run() || args.browser {
+        verdicts.judge("browser tests", || browser_tests(&args.profile));
     }
     let (on_host, in_guest): (Vec<_>, Vec<_>) =
         suite_names(args)?.into_iter().partition(|name| name.starts_with("host_"));
@@ -83,8 +102,20 @@ fn unit_tests(profile: &str) -> Result<()> {
     command.args(["--profile", profile]).env("PATH", search_path([])).run()
 }
 
+fn browser_tests(profile: &str) -> Result<()> {
+    install::node_modules()?;
+    let mut command = Command::new("npm");
+    command.args(["test", "--silent"]).current_dir(paths::checkout());
+    command.env("PATH", path_with_tcmd(profile)?).run()
+}
+
+fn path_with_tcmd(profile: &str) -> Result<OsString> {
+    let tcmd = build::tcmd(Arch::X86_64, profile)?;
+    Ok(search_path([tcmd.parent().context("tcmd's folder")?.to_owned()]))
+}
+
 fn suite_names(args: &Args) -> Result<Vec<String>> {
-    if !args.suite.is_empty() {
+    if args.browser || !args.suite.is_empty() {
         return Ok(args.suite.clone());
     }
     let files = paths::entries(&paths::checkout().join("tests/kernel/tests"))?;
@@ -135,10 +166,12 @@ fn shaped_for(suite: &Executable, mut guest: Guest) -> Result<Option<Guest>> {
 }
 
 fn host_suite(args: &Args, suite: &Executable) -> Result<()> {
-    let tcmd = build::tcmd(Arch::X86_64, &args.profile)?;
     let mut command = Command::new(&suite.path);
     command.args(args.harness_flags()).env("GUEST_FOLDERS", stage::guest_folders());
-    command.env("PATH", search_path([tcmd.parent().context("tcmd's folder")?.to_owned()]));
+    command.env("PATH", path_with_tcmd(&args.profile)?);
+    command.env("ARM_ROOT", arm_root()?);
+    command.env("VMLINUX_X86_64", kernel_folder(Arch::X86_64)?.join("vmlinux"));
+    command.env("VMLINUX_ARM", kernel_folder(Arch::Armv7)?.join("vmlinux"));
     if args.is_whole_run() {
         command.env("WHOLE_RUN", "1");
     }

@@ -61,7 +61,7 @@ impl Guest {
 
     /// Reads a file of tracefs.
     pub fn read_tracefs(&self, name: &str) -> String {
-        fs::read_to_string(Path::new(TRACEFS).join(name))
+        state::read_text(&Path::new(TRACEFS).join(name))
             .unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 

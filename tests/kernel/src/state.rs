@@ -1,7 +1,8 @@
 //! The kernel's tracing settings, read and reset without the code under test.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -89,9 +90,16 @@ fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
     listing.flatten().map(|entry| entry.path()).collect()
 }
 
+/// Some files of tracefs answer only the first read, so that one must be large.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let mut reader = BufReader::with_capacity(16 * 1024, File::open(path)?);
+    reader.fill_buf()?;
+    io::read_to_string(reader)
+}
+
 /// A setting in the form in which it can be written back.
 fn value_of(path: &Path) -> Option<String> {
-    let text = fs::read_to_string(path).ok()?;
+    let text = read_text(path).ok()?;
     let lines = text.lines().filter(|line| !line.starts_with('#') && *line != "no pid");
     let text = lines.collect::<Vec<_>>().join("\n");
     let between = |open, close| Some(text.split_once(open)?.1.split_once(close)?.0.to_owned());
