@@ -1,1 +1,56 @@
-//! Samples with perf_event_open, reads and writes perf.data, and unwinds stacks.
+//! Sampling on Linux: `perf_event_open`, the perf.data file, and call stacks with names.
+//!
+//! [`PerfFile`] opens what perf or tcmd recorded, on any machine, and [`Profile`] hands out its
+//! samples in time order. User stacks are unwound on x86, x86-64, arm64 and 32-bit ARM, with or
+//! without frame pointers.
+//!
+//! ```no_run
+//! use trace_perf::{PerfFile, Profile, ProfileOptions};
+//!
+//! let mut profile = Profile::new(PerfFile::open("perf.data")?, ProfileOptions::default());
+//! while let Some(sample) = profile.next_sample() {
+//!     let names: Vec<_> = sample.stack.iter().map(|frame| &frame.site.symbol).collect();
+//!     println!("{} {names:?}", sample.comm);
+//! }
+//! assert!(profile.summary().damage.is_empty());
+//! # Ok::<(), trace_perf::Error>(())
+//! ```
+//!
+//! [`Sampler`] collects records from the running kernel, for a [`Writer`] or for a live
+//! [`Profile`]. [`Counters`] only count.
+
+mod attr;
+mod cursor;
+mod error;
+mod event_names;
+mod file;
+mod host;
+mod live;
+mod metadata;
+mod order;
+mod profile;
+mod record;
+#[doc(hidden)]
+pub mod report;
+mod sample;
+mod stack;
+mod symbols;
+#[doc(hidden)]
+pub mod system_calls;
+mod tasks;
+mod unwind;
+
+pub use error::{Damage, Error, Result, Warning};
+pub use file::writer::{Writer, Written};
+pub use file::{PerfFile, is_perf_data};
+pub use live::catalogue::{EventClass, KnownEvent, known_events};
+pub use live::counters::{Counters, Reading};
+pub use live::open::Adjustment;
+pub use live::sampler::Sampler;
+pub use live::scope::{Scope, parse_cpu_list};
+pub use live::setup::{CallGraph, Rate, SamplerOptions};
+pub use live::spec::EventSpec;
+pub use metadata::{Event, Metadata, Tracepoints};
+pub use profile::{Profile, ProfileOptions, Summary};
+pub use sample::{Frame, Sample, Site, TRUNCATED, UNKNOWN};
+pub use symbols::{KernelSymbol, KernelSymbols};

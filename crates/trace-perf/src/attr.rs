@@ -1,0 +1,111 @@
+//! `struct perf_event_attr`: what an event counts, and what its samples hold.
+
+use linux_perf_event_reader::{AttrFlags, SampleFormat};
+
+use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN, Put};
+
+/// The size that is written: that of Linux 4.1, so that old perfs read the file.
+pub(crate) const ATTR_SIZE: usize = 112;
+const SMALLEST_SIZE: u32 = 64;
+
+/// Bits of `read_format`.
+pub(crate) mod read_format {
+    pub(crate) const TIME_ENABLED: u64 = 1;
+    pub(crate) const TIME_RUNNING: u64 = 2;
+    pub(crate) const ID: u64 = 4;
+    pub(crate) const GROUP: u64 = 8;
+    pub(crate) const LOST: u64 = 16;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Attr {
+    pub kind: u32,
+    pub config: u64,
+    /// Samples a second with [`AttrFlags::FREQ`], otherwise events a sample.
+    pub rate: u64,
+    pub sample_type: SampleFormat,
+    pub read_format: u64,
+    pub flags: AttrFlags,
+    pub wakeup: u32,
+    pub config1: u64,
+    pub config2: u64,
+    pub branch_sample_type: u64,
+    pub user_registers: u64,
+    pub user_stack_size: u32,
+    pub max_stack: u16,
+}
+
+impl Attr {
+    pub(crate) fn new(kind: u32, config: u64) -> Self {
+        Self {
+            kind,
+            config,
+            rate: 0,
+            sample_type: SampleFormat::empty(),
+            read_format: 0,
+            flags: AttrFlags::empty(),
+            wakeup: 0,
+            config1: 0,
+            config2: 0,
+            branch_sample_type: 0,
+            user_registers: 0,
+            user_stack_size: 0,
+            max_stack: 0,
+        }
+    }
+
+    pub(crate) fn samples(&self, part: SampleFormat) -> bool {
+        self.sample_type.intersects(part)
+    }
+
+    /// Reads a structure of any version, and leaves the cursor behind it.
+    pub(crate) fn parse(cursor: &mut Cursor<'_>) -> Option<Self> {
+        let size = match cursor.at(4)?.u32()? {
+            0 => SMALLEST_SIZE,
+            size => size,
+        };
+        let whole = cursor.part(size.into()).filter(|_| size >= SMALLEST_SIZE)?;
+        let long = |offset| whole.at(offset).and_then(|mut field| field.u64()).unwrap_or(0);
+        let int = |offset| whole.at(offset).and_then(|mut field| field.u32()).unwrap_or(0);
+        Some(Self {
+            kind: int(0),
+            config: long(8),
+            rate: long(16),
+            sample_type: SampleFormat::from_bits_retain(long(24)),
+            read_format: long(32),
+            flags: AttrFlags::from_bits_retain(bit_field(long(40), whole.is_big_endian())),
+            wakeup: int(48),
+            config1: long(56),
+            config2: long(64),
+            branch_sample_type: long(72),
+            user_registers: long(80),
+            user_stack_size: int(88),
+            max_stack: whole.at(108).and_then(|mut field| field.u16()).unwrap_or(0),
+        })
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(ATTR_SIZE);
+        out.put_u32(self.kind);
+        out.put_u32(ATTR_SIZE as u32);
+        for word in [self.config, self.rate, self.sample_type.bits(), self.read_format] {
+            out.put_u64(word);
+        }
+        out.put_u64(bit_field(self.flags.bits(), NATIVE_BIG_ENDIAN));
+        out.put_u32(self.wakeup);
+        out.put_u32(0);
+        for word in [self.config1, self.config2, self.branch_sample_type, self.user_registers] {
+            out.put_u64(word);
+        }
+        out.put_u32(self.user_stack_size);
+        out.resize(108, 0);
+        out.put_u16(self.max_stack);
+        out.resize(ATTR_SIZE, 0);
+        out
+    }
+}
+
+/// Big-endian compilers fill a C bit field from its highest bit.
+fn bit_field(word: u64, big_endian: bool) -> u64 {
+    if big_endian { word.reverse_bits() } else { word }
+}

@@ -1,0 +1,183 @@
+//! Opens an event everywhere that it is wanted, settling for what the kernel and the user's rights allow.
+
+use std::io;
+
+use libc::{
+    E2BIG, EACCES, EBUSY, EINVAL, EMFILE, ENODEV, ENOENT, ENOSYS, ENXIO, EOPNOTSUPP, EPERM, ESRCH,
+};
+use linux_perf_event_reader::AttrFlags;
+use linux_perf_event_reader::constants::PERF_TYPE_SOFTWARE;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::spec::{EventSpec, PRECISION_SHIFT};
+use super::sys::Descriptor;
+use crate::attr::read_format;
+use crate::error::{Error, Result};
+use crate::host;
+
+/// A way in which what runs differs from what was asked for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Adjustment {
+    /// `cpu-clock` stands in for `cycles`.
+    #[error(
+        "this machine has no hardware counter for cycles: sampling the CPU clock (cpu-clock) instead"
+    )]
+    CpuClock,
+    /// The kernel is left out.
+    #[error(
+        "only user code is measured, since perf_event_paranoid is {0}\n  to include the kernel, run as root or `sysctl kernel.perf_event_paranoid=1`"
+    )]
+    UserOnly(i64),
+    /// The frequency is lowered to this.
+    #[error("sampling at {0} Hz, the most that kernel.perf_event_max_sample_rate allows")]
+    Frequency(u64),
+    /// Where the kernel is loaded cannot be recorded.
+    #[error(
+        "the kernel hides its addresses, so its functions may get no names\n  run as root or `sysctl kernel.kptr_restrict=0`"
+    )]
+    HiddenKernel,
+}
+
+/// A thread and a CPU; `None` stands for all.
+pub(super) type Spot = (Option<u32>, Option<u32>);
+
+/// Opens `event` at each spot, and changes it to what was opened. Threads that have ended are left out.
+pub(super) fn open_all(
+    event: &mut EventSpec,
+    spots: &[Spot],
+    adjustments: &mut Vec<Adjustment>,
+) -> Result<Vec<(Spot, Descriptor)>> {
+    raise_descriptor_limit();
+    let mut opened = Vec::new();
+    let is_covered = |(_, cpu): &&Spot| {
+        cpu.zip(event.cpus.as_ref()).is_none_or(|(cpu, cpus)| cpus.contains(&cpu))
+    };
+    for (thread, cpu) in spots.iter().filter(is_covered).copied().collect::<Vec<_>>() {
+        loop {
+            match Descriptor::open(&event.attr, thread, cpu) {
+                Ok(descriptor) => opened.push(((thread, cpu), descriptor)),
+                Err(error) if error.raw_os_error() == Some(ESRCH) => {}
+                Err(error) if opened.is_empty() && settle(event, &error, adjustments) => continue,
+                Err(error) => return Err(explain(event, error, thread.is_none())),
+            }
+            break;
+        }
+    }
+    if opened.is_empty() {
+        let thread = spots.first().and_then(|spot| spot.0);
+        return Err(thread.map_or_else(|| Error::Unsupported(event.name.clone()), Error::NoProcess));
+    }
+    if let Some(filter) = &event.filter {
+        opened.iter().try_for_each(|(_, descriptor)| descriptor.set_filter(filter)).map_err(
+            |cause| Error::Refused {
+                event: event.name.clone(),
+                cause,
+                remedy: format!(
+                    "the kernel refuses the filter '{filter}': check it against the event's fields"
+                ),
+            },
+        )?;
+    }
+    Ok(opened)
+}
+
+/// Every event takes a descriptor for each thread on each CPU.
+fn raise_descriptor_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+}
+
+/// Asks for less after a refusal. False if there is nothing left to give up.
+fn settle(event: &mut EventSpec, error: &io::Error, adjustments: &mut Vec<Adjustment>) -> bool {
+    let code = error.raw_os_error().unwrap_or(0);
+    let precision = event.attr.flags & AttrFlags::PRECISE_IP_BITMASK;
+    let adjustment = match code {
+        EINVAL | EOPNOTSUPP if event.any_precision && !precision.is_empty() => {
+            event.attr.flags =
+                AttrFlags::from_bits_retain(event.attr.flags.bits() - (1 << PRECISION_SHIFT));
+            return true;
+        }
+        EINVAL | E2BIG => return drop_newest_feature(event),
+        ENOENT | ENODEV | ENXIO | EOPNOTSUPP if event.is_cycles() && event.attr.rate != 0 => {
+            event.attr.kind = PERF_TYPE_SOFTWARE;
+            event.attr.flags -= precision;
+            let user_only = event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+            event.name = if user_only { "cpu-clock:u" } else { "cpu-clock" }.to_owned();
+            Adjustment::CpuClock
+        }
+        EACCES | EPERM
+            if !event.has_privilege_levels && !event.is_tracepoint() && paranoia() > 1 =>
+        {
+            event.attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+            event.has_privilege_levels = true;
+            event.name += if event.name.contains([':', '/']) { "u" } else { ":u" };
+            Adjustment::UserOnly(paranoia())
+        }
+        _ => return false,
+    };
+    if !adjustments.contains(&adjustment) {
+        adjustments.push(adjustment);
+    }
+    true
+}
+
+/// An old kernel does not say which bit it does not know.
+fn drop_newest_feature(event: &mut EventSpec) -> bool {
+    let attr = &mut event.attr;
+    let flag = |flag| attr.flags.contains(flag).then_some(flag);
+    if attr.read_format & read_format::LOST != 0 {
+        attr.read_format &= !read_format::LOST;
+    } else if let Some(newest) =
+        flag(AttrFlags::BUILD_ID).or(flag(AttrFlags::KSYMBOL)).or(flag(AttrFlags::EXCLUDE_GUEST))
+    {
+        attr.flags -= newest;
+    } else if attr.max_stack != 0 {
+        attr.max_stack = 0;
+    } else {
+        return false;
+    }
+    true
+}
+
+fn paranoia() -> i64 {
+    host::setting("perf_event_paranoid").unwrap_or(0)
+}
+
+fn explain(event: &EventSpec, cause: io::Error, by_cpu: bool) -> Error {
+    let remedy = match cause.raw_os_error().unwrap_or(0) {
+        ENOENT | ENODEV | ENXIO | EOPNOTSUPP => return Error::Unsupported(event.name.clone()),
+        EACCES | EPERM => permission_remedy(event, by_cpu),
+        ENOSYS => "this kernel was built without CONFIG_PERF_EVENTS".to_owned(),
+        EMFILE => {
+            "each event takes a descriptor for every thread and CPU: raise `ulimit -n`, or use -a"
+                .to_owned()
+        }
+        EBUSY => "another program holds the counters: end it".to_owned(),
+        _ => "the kernel does not take the event with these settings: try -a, or no modifiers"
+            .to_owned(),
+    };
+    Error::Refused { event: event.name.clone(), cause, remedy }
+}
+
+fn permission_remedy(event: &EventSpec, by_cpu: bool) -> String {
+    let needed = match () {
+        () if event.is_tracepoint() => -1,
+        () if by_cpu => 0,
+        () if !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) => 1,
+        () => 2,
+    };
+    let level = paranoia();
+    if nix::unistd::geteuid().is_root() {
+        "root is refused too: a container, kernel lockdown or a security module forbids it"
+            .to_owned()
+    } else if level > needed {
+        format!(
+            "perf_event_paranoid is {level}: run as root, or `sysctl kernel.perf_event_paranoid={needed}`"
+        )
+    } else {
+        "the process belongs to another user, or a security policy forbids it: run as root"
+            .to_owned()
+    }
+}

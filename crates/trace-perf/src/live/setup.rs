@@ -1,0 +1,149 @@
+//! Decides what each event's samples hold, and where the event is opened.
+
+use linux_perf_event_reader::constants::PERF_TYPE_SOFTWARE;
+use linux_perf_event_reader::{AttrFlags, SampleFormat as Part};
+
+use super::open::{Adjustment, Spot};
+use super::scope::{Scope, online_cpus};
+use super::spec::EventSpec;
+use crate::attr::read_format;
+use crate::error::Result;
+use crate::host;
+
+const DEFAULT_FREQUENCY: u64 = 4000;
+/// The software event that never fires.
+const DUMMY: u64 = 9;
+
+/// How often an event is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rate {
+    /// This many times a second.
+    Frequency(u64),
+    /// Once in this many events.
+    Period(u64),
+}
+
+/// How call stacks are recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallGraph {
+    /// The kernel follows frame pointers: cheap, but wrong in code that keeps none.
+    FramePointer,
+    /// This many bytes of the user stack are copied, to be unwound later. A multiple of 8, under 64 KiB.
+    Dwarf(u32),
+}
+
+/// What each sample holds, and how much room there is for them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SamplerOptions {
+    /// By default 4,000 Hz, and every hit of a tracepoint.
+    pub rate: Option<Rate>,
+    /// By default no stacks.
+    pub call_graph: Option<CallGraph>,
+    /// Leaves out threads and children that start later.
+    pub no_inherit: bool,
+    /// Notes the CPU even where the scope is tasks.
+    pub sample_cpu: bool,
+    /// Notes whether the task runs 32-bit code.
+    pub sample_word_size: bool,
+    /// The bytes in each CPU's buffer, rounded up to a power of two. By default it suits the rate.
+    pub ring_size: Option<usize>,
+}
+
+/// Each event, fully set up, and where to open it.
+pub(super) fn plan(
+    mut events: Vec<EventSpec>,
+    scope: &Scope,
+    options: &SamplerOptions,
+    adjustments: &mut Vec<Adjustment>,
+) -> Result<Vec<(EventSpec, Vec<Spot>)>> {
+    let (threads, cpus, online) = (scope.threads()?, scope.cpus()?, online_cpus());
+    let spots = |cpus: &[u32]| {
+        cpus.iter()
+            .flat_map(|&cpu| threads.iter().map(move |&thread| (thread, Some(cpu))))
+            .collect()
+    };
+    events.iter_mut().for_each(|event| configure(event, options, adjustments));
+    let first_can_track = matches!(scope, Scope::Command(_))
+        && events.first().is_some_and(|event| event.cpus.is_none());
+    let mut planned: Vec<(_, Vec<_>)> =
+        events.into_iter().map(|event| (event, spots(&cpus))).collect();
+    // Tasks are named, and map their code, before sampling starts and on CPUs that are not sampled.
+    if !first_can_track {
+        let mut dummy = EventSpec::new("dummy", PERF_TYPE_SOFTWARE, DUMMY);
+        dummy.attr.rate = 1;
+        dummy.attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+        planned.push((dummy, spots(&online)));
+    }
+    let tracker = if first_can_track { 0 } else { planned.len() - 1 };
+    planned[tracker].0.attr.flags |= AttrFlags::MMAP
+        | AttrFlags::MMAP2
+        | AttrFlags::BUILD_ID
+        | AttrFlags::COMM
+        | AttrFlags::COMM_EXEC
+        | AttrFlags::TASK
+        | AttrFlags::KSYMBOL;
+    // perf looks for unwind tables in the mappings that are not executable.
+    planned[tracker]
+        .0
+        .attr
+        .flags
+        .set(AttrFlags::MMAP_DATA, matches!(options.call_graph, Some(CallGraph::Dwarf(_))));
+    let mut shared = Part::IP | Part::TID | Part::TIME;
+    shared.set(Part::IDENTIFIER, planned.len() > 1);
+    shared.set(
+        Part::CPU,
+        scope.is_by_cpu()
+            || options.sample_cpu
+            || planned.iter().any(|(event, _)| event.is_tracepoint()),
+    );
+    for (EventSpec { attr, .. }, _) in &mut planned {
+        attr.sample_type |= shared;
+        attr.read_format = read_format::ID | read_format::LOST;
+        attr.flags |= AttrFlags::DISABLED | AttrFlags::SAMPLE_ID_ALL;
+        attr.flags.set(AttrFlags::INHERIT, !options.no_inherit && !scope.is_by_cpu());
+        attr.flags.set(AttrFlags::ENABLE_ON_EXEC, matches!(scope, Scope::Command(_)));
+    }
+    Ok(planned)
+}
+
+fn configure(event: &mut EventSpec, options: &SamplerOptions, adjustments: &mut Vec<Adjustment>) {
+    let is_tracepoint = event.is_tracepoint();
+    let usual = if is_tracepoint { Rate::Period(1) } else { Rate::Frequency(DEFAULT_FREQUENCY) };
+    let attr = &mut event.attr;
+    match event.rate.or(options.rate).unwrap_or(usual) {
+        // Asked for periods as well, the kernel would sample every software event.
+        Rate::Period(period) => attr.rate = period,
+        Rate::Frequency(wanted) => {
+            attr.rate = wanted
+                .min(host::setting("perf_event_max_sample_rate").map_or(wanted, i64::unsigned_abs));
+            attr.flags |= AttrFlags::FREQ;
+            attr.sample_type |= Part::PERIOD;
+            if attr.rate < wanted && !adjustments.contains(&Adjustment::Frequency(attr.rate)) {
+                adjustments.push(Adjustment::Frequency(attr.rate));
+            }
+        }
+    }
+    if is_tracepoint {
+        attr.sample_type |= if attr.rate == 1 { Part::RAW | Part::PERIOD } else { Part::RAW };
+    }
+    let registers = host::arch().map(|arch| arch.sampled_registers());
+    if options.sample_word_size && registers.is_some() {
+        attr.sample_type |= Part::REGS_USER;
+        attr.user_registers = 1;
+    }
+    if options.call_graph.is_some() {
+        attr.sample_type |= Part::CALLCHAIN;
+        // Stated, so that a reader can tell which chains the limit has cut.
+        attr.max_stack = host::setting("perf_event_max_stack")
+            .and_then(|depth| depth.try_into().ok())
+            .unwrap_or(0);
+    }
+    if let (Some(CallGraph::Dwarf(size)), Some(registers)) = (options.call_graph, registers) {
+        attr.sample_type |= Part::REGS_USER | Part::STACK_USER;
+        attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;
+        (attr.user_registers, attr.user_stack_size) = (registers, size);
+    }
+}

@@ -1,0 +1,174 @@
+//! Turns addresses into [`Site`]s, each looked up once.
+
+mod jit;
+mod kernel;
+mod object;
+mod plt;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use debug_info::{Binary, DebugSearch};
+use rustc_hash::FxHashMap;
+
+use crate::error::Warning;
+use crate::metadata::Metadata;
+use crate::record::Mmap;
+use crate::sample::{Site, TRUNCATED, UNKNOWN};
+use crate::tasks::{AddressSpace, Mapping};
+use kernel::Kernel;
+pub(crate) use kernel::module_name;
+pub use kernel::{KernelSymbol, KernelSymbols};
+pub(crate) use object::{Code, Object};
+
+/// What is looked up in DWARF, which can be slow to load.
+#[derive(Clone, Copy)]
+pub(crate) struct FromDwarf {
+    pub inlined: bool,
+    pub lines: bool,
+}
+
+/// Where files are looked for, and what was wrong with those found.
+pub(crate) struct Finder {
+    search: DebugSearch,
+    arch: Option<String>,
+    from_dwarf: FromDwarf,
+    is_running_kernel: bool,
+    vdso: Option<Vec<u8>>,
+    warnings: RefCell<Vec<Warning>>,
+}
+
+impl Finder {
+    fn warn(&self, warning: Warning) {
+        let mut warnings = self.warnings.borrow_mut();
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+}
+
+/// Object numbers of sites that lie in no user mapping.
+const NO_OBJECT: usize = usize::MAX;
+const ANY_KERNEL_OBJECT: usize = usize::MAX - 1;
+
+pub(crate) struct Symbols {
+    pub finder: Finder,
+    kernel: Kernel,
+    objects: Vec<Rc<Object>>,
+    by_identity: FxHashMap<(String, Option<debug_info::BuildId>), Rc<Object>>,
+    sites: FxHashMap<(usize, u64), Rc<Site>>,
+    next_site: u32,
+    truncated: Rc<Site>,
+}
+
+impl Symbols {
+    pub(crate) fn new(
+        metadata: &Metadata,
+        symfs: Option<PathBuf>,
+        vmlinux: Option<PathBuf>,
+        kallsyms: Option<Box<dyn KernelSymbols>>,
+        from_dwarf: FromDwarf,
+    ) -> Self {
+        let finder = Finder {
+            search: DebugSearch::new(symfs),
+            arch: metadata.arch.clone(),
+            from_dwarf,
+            is_running_kernel: metadata.is_of_running_kernel(),
+            vdso: metadata.vdso.clone(),
+            warnings: RefCell::default(),
+        };
+        let kernel = Kernel::new(metadata, vmlinux, kallsyms, &finder);
+        let truncated = Rc::new(Site {
+            object: UNKNOWN.into(),
+            symbol: Some(TRUNCATED.into()),
+            ..Site::default()
+        });
+        let (by_identity, sites) = Default::default();
+        Self {
+            finder,
+            objects: vec![kernel.image()],
+            kernel,
+            by_identity,
+            sites,
+            next_site: 1,
+            truncated,
+        }
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        self.finder.warnings.borrow().clone()
+    }
+
+    pub(crate) fn kallsyms_slide(&self) -> u64 {
+        self.kernel.list_slide(&self.finder)
+    }
+
+    pub(crate) fn truncated(&self) -> Rc<Site> {
+        self.truncated.clone()
+    }
+
+    pub(crate) fn binary(&self, object: usize) -> Option<&Binary> {
+        Some(&self.objects.get(object)?.code(&self.finder)?.binary)
+    }
+
+    /// The mapping that a record describes.
+    pub(crate) fn mapping(&mut self, mmap: Mmap, metadata: &Metadata) -> Mapping {
+        let Mmap { pid, start, length, mut file_offset, build_id, mut path } = mmap;
+        if jit::is_anonymous(&path) {
+            (path, file_offset) = (jit::map_path(pid), start);
+        }
+        let is_64_bit = metadata.arch.as_deref().is_some_and(|arch| arch.ends_with("64"));
+        if path == crate::host::VDSO && is_64_bit && start >> 32 == 0 {
+            path = "[vdso32]".to_owned();
+        }
+        let build_id = build_id.or_else(|| metadata.build_id(&path).cloned());
+        let object =
+            self.by_identity.entry((path, build_id)).or_insert_with_key(|(path, build_id)| {
+                let object = Rc::new(Object::new(self.objects.len(), path, build_id.clone()));
+                self.objects.push(object.clone());
+                object
+            });
+        Mapping { start, end: start.saturating_add(length), file_offset, object: object.clone() }
+    }
+
+    /// Takes in where the kernel or a module lies.
+    pub(crate) fn map_kernel(&mut self, mmap: Mmap, metadata: &Metadata) {
+        if !self.kernel.place_image(&mmap, metadata) {
+            let mapping = self.mapping(Mmap { file_offset: 0, ..mmap }, metadata);
+            self.kernel.place_module(mapping);
+        }
+        self.sites.retain(|(object, _), _| *object != ANY_KERNEL_OBJECT);
+    }
+
+    /// Takes in a BPF program or a trampoline.
+    pub(crate) fn add_kernel_symbol(&mut self, start: u64, length: u32, name: String) {
+        self.kernel.add_generated(start, length, name);
+    }
+
+    pub(crate) fn kernel_site(&mut self, address: u64) -> Rc<Site> {
+        self.site((ANY_KERNEL_OBJECT, address), |this| this.kernel.site(address, &this.finder))
+    }
+
+    pub(crate) fn user_site(&mut self, space: Option<&AddressSpace>, address: u64) -> Rc<Site> {
+        let Some(mapping) = space.and_then(|space| space.find(address)) else {
+            return self.site((NO_OBJECT, address), |_| Site {
+                object: UNKNOWN.into(),
+                offset: address,
+                ..Site::default()
+            });
+        };
+        let offset = mapping.offset_of(address);
+        self.site((mapping.object.number, offset), |this| mapping.object.site(offset, &this.finder))
+    }
+
+    fn site(&mut self, key: (usize, u64), look_up: impl FnOnce(&Self) -> Site) -> Rc<Site> {
+        if let Some(site) = self.sites.get(&key) {
+            return site.clone();
+        }
+        let site = Rc::new(Site { id: self.next_site, ..look_up(self) });
+        self.next_site += 1;
+        self.sites.insert(key, site.clone());
+        site
+    }
+}
