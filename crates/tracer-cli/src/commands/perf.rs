@@ -1,11 +1,60 @@
-//! `tcmd perf`.
+//! `tcmd perf`: sampling, with perf's flags and perf's file.
+
+mod annotate;
+pub mod filter;
+pub mod input;
+mod list;
+mod payload;
+pub mod record;
+mod report;
+#[cfg(feature = "tui")]
+mod screen;
+mod script;
+pub mod session;
+mod stat;
+pub mod target;
+mod top;
+mod trace;
 
 use crate::exit::Outcome;
 
 /// Sample and profile, with perf's flags and file
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  tcmd perf record -F 99 -g -a -- sleep 10 && tcmd perf report")]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd perf` is not built yet")
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    Record(record::Args),
+    Report(report::Args),
+    Script(script::Args),
+    Annotate(annotate::Args),
+    Top(top::Args),
+    Stat(stat::Args),
+    Trace(trace::Args),
+    List(list::Args),
+}
+
+/// The form of a result.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    match args.command {
+        Command::Record(args) => record::run(&args),
+        Command::Report(args) => report::run(&args),
+        Command::Script(args) => script::run(&args),
+        Command::Annotate(args) => annotate::run(&args),
+        Command::Top(args) => top::run(&args),
+        Command::Stat(args) => stat::run(&args),
+        Command::Trace(args) => trace::run(&args),
+        Command::List(args) => list::run(&args),
+    }
 }

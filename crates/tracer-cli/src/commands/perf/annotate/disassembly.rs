@@ -1,0 +1,60 @@
+//! Instructions as text, from whichever objdump knows the file's architecture.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use debug_info::{ElfFile, Machine};
+
+/// The text of each instruction in `range`, by address.
+pub fn of(
+    elf: &ElfFile,
+    range: Range<u64>,
+    chosen: Option<&Path>,
+) -> Result<BTreeMap<u64, String>> {
+    let cross: &[&str] = match elf.machine() {
+        Machine::X86_64 | Machine::X86 => &["x86_64-linux-gnu-objdump"],
+        Machine::Arm => &["arm-linux-gnueabihf-objdump", "arm-linux-gnueabi-objdump"],
+        Machine::Arm64 => &["aarch64-linux-gnu-objdump"],
+        _ => &[],
+    };
+    let usual = cross.iter().chain(&["objdump", "llvm-objdump"]).map(Path::new);
+    let programs: Vec<_> = chosen.map_or_else(|| usual.collect(), |program| vec![program]);
+    programs.iter().find_map(|program| run(program, elf, &range)).with_context(|| {
+        let (tried, path) = (programs[0].display(), elf.path().display());
+        format!("only the addresses that were hit are listed, since {tried} is missing or cannot read {path}\n  install it, or name another with --objdump")
+    })
+}
+
+fn run(program: &Path, elf: &ElfFile, range: &Range<u64>) -> Option<BTreeMap<u64, String>> {
+    let mut command = Command::new(program);
+    command.args(["--disassemble", "--demangle", "--no-show-raw-insn"]);
+    // In a module, objdump counts from each section's start.
+    let mut base = 0;
+    if elf.is_relocatable() {
+        let section = elf.sections().iter().find(|section| {
+            section.executable && range.start.wrapping_sub(section.address) < section.size
+        })?;
+        command.arg(format!("--section={}", section.name));
+        base = section.address;
+    }
+    command
+        .arg(format!("--start-address={:#x}", range.start - base))
+        .arg(format!("--stop-address={:#x}", range.end - base));
+    let output =
+        command.arg(std::path::absolute(elf.path()).ok()?).stdin(Stdio::null()).output().ok()?;
+    let instruction = |line: &str| {
+        let (address, text) = line.split_once(':')?;
+        let address = u64::from_str_radix(address.trim(), 16).ok()?.checked_add(base)?;
+        let (operation, operands) =
+            text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+        range
+            .contains(&address)
+            .then(|| (address, format!("{operation:7} {}", operands.trim()).trim_end().to_owned()))
+    };
+    let instructions: BTreeMap<_, _> =
+        String::from_utf8_lossy(&output.stdout).lines().filter_map(instruction).collect();
+    (output.status.success() && !instructions.is_empty()).then_some(instructions)
+}

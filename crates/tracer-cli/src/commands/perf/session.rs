@@ -1,0 +1,141 @@
+//! A sampler and the command that it watches, from start to end.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::value_parser;
+use trace_perf::{CallGraph, Metadata, Rate, Sampler, SamplerOptions};
+
+use super::target::{Events, TargetArgs};
+use crate::workload::{Ending, Workload};
+
+/// How long records may wait in the kernel, and the command's end go unnoticed.
+const ROUND: Duration = Duration::from_millis(50);
+const USUAL_STACK_COPY: u32 = 8192;
+const LARGEST_STACK_COPY: u32 = 65528;
+pub const USUAL_CALL_GRAPH: CallGraph = CallGraph::Dwarf(USUAL_STACK_COPY);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct SamplingArgs {
+    /// The events, such as cycles:u or 'sched:*' [default: cycles, or else cpu-clock]
+    #[arg(short, long, value_name = "EVENT,...")]
+    pub event: Vec<String>,
+    /// Samples a second, or max [default: 4000]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = parse_frequency)]
+    pub freq: Option<u64>,
+    /// Sample once in this many events
+    #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+    /// Record call stacks, which are right with or without frame pointers
+    #[arg(short = 'g')]
+    pub stacks: bool,
+    /// How: dwarf[,BYTES] copies the stack (as -g, 8192 bytes), fp follows frame pointers (cheap)
+    #[arg(long, value_name = "METHOD", value_parser = parse_call_graph)]
+    pub call_graph: Option<CallGraph>,
+    /// Each CPU's buffer, in pages or with a unit (K, M) [default: to suit the rate]
+    #[arg(short, long, value_name = "PAGES", value_parser = parse_ring_size)]
+    pub mmap_pages: Option<usize>,
+}
+
+impl SamplingArgs {
+    pub fn events(&self) -> Result<Events> {
+        Events::parse(&self.event, "cycles")
+    }
+
+    pub fn options(&self) -> SamplerOptions {
+        let mut options = SamplerOptions::default();
+        options.rate = self.freq.map(Rate::Frequency).or(self.count.map(Rate::Period));
+        options.call_graph = self.call_graph.or(self.stacks.then_some(USUAL_CALL_GRAPH));
+        options.ring_size = self.mmap_pages;
+        options
+    }
+}
+
+fn parse_frequency(text: &str) -> Result<u64, &'static str> {
+    let hertz = if text == "max" { Some(u64::MAX) } else { text.parse().ok() };
+    hertz.filter(|&hertz| hertz > 0).ok_or("expected samples a second, such as 99, or max")
+}
+
+fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
+    match text.split_once(',') {
+        None if text == "fp" => Ok(CallGraph::FramePointer),
+        None if text == "dwarf" => Ok(USUAL_CALL_GRAPH),
+        Some(("dwarf", size)) => match size.parse::<u32>() {
+            Ok(size @ 1..=LARGEST_STACK_COPY) => Ok(CallGraph::Dwarf(size.next_multiple_of(8))),
+            _ => Err(format!("the stack's copy takes 8 to {LARGEST_STACK_COPY} bytes")),
+        },
+        _ => Err("the methods are fp and dwarf[,BYTES]; lbr is not supported".to_owned()),
+    }
+}
+
+pub fn parse_ring_size(text: &str) -> Result<usize, &'static str> {
+    let page_size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)
+        .ok()
+        .flatten()
+        .map_or(4096, |size| size as usize);
+    let units = [("K", 1 << 10), ("M", 1 << 20), ("G", 1 << 30), ("B", 1), ("", page_size)];
+    let size = units.iter().find_map(|(suffix, unit)| {
+        text.strip_suffix(suffix)?.parse::<usize>().ok()?.checked_mul(*unit)
+    });
+    size.filter(|size| (1..=1 << 30).contains(size))
+        .ok_or("expected pages, or a size up to 1G, such as 256 or 8M")
+}
+
+pub struct Session {
+    sampler: Sampler,
+    workload: Workload,
+    limit: Option<Duration>,
+    pub metadata: Metadata,
+}
+
+impl Session {
+    /// Checks everything and opens the events. Nothing runs yet.
+    pub fn open(target: &TargetArgs, events: Events, options: &SamplerOptions) -> Result<Self> {
+        let (workload, scope) = target.hold()?;
+        let sampler = Sampler::open(events.specs, scope, options)?;
+        sampler.adjustments().iter().for_each(|adjustment| warn!("{adjustment}"));
+        let mut metadata = sampler.metadata().clone();
+        metadata.tracepoints = events.tracepoints;
+        metadata.recorder_version = Some(concat!("tcmd ", env!("CARGO_PKG_VERSION")).to_owned());
+        metadata.command_line =
+            std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        Ok(Self { sampler, workload, limit: target.duration, metadata })
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        self.sampler.start()?;
+        self.workload.release(self.limit)
+    }
+
+    /// Waits for the next records and appends them to `out`. With the last ones comes the ending.
+    pub fn next_round(&mut self, out: &mut Vec<u8>) -> Result<Option<Ending>> {
+        let tasks_live = self.sampler.wait(ROUND)?;
+        // A command's events hang up a moment before its status can be had.
+        let patience = if tasks_live { Duration::ZERO } else { ROUND };
+        let targets_ended = !tasks_live && self.workload.pid().is_none();
+        let ending = self.workload.wait(patience)?.or(targets_ended.then_some(Ending::Exited(0)));
+        if ending.is_some() {
+            self.sampler.finish(out)?;
+        } else {
+            self.sampler.read_round(out);
+        }
+        Ok(ending)
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.sampler.lost()
+    }
+
+    /// Ends the command if it still runs, and reports what the kernel dropped.
+    pub fn close(mut self) {
+        self.workload.end();
+        let (lost, pages) = (self.sampler.lost(), self.sampler.ring_pages());
+        if lost > 0 {
+            warn!(
+                "{lost} samples were lost: they came faster than they were read\n  sample less often, or give each CPU more room: -m {}",
+                4 * pages
+            );
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The counts of one or more runs, with the ratios that they imply.
+
+use indicatif::HumanCount;
+use serde_json::json;
+use trace_perf::{EventSpec, Reading};
+
+use super::Run;
+use crate::console::printable;
+
+/// An event, the one that it is divided by, a factor, and what the result is.
+const RATIOS: &[(&str, &str, f64, &str)] = &[
+    ("instructions", "cycles", 1.0, "insn per cycle"),
+    ("branch-misses", "branches", 100.0, "% of all branches"),
+    ("cache-misses", "cache-references", 100.0, "% of all cache references"),
+    ("L1-dcache-load-misses", "L1-dcache-loads", 100.0, "% of all L1-dcache loads"),
+    ("LLC-load-misses", "LLC-loads", 100.0, "% of all LLC loads"),
+];
+
+/// A mean, and its standard error as a percentage if there were several values.
+#[derive(Clone, Copy)]
+struct Mean {
+    value: f64,
+    error_percent: Option<f64>,
+}
+
+impl Mean {
+    fn of(values: impl IntoIterator<Item = f64>) -> Self {
+        let values: Vec<_> = values.into_iter().collect();
+        let count = values.len() as f64;
+        let value = values.iter().sum::<f64>() / count.max(1.0);
+        let squares: f64 = values.iter().map(|one| (one - value).powi(2)).sum();
+        let error_percent = (values.len() > 1 && value > 0.0)
+            .then(|| 100.0 * (squares / (count - 1.0) / count).sqrt() / value);
+        Self { value, error_percent }
+    }
+
+    fn spread(self) -> String {
+        self.error_percent.map(|error| format!("  ( +- {error:5.2}% )")).unwrap_or_default()
+    }
+}
+
+struct Line<'a> {
+    event: &'a EventSpec,
+    /// Or why there is none.
+    count: Result<Mean, &'static str>,
+    running_ns: u64,
+    running_percent: f64,
+}
+
+impl<'a> Line<'a> {
+    fn new(event: &'a EventSpec, readings: &[Reading]) -> Self {
+        let mean = |part: fn(&Reading) -> u64| {
+            Mean::of(readings.iter().map(|reading| part(reading) as f64))
+        };
+        let (running, enabled) =
+            (mean(|reading| reading.running_ns).value, mean(|reading| reading.enabled_ns).value);
+        let count = match readings {
+            [] => Err("<not supported>"),
+            _ if running == 0.0 && enabled > 0.0 => Err("<not counted>"),
+            _ => Ok(mean(|reading| reading.value)),
+        };
+        Self {
+            event,
+            count,
+            running_ns: running as u64,
+            running_percent: if enabled > 0.0 { 100.0 * running / enabled } else { 100.0 },
+        }
+    }
+
+    fn base_name(&self) -> &str {
+        self.event.name.split(':').next().unwrap_or_default()
+    }
+
+    /// The count as text, and its unit.
+    fn amount(&self, grouped: bool) -> (String, &str) {
+        let unit = if self.event.is_clock() { Some((1e-6, "msec")) } else { self.event.unit() };
+        match (self.count, unit) {
+            (Err(reason), _) => (reason.to_owned(), ""),
+            (Ok(mean), Some((scale, unit))) => (format!("{:.2}", mean.value * scale), unit),
+            (Ok(mean), None) if grouped => (HumanCount(mean.value.round() as u64).to_string(), ""),
+            (Ok(mean), None) => (format!("{:.0}", mean.value), ""),
+        }
+    }
+}
+
+pub struct Table<'a> {
+    subject: String,
+    runs: usize,
+    lines: Vec<Line<'a>>,
+    elapsed_ns: Mean,
+    cpu_ns: Option<[f64; 2]>,
+}
+
+impl<'a> Table<'a> {
+    /// There is at least one run.
+    pub fn new(subject: &str, runs: &'a [Run]) -> Self {
+        let lines = runs[0].readings.iter().enumerate().map(|(index, (event, _))| {
+            Line::new(event, &Vec::from_iter(runs.iter().filter_map(|run| run.readings[index].1)))
+        });
+        let cpu = |mode: usize| {
+            Mean::of(runs.iter().filter_map(|run| Some(run.cpu_times?[mode].as_nanos() as f64)))
+                .value
+        };
+        Self {
+            subject: subject.to_owned(),
+            runs: runs.len(),
+            lines: lines.collect(),
+            elapsed_ns: Mean::of(runs.iter().map(|run| run.elapsed.as_nanos() as f64)),
+            cpu_ns: runs[0].cpu_times.map(|_| [cpu(0), cpu(1)]),
+        }
+    }
+
+    fn value_where(&self, test: impl Fn(&Line<'_>) -> bool) -> Option<f64> {
+        Some(self.lines.iter().find(|line| test(line))?.count.ok()?.value)
+            .filter(|&value| value > 0.0)
+    }
+
+    fn ratio(&self, line: &Line<'_>) -> Option<(f64, &'static str)> {
+        let value = line.count.ok()?.value;
+        if line.event.is_clock() {
+            return Some((value / self.elapsed_ns.value, "CPUs utilized"));
+        }
+        if let Some((_, base, factor, label)) =
+            RATIOS.iter().find(|ratio| ratio.0 == line.base_name())
+        {
+            return Some((
+                factor * value / self.value_where(|other| other.base_name() == *base)?,
+                label,
+            ));
+        }
+        let a_second = 1e9 * value / self.value_where(|other| other.event.is_clock())?;
+        Some(match a_second {
+            _ if line.base_name() == "cycles" => (a_second / 1e9, "GHz"),
+            1e6.. => (a_second / 1e6, "M/sec"),
+            1e3.. => (a_second / 1e3, "K/sec"),
+            _ => (a_second, "/sec"),
+        })
+    }
+
+    pub fn text(&self) -> String {
+        let runs = if self.runs > 1 { format!(" ({} runs)", self.runs) } else { String::new() };
+        let mut text =
+            format!("\n Performance counter stats for '{}'{runs}:\n\n", printable(&self.subject));
+        for line in &self.lines {
+            let (amount, unit) = line.amount(true);
+            let ratio = self
+                .ratio(line)
+                .map(|(value, label)| format!("# {value:8.3} {label}"))
+                .unwrap_or_default();
+            let spread = line.count.map(Mean::spread).unwrap_or_default();
+            let scaled = if line.running_percent < 99.995 {
+                format!("  (scaled from {:.2}%)", line.running_percent)
+            } else {
+                String::new()
+            };
+            text +=
+                format!("{amount:>18} {unit:4} {:32} {ratio:26}{spread}{scaled}", line.event.name)
+                    .trim_end();
+            text.push('\n');
+        }
+        text += &format!(
+            "\n{:18.9} seconds time elapsed{}\n\n",
+            self.elapsed_ns.value / 1e9,
+            self.elapsed_ns.spread()
+        );
+        if let Some([user, system]) = self.cpu_ns {
+            text +=
+                &format!("{:18.9} seconds user\n{:18.9} seconds sys\n\n", user / 1e9, system / 1e9);
+        }
+        text
+    }
+
+    pub fn separated(&self, separator: &str) -> String {
+        let fields = |line: &Line<'_>| {
+            let (amount, unit) = line.amount(false);
+            let (running, percent) =
+                (line.running_ns.to_string(), format!("{:.2}", line.running_percent));
+            [amount.as_str(), unit, &line.event.name, &running, &percent].join(separator) + "\n"
+        };
+        self.lines.iter().map(fields).collect()
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        let counter = |line: &Line<'_>| {
+            json!({
+                "event": line.event.name,
+                "count": line.count.ok().map(|mean| mean.value.round() as u64),
+                "error_percent": line.count.ok().and_then(|mean| mean.error_percent),
+                "running_ns": line.running_ns,
+                "running_percent": line.running_percent,
+            })
+        };
+        json!({
+            "subject": self.subject,
+            "runs": self.runs,
+            "elapsed_ns": self.elapsed_ns.value as u64,
+            "user_ns": self.cpu_ns.map(|times| times[0] as u64),
+            "system_ns": self.cpu_ns.map(|times| times[1] as u64),
+            "counters": Vec::from_iter(self.lines.iter().map(counter)),
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! `tcmd perf top`: the report, live.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use trace_perf::Profile;
+use trace_perf::report::{Column, StackCounts};
+
+use super::filter::FilterArgs;
+use super::input::{self, Detail, SymbolArgs};
+use super::report::Tally;
+use super::report::text::write_table;
+use super::report::view::{GraphChoice, View, ViewArgs};
+use super::session::{SamplingArgs, Session};
+use super::target::TargetArgs;
+use crate::console;
+use crate::exit::Outcome;
+use crate::units::parse_duration;
+use crate::workload::Ending;
+
+/// Show live where the time goes
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  tcmd perf top\n  tcmd perf top -g -p 1234\n  tcmd perf top --stdio -d 5 --duration 1min"
+)]
+pub struct Args {
+    /// The time between updates
+    #[arg(short, long, value_name = "TIME", default_value = "2", value_parser = parse_duration)]
+    delay: Duration,
+    /// The rows in each table of --stdio
+    #[arg(short = 'E', long, value_name = "N", default_value_t = 20)]
+    entries: usize,
+    /// Forget the samples at each update, instead of letting them fade
+    #[arg(short, long)]
+    zero: bool,
+    /// Only tasks with these names
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    comms: Vec<String>,
+    /// Only samples that hit these programs or libraries
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    dsos: Vec<String>,
+    #[command(flatten)]
+    view: ViewArgs,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+    #[command(flatten)]
+    symbols: SymbolArgs,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+/// A running session and its recent samples.
+pub struct Live {
+    pub profile: Profile,
+    pub tally: Tally,
+    session: Session,
+    filter: FilterArgs,
+    delay: Duration,
+    forgets: bool,
+    next_update: Instant,
+}
+
+pub enum Progress {
+    Sampling,
+    /// It is time to show the table, and then to call [`Live::fade`].
+    UpdateDue,
+    Ended(Ending),
+}
+
+impl Live {
+    /// Takes in one round of samples.
+    pub fn advance(&mut self) -> Result<Progress> {
+        let mut round = Vec::new();
+        let ending = self.session.next_round(&mut round)?;
+        self.profile.feed(round);
+        if ending.is_some() {
+            self.profile.finish_feeding();
+        }
+        self.tally.take(&mut self.profile, &self.filter, true);
+        Ok(match ending {
+            Some(ending) => Progress::Ended(ending),
+            None if Instant::now() >= self.next_update => Progress::UpdateDue,
+            None => Progress::Sampling,
+        })
+    }
+
+    pub fn fade(&mut self) {
+        self.next_update = Instant::now() + self.delay;
+        if self.forgets {
+            self.tally = Tally::default();
+        }
+        self.tally.0.iter_mut().for_each(StackCounts::decay);
+    }
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    let on_screen = args.view.wants_screen(io::stdout().is_terminal())?;
+    let mut view = args.view.view(&[Column::Object, Column::Symbol], GraphChoice::default());
+    let mut live = start(
+        args,
+        if view.columns.contains(&Column::SourceLine) { Detail::Lines } else { Detail::Stacks },
+    )?;
+    view.fit(live.profile.metadata());
+    let ending = match on_screen {
+        #[cfg(feature = "tui")]
+        true => super::screen::watch(&mut live, view, &args.symbols)?,
+        _ => print_tables(&mut live, &view, args.entries)?,
+    };
+    input::warn_of_symbols(&live.profile.summary().warnings);
+    live.session.close();
+    Ok(ending.outcome())
+}
+
+fn start(args: &Args, detail: Detail) -> Result<Live> {
+    args.symbols.check()?;
+    let mut session =
+        Session::open(&args.target, args.sampling.events()?, &args.sampling.options())?;
+    let kallsyms = args.symbols.kallsyms(&session.metadata)?;
+    // Read now: at the first sample it would let the buffers overflow.
+    let _ = kallsyms.as_ref().map(|table| table.len());
+    let profile = Profile::live(
+        session.metadata.clone(),
+        args.symbols.options(&session.metadata, kallsyms, detail),
+    );
+    let filter =
+        FilterArgs { comms: args.comms.clone(), dsos: args.dsos.clone(), ..FilterArgs::default() };
+    session.start()?;
+    let next_update = Instant::now() + args.delay.min(Duration::from_secs(1));
+    Ok(Live {
+        profile,
+        tally: Tally::default(),
+        session,
+        filter,
+        delay: args.delay,
+        forgets: args.zero,
+        next_update,
+    })
+}
+
+fn print_tables(live: &mut Live, view: &View, most_rows: usize) -> Result<Ending> {
+    let mut out = console::stdout();
+    loop {
+        let progress = live.advance()?;
+        if matches!(progress, Progress::Sampling) {
+            continue;
+        }
+        for (index, counts) in live.tally.sampled() {
+            write_table(
+                &live.profile.metadata().events[index].name,
+                counts,
+                view,
+                most_rows,
+                &mut out,
+            )?;
+        }
+        out.flush()?;
+        if let Progress::Ended(ending) = progress {
+            return Ok(ending);
+        }
+        live.fade();
+    }
+}

@@ -1,0 +1,27 @@
+# The maze is built once for each source of unwind information.
+NO_FRAMES := -O2 -fomit-frame-pointer
+NO_TABLES := -fno-asynchronous-unwind-tables -fno-unwind-tables
+
+FLAGS_split := $(NO_FRAMES) -g
+FLAGS_maze-debug := $(NO_FRAMES) -g $(NO_TABLES)
+FLAGS_maze-tables := $(NO_FRAMES) -funwind-tables
+ifeq ($(ARCH),arm)
+FLAGS_maze-thumb := $(NO_FRAMES) $(NO_TABLES) -mthumb
+FLAGS_maze-arm := $(NO_FRAMES) $(NO_TABLES) -marm
+FLAGS_maze-frames := -O0 $(NO_TABLES)
+MAZES := debug tables thumb arm frames
+else
+FLAGS_maze-frames := -O0 -fno-omit-frame-pointer $(NO_TABLES)
+MAZES := debug tables frames
+endif
+
+all: $(OUT)/split $(OUT)/names $(MAZES:%=$(OUT)/maze-%)
+
+$(OUT)/split: split.c Makefile
+	$(CC) $(FLAGS_split) -o $@ $<
+
+$(OUT)/names: names.cpp Makefile
+	$(CXX) $(NO_FRAMES) -g -o $@ $<
+
+$(OUT)/maze-%: maze.c Makefile
+	$(CC) $(FLAGS_maze-$*) -pthread -o $@ $<
