@@ -1,0 +1,217 @@
+//! An out-of-line function's machine code, and when its stack frame can be trusted.
+//!
+//! DWARF gives a variable on the stack one location for the whole function, although the frame
+//! has to be built and the arguments stored first.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use gimli::Register;
+
+use crate::code::{Code, Effect, Instruction, Store};
+use crate::dwarf::{Cfa, Row};
+use crate::function::Function;
+use crate::image::Image;
+use crate::program::Program;
+
+pub(crate) struct Body<'a> {
+    pub function: Function<'a>,
+    pub code: Code,
+    /// Its part of the line table, by position.
+    pub rows: Vec<Row>,
+    /// Where the line table says that the prologue has ended.
+    pub prologue_end: u64,
+    members: OnceCell<Vec<Function<'a>>>,
+    cfa: OnceCell<Vec<(Range<u64>, Option<Cfa>)>>,
+}
+
+/// Whether an argument has reached its stack slot.
+pub(crate) enum Slot {
+    Filled,
+    /// The very next instruction stores it from this register.
+    InRegister(Register),
+    Empty,
+}
+
+/// The bytes of an argument that a probe at `site` wants to read.
+pub(crate) struct SlotQuery {
+    pub site: u64,
+    pub base: Register,
+    pub offset: i64,
+    pub size: u64,
+    pub is_aggregate: bool,
+    pub is_inlined: bool,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(image: &Image, function: Function<'a>) -> Self {
+        let entry = function.entry.address;
+        let arch = image.arch().filter(|_| !image.is_thumb(entry));
+        let code = arch
+            .map(|arch| Code::decode(image.binary.elf(), arch, &function.ranges))
+            .unwrap_or_default();
+        let table = function.die.unit.rows();
+        let index = |address| table.partition_point(|row| row.position.address < address);
+        let parts = function
+            .ranges
+            .iter()
+            .filter_map(|range| table.get(index(range.start)..index(range.end)));
+        let mut rows: Vec<Row> = parts.flatten().copied().collect();
+        rows.sort_by_key(|row| row.position.address);
+        // gcc sets no flag: its second address ends the prologue.
+        let later = || rows.iter().filter(|row| row.position.address >= entry);
+        let end = later()
+            .find(|row| row.ends_prologue)
+            .or_else(|| later().find(|row| row.position.address > entry));
+        let prologue_end = end.map_or(entry, |row| row.position.address);
+        Self { function, code, rows, prologue_end, members: OnceCell::new(), cfa: OnceCell::new() }
+    }
+
+    /// The function itself, then all that is inlined into it.
+    pub fn members(&self) -> &[Function<'a>] {
+        self.members.get_or_init(|| {
+            let unit = self.function.die.unit;
+            let inside = unit.subtree(self.function.die.entry.offset()).iter();
+            let inlined =
+                inside.filter(|node| node.has_code && node.tag == gimli::DW_TAG_inlined_subroutine);
+            let inlined = inlined.filter_map(|node| Function::new(unit.die(node.offset)?));
+            std::iter::once(self.function.clone()).chain(inlined).collect()
+        })
+    }
+
+    /// The line table's row for the instruction at `address`.
+    pub fn row_at(&self, address: u64) -> Option<&Row> {
+        self.rows[..self.rows.partition_point(|row| row.position.address <= address)].last()
+    }
+
+    pub fn cfa(&self, program: &Program<'a>, address: u64) -> Option<Cfa> {
+        self.cfa_table(program).iter().find(|(range, _)| range.contains(&address))?.1
+    }
+
+    fn cfa_table(&self, program: &Program<'a>) -> &[(Range<u64>, Option<Cfa>)] {
+        self.cfa.get_or_init(|| {
+            let tables = self
+                .function
+                .ranges
+                .iter()
+                .filter_map(|range| Some(program.frames()?.table(range.start)));
+            tables.flatten().collect()
+        })
+    }
+
+    /// Whether the stack and frame pointers at `address` are what they are in the function's body.
+    pub fn has_frame(&self, program: &Program<'a>, address: u64) -> bool {
+        let entry = self.function.entry.address;
+        if (entry..self.prologue_end).contains(&address) {
+            return false;
+        }
+        let (at_entry, mut settled) =
+            (self.cfa(program, entry), self.cfa(program, self.prologue_end));
+        if settled == at_entry {
+            // The frame is built later, only on the paths that need it; or never.
+            let others = self.cfa_table(program).iter().filter(|(_, cfa)| *cfa != at_entry);
+            settled = others
+                .max_by_key(|(range, _)| range.end.saturating_sub(range.start))
+                .map_or(at_entry, |(_, cfa)| *cfa);
+        }
+        self.cfa(program, address) == settled
+    }
+
+    /// The addresses that run exactly once for each call of `function`, the most fitting first.
+    pub fn once_a_call(&self, function: &Function<'a>) -> Vec<u64> {
+        let entry = function.entry.address;
+        let addresses = |block: &[Instruction]| -> Vec<u64> {
+            let usable = block.iter().filter(|instruction| instruction.probeable);
+            usable
+                .map(|instruction| instruction.address)
+                .filter(|&address| function.contains(address))
+                .collect()
+        };
+        let mut found = vec![entry];
+        if !function.is_inlined() && self.prologue_always_ends() {
+            if self.code.is_loop_head(self.prologue_end) {
+                found.extend(
+                    self.code.within(entry..self.prologue_end).last().map(|last| last.address),
+                );
+            } else {
+                found.push(self.prologue_end);
+                found.extend(addresses(self.code.straight_line(self.prologue_end)));
+            }
+        }
+        found.extend(addresses(self.code.straight_line(entry)));
+        found
+    }
+
+    fn prologue_always_ends(&self) -> bool {
+        let prologue = self.function.entry.address..self.prologue_end;
+        self.code.within(prologue.clone()).iter().all(|instruction| match instruction.target() {
+            Some(target) => (prologue.start..=prologue.end).contains(&target),
+            None => instruction.falls_through(),
+        })
+    }
+
+    /// Finds the first store to a slot, and falls back on the line table if there is none.
+    pub fn slot(&self, program: &Program<'a>, query: &SlotQuery) -> Slot {
+        let entry = self.function.entry.address;
+        let (base, start) = self.frame_address(program, query.site, query.base, query.offset);
+        if base.is_none() && start >= 0 {
+            // It is in the caller's frame.
+            return Slot::Filled;
+        }
+        let overlapping = |instruction: &Instruction| {
+            let Effect::Store(store) = instruction.effect else { return None };
+            let (own_base, own_start) =
+                self.frame_address(program, instruction.address, store.base, store.offset);
+            let overlaps = own_start < start.saturating_add_unsigned(query.size)
+                && start < own_start.saturating_add_unsigned(store.size);
+            let source = store.source.filter(|_| own_start == start && store.size >= query.size);
+            (own_base == base && overlaps).then_some((instruction.address, source))
+        };
+        let in_prologue = (entry..self.prologue_end).contains(&query.site);
+        match self.code.within(entry..u64::MAX).iter().find_map(overlapping) {
+            Some((address, _)) if address < query.site || query.site < entry => Slot::Filled,
+            // A structure may have been copied in unseen, and this store be the body's own.
+            Some(_)
+                if !in_prologue
+                    && query.is_aggregate
+                    && self.may_copy_before(program, query, base) =>
+            {
+                Slot::Filled
+            }
+            Some((address, Some(source))) if address == query.site => Slot::InRegister(source),
+            Some(_) => Slot::Empty,
+            None if in_prologue => Slot::Empty,
+            None => Slot::Filled,
+        }
+    }
+
+    fn may_copy_before(
+        &self,
+        program: &Program<'a>,
+        query: &SlotQuery,
+        slot_base: Option<Register>,
+    ) -> bool {
+        let is_unseen = |instruction: &Instruction| match instruction.effect {
+            Effect::Store(Store { base, .. }) => {
+                self.frame_address(program, instruction.address, base, 0).0 != slot_base
+            }
+            effect => matches!(effect, Effect::Call | Effect::OtherStore),
+        };
+        query.is_inlined
+            || self.code.within(self.function.entry.address..query.site).iter().any(is_unseen)
+    }
+
+    /// `base + offset` at `address`, from the CFA (no register) if it can be told from there.
+    fn frame_address(
+        &self,
+        program: &Program<'a>,
+        address: u64,
+        base: Register,
+        offset: i64,
+    ) -> (Option<Register>, i64) {
+        match self.cfa(program, address) {
+            Some(cfa) if cfa.register == base => (None, offset.saturating_sub(cfa.offset)),
+            _ => (Some(base), offset),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What a probe needs to know of machine code: where instructions start, branch and store.
+
+mod arm;
+mod arm64;
+mod x86_64;
+
+use std::ops::Range;
+
+use debug_info::ElfFile;
+use gimli::Register;
+
+use crate::arch::Arch;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Instruction {
+    pub address: u64,
+    pub length: u8,
+    pub effect: Effect,
+    /// False if the kernel cannot put a uprobe on it.
+    pub probeable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Nop,
+    Store(Store),
+    /// A store to an address that is computed.
+    OtherStore,
+    Call,
+    Jump(u64),
+    Branch(u64),
+    IndirectJump,
+    Return,
+    Other,
+}
+
+/// A store of `size` bytes at `base + offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Store {
+    pub base: Register,
+    pub offset: i64,
+    pub size: u64,
+    /// The general register that it stores, if it stores just one.
+    pub source: Option<Register>,
+}
+
+/// The instructions of a function, by address.
+#[derive(Debug, Default)]
+pub(crate) struct Code {
+    pub instructions: Vec<Instruction>,
+    /// Whether all of it could be decoded.
+    pub complete: bool,
+}
+
+impl Instruction {
+    pub fn decode(elf: &ElfFile, arch: Arch, address: u64) -> Option<Self> {
+        let bytes = elf.bytes_at(address)?;
+        let effect = match arch {
+            Arch::X86_64 => return x86_64::decode(bytes, address),
+            Arch::Arm => arm::effect(u32::from_le_bytes(*bytes.first_chunk()?), address),
+            Arch::Arm64 => arm64::effect(u32::from_le_bytes(*bytes.first_chunk()?), address),
+        };
+        Some(Self { address, length: 4, effect, probeable: true })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address.saturating_add(self.length.into())
+    }
+
+    pub fn target(&self) -> Option<u64> {
+        match self.effect {
+            Effect::Jump(target) | Effect::Branch(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    pub fn falls_through(&self) -> bool {
+        !matches!(self.effect, Effect::Jump(_) | Effect::IndirectJump | Effect::Return)
+    }
+}
+
+impl Code {
+    pub fn decode(elf: &ElfFile, arch: Arch, ranges: &[Range<u64>]) -> Self {
+        let mut code = Self { instructions: Vec::new(), complete: true };
+        let mut ranges = ranges.to_vec();
+        ranges.sort_by_key(|range| range.start);
+        let mut address = 0;
+        for range in ranges {
+            address = address.max(range.start);
+            while address < range.end {
+                let Some(instruction) = Instruction::decode(elf, arch, address) else {
+                    code.complete = false;
+                    break;
+                };
+                address = instruction.end();
+                code.instructions.push(instruction);
+            }
+        }
+        code
+    }
+
+    pub fn position(&self, address: u64) -> Option<usize> {
+        self.instructions.binary_search_by_key(&address, |instruction| instruction.address).ok()
+    }
+
+    pub fn within(&self, range: Range<u64>) -> &[Instruction] {
+        let index = |address| {
+            self.instructions.partition_point(|instruction| instruction.address < address)
+        };
+        self.instructions.get(index(range.start)..index(range.end)).unwrap_or_default()
+    }
+
+    /// The instructions from `start` on that run exactly as often as the one at `start`.
+    pub fn straight_line(&self, start: u64) -> &[Instruction] {
+        let next_target = self
+            .instructions
+            .iter()
+            .filter_map(Instruction::target)
+            .filter(|&target| target > start)
+            .min();
+        let block = self.within(start..next_target.unwrap_or(u64::MAX));
+        let last = block
+            .iter()
+            .position(|instruction| instruction.target().is_some() || !instruction.falls_through());
+        last.map_or(block, |last| &block[..=last])
+    }
+
+    /// Whether a branch from `address` or beyond leads back to it.
+    pub fn is_loop_head(&self, address: u64) -> bool {
+        self.within(address..u64::MAX)
+            .iter()
+            .any(|instruction| instruction.target() == Some(address))
+    }
+}
+
+/// Sign-extends the low `bits` bits.
+fn signed(value: u32, bits: u32) -> i64 {
+    i64::from((value << (32 - bits)).cast_signed() >> (32 - bits))
+}
+
+/// The register whose number is in `bits` bits at `shift`.
+fn register(word: u32, shift: u32, bits: u32) -> Register {
+    Register((word >> shift & ((1 << bits) - 1)) as u16)
+}

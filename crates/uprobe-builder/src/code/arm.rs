@@ -1,0 +1,79 @@
+//! Classifies 32-bit ARM instructions (not Thumb).
+
+use super::{Effect, Store, register, signed};
+
+const ALWAYS: u32 = 0xe;
+const PC: u32 = 15;
+
+pub(super) fn effect(word: u32, address: u64) -> Effect {
+    let bit = |position: u32| word >> position & 1 == 1;
+    let condition = word >> 28;
+    let leave = |effect| if condition == ALWAYS { effect } else { Effect::Branch(0) };
+    match word >> 25 & 7 {
+        0b101 if bit(24) || condition > ALWAYS => Effect::Call,
+        0b101 => {
+            let target = address.wrapping_add_signed(8 + signed(word, 24) * 4);
+            if condition == ALWAYS { Effect::Jump(target) } else { Effect::Branch(target) }
+        }
+        // vst1, with which clang copies structures.
+        _ if condition > ALWAYS => {
+            if word & 0xff30_0000 == 0xf400_0000 {
+                Effect::OtherStore
+            } else {
+                Effect::Other
+            }
+        }
+        _ if matches!(word, 0xe320_f000 | 0xe1a0_0000) => Effect::Nop,
+        _ if word & 0x0fff_fff0 == 0x012f_ff30 => Effect::Call,
+        _ if word & 0x0fff_ffff == 0x012f_ff1e => leave(Effect::Return),
+        _ if word & 0x0fff_fff0 == 0x012f_ff10 => leave(Effect::IndirectJump),
+        // ldm and ldr into pc, from the stack.
+        0b100 if bit(20) && bit(PC) => leave(Effect::Return),
+        0b010 if word & 0x001f_f000 == 0x001d_f000 => leave(Effect::Return),
+        // A jump table: ldr or add into pc, even if conditional, is followed by its entries.
+        0b011 if word & 0x0010_f010 == 0x0010_f000 => Effect::IndirectJump,
+        0b000 if word & 0x01e0_f010 == 0x0080_f000 => Effect::IndirectJump,
+        _ if bit(20) => Effect::Other,
+        class => store(word, class),
+    }
+}
+
+fn store(word: u32, class: u32) -> Effect {
+    let bit = |position: u32| word >> position & 1 == 1;
+    let (indexed_first, upwards) = (bit(24), bit(23));
+    let at = |distance: u32, size, source| {
+        let distance = if indexed_first { i64::from(distance) } else { 0 };
+        Effect::Store(Store {
+            base: register(word, 16, 4),
+            offset: if upwards { distance } else { -distance },
+            size,
+            source,
+        })
+    };
+    let source = Some(register(word, 12, 4));
+    match (class, word >> 4 & 0xf) {
+        (0b010, _) => at(word & 0xfff, if bit(22) { 1 } else { 4 }, source),
+        (0b011, _) if !bit(4) => Effect::OtherStore,
+        (0b000, 0b1011 | 0b1111) if !bit(22) => Effect::OtherStore,
+        (0b000, 0b1011) => at(word >> 4 & 0xf0 | word & 0xf, 2, source),
+        (0b000, 0b1111) => at(word >> 4 & 0xf0 | word & 0xf, 8, None),
+        // A push that holds more than argument registers saves registers or makes room.
+        (0b100, _) if word & 0x0fff_0000 == 0x092d_0000 && word & 0xfff0 != 0 => Effect::Other,
+        (0b100, _) => {
+            let size = 4 * (word & 0xffff).count_ones();
+            let offset = i64::from(if upwards == indexed_first { 4 } else { 0 })
+                - i64::from(if upwards { 0 } else { size });
+            Effect::Store(Store {
+                base: register(word, 16, 4),
+                offset,
+                size: size.into(),
+                source: None,
+            })
+        }
+        // vstr.
+        (0b110, _) if word & 0x0120_0e00 == 0x0100_0a00 => {
+            at((word & 0xff) * 4, if bit(8) { 8 } else { 4 }, None)
+        }
+        _ => Effect::Other,
+    }
+}

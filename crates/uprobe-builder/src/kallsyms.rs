@@ -1,0 +1,182 @@
+//! Probes on a kernel of which only the symbols are known.
+
+use crate::arch::Arch;
+use crate::error::nearest;
+use crate::events::{self, Draft};
+use crate::function::{is_fragment, without_suffix};
+use crate::resolve::stem;
+use crate::spec::{NamePattern, Place, Point};
+use crate::value::{Column, read_raw};
+use crate::{Error, Event, Options, ProbeKind, Result, Site, Spec};
+
+/// A running kernel's symbols.
+#[derive(Clone, Debug)]
+pub struct KernelSymbols {
+    text: String,
+}
+
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    /// In hex; all zeros if the kernel hides it.
+    address: &'a str,
+    is_code: bool,
+    name: &'a str,
+    module: Option<&'a str>,
+}
+
+impl KernelSymbols {
+    /// Takes the text of `/proc/kallsyms`.
+    pub fn new(kallsyms: &[u8]) -> Self {
+        Self { text: String::from_utf8_lossy(kallsyms).into_owned() }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.text.lines().filter_map(|line| {
+            let mut words = line.split_ascii_whitespace();
+            let (address, kind, name) = (words.next()?, words.next()?, words.next()?);
+            let module = words.next().map(|module| module.trim_matches(['[', ']']));
+            Some(Entry { address, is_code: matches!(kind, "t" | "T" | "w" | "W"), name, module })
+        })
+    }
+
+    /// Whether the kernel, asked for `name`, can only find the one in `module`.
+    pub(crate) fn is_only_in(&self, name: &str, module: Option<&str>) -> bool {
+        self.entries().all(|entry| entry.name != name || entry.module == module)
+    }
+
+    /// The functions of `module`, or all, without those freed after boot.
+    fn functions(&self, module: Option<&str>) -> impl Iterator<Item = Entry<'_>> {
+        let mut is_freed = false;
+        self.entries().filter(move |entry| {
+            is_freed = entry.name == "_sinittext" || is_freed && entry.name != "_einittext";
+            entry.is_code
+                && (!is_freed || entry.module.is_some())
+                && !entry.name.starts_with('$')
+                && module.is_none_or(|module| entry.module == Some(module))
+        })
+    }
+
+    pub(crate) fn function_names(&self, module: Option<&str>) -> Vec<String> {
+        self.functions(module)
+            .filter(|entry| !is_fragment(entry.name))
+            .map(|entry| entry.name.to_owned())
+            .collect()
+    }
+
+    pub(crate) fn resolve(
+        &self,
+        module: Option<&str>,
+        spec: &Spec,
+        options: &Options,
+    ) -> Result<Vec<Event>> {
+        let places = match &spec.place {
+            Place::Function {
+                name,
+                file: None,
+                point: point @ (Point::Entry | Point::Return | Point::Offset(_)),
+            } => self.places(
+                module,
+                name,
+                if let Point::Offset(offset) = point { *offset } else { 0 },
+            )?,
+            Place::Address { address, .. } => {
+                vec![(format!("abs_{address:x}"), format!("{address:#x}"))]
+            }
+            _ => return Err(needs_vmlinux(&spec.place_text)),
+        };
+        options.check_site_count(places.len(), &spec.place_text)?;
+        let draft = |(function, place): (String, String)| {
+            let description =
+                if spec.is_return() { format!("{function}%return") } else { place.clone() };
+            let site = Site { place, arguments: Vec::new(), description, source: None };
+            Ok(Draft {
+                group: "probe".to_owned(),
+                stem: stem(spec, &function),
+                site,
+                columns: columns(spec)?,
+            })
+        };
+        Ok(events::assemble(
+            spec,
+            ProbeKind::Kprobe,
+            places.into_iter().map(draft).collect::<Result<_>>()?,
+        ))
+    }
+
+    /// Each function's name, and the place in the kernel's syntax.
+    fn places(
+        &self,
+        module: Option<&str>,
+        pattern: &NamePattern,
+        offset: u64,
+    ) -> Result<Vec<(String, String)>> {
+        let typed = pattern.to_string();
+        let is_named = |entry: &Entry<'_>| {
+            entry.name == typed
+                || pattern.may_match(without_suffix(entry.name)) && !is_fragment(entry.name)
+        };
+        let found: Vec<_> = self.functions(module).filter(is_named).collect();
+        if found.is_empty() {
+            let similar = nearest(&typed, self.function_names(module).into_iter());
+            let similar = if similar.is_empty() {
+                String::new()
+            } else {
+                format!("the nearest: {}\n  ", similar.join(", "))
+            };
+            let owner =
+                module.map_or("the kernel".to_owned(), |module| format!("the module {module}"));
+            let advice = format!(
+                "{similar}if it is inlined, give the vmlinux with -k; for a program's function, give the program with -x"
+            );
+            return Err(Error::not_found(
+                format_args!("{owner} has no function `{typed}`"),
+                advice,
+            ));
+        }
+        let suffix = if offset == 0 { String::new() } else { format!("+{offset}") };
+        let place = |entry: &Entry<'_>| {
+            let is_shared = found.iter().filter(|other| other.name == entry.name).count() > 1;
+            let address = u64::from_str_radix(entry.address, 16)
+                .ok()
+                .filter(|&address| address != 0 && is_shared);
+            let place = match (address, entry.module) {
+                // The kernel refuses a name that several functions have.
+                (Some(address), _) => format!("{:#x}", address.wrapping_add(offset)),
+                (None, Some(module)) => format!("{module}:{}{suffix}", entry.name),
+                (None, None) => format!("{}{suffix}", entry.name),
+            };
+            (without_suffix(entry.name).to_owned(), place)
+        };
+        Ok(found.iter().map(place).collect())
+    }
+}
+
+pub(crate) fn needs_vmlinux(place: &str) -> Error {
+    Error::place(
+        place,
+        "that needs debug information\n  give the kernel's vmlinux with -k, a module's .ko file with -m, or a program with -x",
+    )
+}
+
+fn columns(spec: &Spec) -> Result<Vec<Column>> {
+    let at_entry = matches!(spec.place, Place::Function { point: Point::Entry, .. });
+    let arguments = spec.arguments.iter().enumerate();
+    let columns = arguments.map(|(position, argument)| {
+        let text = argument.text.clone();
+        match read_raw(argument, Arch::native(), ProbeKind::Kprobe, at_entry, spec.is_return()) {
+            Ok(reading) => Ok(Column {
+                argument: position,
+                name: argument.field_name(position),
+                text,
+                is_parameter: false,
+                reading: Ok(reading),
+            }),
+            Err(refusal) => Err(Error::Value {
+                value: text,
+                place: spec.place_text.clone(),
+                reason: refusal.to_string(),
+            }),
+        }
+    });
+    columns.collect()
+}

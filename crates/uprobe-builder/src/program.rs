@@ -1,0 +1,89 @@
+//! A file with its DWARF, and what one operation has learnt of it so far.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::body::Body;
+use crate::dwarf::{CallFrames, Index};
+use crate::function::Function;
+use crate::image::Image;
+use crate::{Error, Options, Result};
+
+pub(crate) struct Program<'a> {
+    pub image: &'a Image,
+    pub index: &'a Index<'a>,
+    pub options: &'a Options,
+    frames: OnceCell<Option<CallFrames<'a>>>,
+    bodies: RefCell<FxHashMap<(usize, usize), Rc<Body<'a>>>>,
+}
+
+impl<'a> Program<'a> {
+    /// Runs `operation`. Damage to the DWARF that it read overrules its result.
+    pub fn with<T>(
+        image: &Image,
+        options: &Options,
+        operation: impl FnOnce(&Program<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let index = Index::new(&image.binary)?;
+        let result = operation(&Program {
+            image,
+            index: &index,
+            options,
+            frames: OnceCell::new(),
+            bodies: RefCell::default(),
+        });
+        index.check()?;
+        result
+    }
+
+    pub fn frames(&self) -> Option<&CallFrames<'a>> {
+        self.frames
+            .get_or_init(|| {
+                Some(CallFrames::load(&self.image.binary, self.index, self.image.arch()?))
+            })
+            .as_ref()
+    }
+
+    /// The machine code that `function` is, or is inlined into.
+    pub fn body(&self, function: &Function<'a>) -> Rc<Body<'a>> {
+        let host = function.host();
+        self.bodies
+            .borrow_mut()
+            .entry(host.die.id())
+            .or_insert_with(|| Rc::new(Body::new(self.image, host)))
+            .clone()
+    }
+
+    pub fn name(&self) -> String {
+        self.image.binary.elf().path().display().to_string()
+    }
+
+    /// Why some code has no debug information, and how to get it.
+    pub fn missing_dwarf_advice(&self) -> String {
+        let binary = &self.image.binary;
+        match binary.rejected_debug_files() {
+            _ if self.index.is_split() => {
+                "its debug information is in .dwo files; rebuild it without -gsplit-dwarf"
+                    .to_owned()
+            }
+            _ if binary.debug_elf().has_dwarf() => {
+                "no debug information covers it; rebuild its source with -g".to_owned()
+            }
+            [] => format!(
+                "{} has no debug information; rebuild it with -g, or point --symfs at its debug file",
+                self.name()
+            ),
+            [other, ..] => format!(
+                "the debug file {} is from another build; get the one made with {}",
+                other.display(),
+                self.name()
+            ),
+        }
+    }
+
+    pub fn needs_dwarf(&self, place: impl std::fmt::Display) -> Error {
+        Error::place(place, self.missing_dwarf_advice())
+    }
+}

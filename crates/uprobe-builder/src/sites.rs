@@ -1,0 +1,519 @@
+//! From a place in the source to the instructions to probe.
+
+use std::collections::BTreeSet;
+
+use debug_info::Symbol;
+
+use crate::code::{Code, Effect};
+use crate::dwarf::{Position, path_ends_with};
+use crate::error::some_of;
+use crate::function::{self, Function, Matches};
+use crate::program::Program;
+use crate::spec::{self, Lines, NamePattern, Place, Point, without_generics};
+use crate::{Error, Result, Spec, source, statements};
+
+/// An instruction to probe, with the function whose variables are in scope there.
+#[derive(Clone)]
+pub(crate) struct Spot<'a> {
+    pub position: Position,
+    pub function: Option<Function<'a>>,
+    /// The function's name, unqualified.
+    pub name: String,
+    pub source: Option<(&'a str, u32)>,
+    /// Whether it stands for the call as a whole, and so may move past the prologue.
+    pub is_entry: bool,
+    pub description: String,
+}
+
+impl<'a> Spot<'a> {
+    fn new(
+        function: &Function<'a>,
+        position: Position,
+        source: Option<(&'a str, u32)>,
+        suffix: &str,
+    ) -> Self {
+        let mut description = function.signature() + suffix;
+        if function.is_inlined() {
+            description += &format!(", inlined in {}", function.host().name());
+        }
+        let name = function
+            .die
+            .name()
+            .map_or_else(|| function.name(), |name| without_generics(name).to_owned());
+        Self {
+            position,
+            function: Some(function.clone()),
+            name,
+            source,
+            is_entry: false,
+            description,
+        }
+    }
+
+    fn entry(function: &Function<'a>, suffix: &str) -> Self {
+        Self {
+            is_entry: true,
+            ..Self::new(
+                function,
+                function.entry,
+                function.file.map(|file| (file, function.line)),
+                suffix,
+            )
+        }
+    }
+
+    pub fn bare(name: String, address: u64, suffix: &str) -> Self {
+        let description = format!("{name}{suffix}");
+        Self {
+            position: address.into(),
+            function: None,
+            name,
+            source: None,
+            is_entry: false,
+            description,
+        }
+    }
+
+    fn symbol(symbol: &Symbol<'_>, suffix: &str) -> Self {
+        Self {
+            is_entry: true,
+            ..Self::bare(function::source_name(symbol.name), symbol.address, suffix)
+        }
+    }
+}
+
+/// The spots of any place but a marker. What they leave out is added to `warnings`.
+pub(crate) fn find<'a>(
+    program: &Program<'a>,
+    spec: &Spec,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Spot<'a>>> {
+    let place = spec.place_text.as_str();
+    let mut spots = match &spec.place {
+        Place::Function { name, file, point } => {
+            let mut matches = function::find(program, name, file.as_deref())?;
+            match point {
+                Point::Entry => entries(program, &matches),
+                Point::Return => returns(program, &mut matches, place, warnings)?,
+                Point::Offset(offset) => offsets(program, &matches, *offset, place)?,
+                Point::Lines(lines) => function_lines(program, &matches, name, lines, place)?,
+            }
+        }
+        Place::Source { file, lines } => source_lines(program, file, lines, place)?,
+        Place::Address { address, is_return } => {
+            vec![at_address(program, *address, *is_return, place)?]
+        }
+        Place::Marker { .. } => {
+            return Err(Error::place(place, "a marker has arguments, not variables; -D shows them"));
+        }
+    };
+    if program.options.no_inlines {
+        spots.retain(|spot| !spot.function.as_ref().is_some_and(Function::is_inlined));
+    }
+    if spots.is_empty() {
+        return Err(Error::place(
+            place,
+            "it exists only inlined into other functions; leave out --no-inlines",
+        ));
+    }
+    drop_off_limits(program, &mut spots, place, warnings)?;
+    let mut seen = BTreeSet::new();
+    spots.retain(|spot| seen.insert(spot.position));
+    program.options.check_site_count(spots.len(), place)?;
+    Ok(spots)
+}
+
+fn drop_off_limits(
+    program: &Program<'_>,
+    spots: &mut Vec<Spot<'_>>,
+    place: &str,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    const REASON: &str = "in code that the kernel frees after boot or keeps kprobes out of";
+    let off_limits = program.image.off_limits();
+    let dropped: Vec<_> = spots
+        .extract_if(.., |spot| off_limits(spot.position.address))
+        .map(|spot| spot.description)
+        .collect();
+    if spots.is_empty() {
+        return Err(Error::place(
+            place,
+            format_args!("it is {REASON}; probe a function that it calls"),
+        ));
+    }
+    if !dropped.is_empty() {
+        warnings.push(format!(
+            "{place} leaves out {} {REASON}\n  {}",
+            count(dropped.len(), "site"),
+            some_of(dropped)
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn entries<'a>(program: &Program<'a>, matches: &Matches<'a>) -> Vec<Spot<'a>> {
+    let whole = |function: &&Function<'a>| !function.is_split_tail(program);
+    // A tail that is named by its own symbol is all that was asked for.
+    let only_tails = !matches.functions.iter().any(|function| whole(&function));
+    let described = matches.functions.iter().filter(|function| only_tails || whole(function));
+    let described = described.flat_map(|function| entry_spots(program, function));
+    described.chain(matches.symbols.iter().map(|symbol| Spot::symbol(symbol, ""))).collect()
+}
+
+/// A function's entry, and the copies of it that gcc made by duplicating the caller's code.
+fn entry_spots<'a>(program: &Program<'a>, function: &Function<'a>) -> Vec<Spot<'a>> {
+    let entry = Spot::entry(function, "");
+    let mut spots = vec![entry.clone()];
+    if let Some(file) = function.file.filter(|_| function.is_inlined() && function.ranges.len() > 1)
+    {
+        let body = program.body(function);
+        let marker = body
+            .rows
+            .iter()
+            .find(|row| row.position == function.entry && row.line == function.line);
+        if marker.is_some() && statements::marks_statements(&body) {
+            let copies = statements::starts(&body, function, file, function.line)
+                .into_iter()
+                .filter(|&copy| copy != function.entry);
+            spots.extend(copies.map(|position| Spot {
+                position,
+                is_entry: false,
+                ..entry.clone()
+            }));
+        }
+    }
+    spots
+}
+
+fn returns<'a>(
+    program: &Program<'a>,
+    matches: &mut Matches<'a>,
+    place: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Spot<'a>>> {
+    let inlined: Vec<_> = matches
+        .functions
+        .extract_if(.., |function| function.is_inlined())
+        .filter(|function| !function.is_split_tail(program))
+        .collect();
+    let callers =
+        || some_of(inlined.iter().map(|function| function.host().name()).collect::<BTreeSet<_>>());
+    let mut spots = entries(program, matches);
+    if spots.is_empty() {
+        let reason = format!(
+            "it is always inlined, so it has no return\n  probe its last line (-L lists them), or a caller's return: {}",
+            callers()
+        );
+        return Err(Error::place(place, reason));
+    }
+    if !inlined.is_empty() && !program.options.no_inlines {
+        warnings.push(format!("{place} misses the calls that were inlined, in {}", callers()));
+    }
+    for spot in &mut spots {
+        spot.description += "%return";
+        spot.is_entry = false;
+    }
+    Ok(spots)
+}
+
+fn offsets<'a>(
+    program: &Program<'a>,
+    matches: &Matches<'a>,
+    offset: u64,
+    place: &str,
+) -> Result<Vec<Spot<'a>>> {
+    let described = matches
+        .functions
+        .iter()
+        .filter(|function| !function.is_inlined() && !function.is_split_tail(program));
+    let starts: Vec<_> = described
+        .map(|function| function.entry.address)
+        .chain(matches.symbols.iter().map(|symbol| symbol.address))
+        .collect();
+    if starts.is_empty() {
+        return Err(Error::place(
+            place,
+            "it is always inlined, so it has no offsets; give a line instead",
+        ));
+    }
+    starts.into_iter().map(|start| at_offset(program, start, offset, place)).collect()
+}
+
+fn at_address<'a>(
+    program: &Program<'a>,
+    address: u64,
+    is_return: bool,
+    place: &str,
+) -> Result<Spot<'a>> {
+    let symbol =
+        program.image.binary.symbols().function_at(address).filter(|symbol| symbol.size > 0);
+    let in_code = program.image.binary.elf().segments().iter().any(|segment| {
+        segment.executable
+            && address.checked_sub(segment.address).is_some_and(|into| into < segment.file_size)
+    });
+    match symbol {
+        Some(symbol) if is_return && symbol.address != address => Err(Error::place(
+            place,
+            format_args!("a return probe goes on a function's start; use {}%return", symbol.name),
+        )),
+        Some(symbol) => at_offset(program, symbol.address, address - symbol.address, place),
+        None if program.image.binary.elf().machine() == debug_info::Machine::Arm
+            && program.image.binary.symbols().is_thumb(address).is_none() =>
+        {
+            Err(Error::place(
+                place,
+                "no symbol tells whether it is Thumb code, where a probe kills the program; use an unstripped -marm build",
+            ))
+        }
+        None if in_code => Ok(Spot::bare(format!("abs_{address:x}"), address, "")),
+        None => Err(Error::place(
+            place,
+            "there is no code at that address; give it as objdump -d shows it",
+        )),
+    }
+}
+
+/// The kernel does not check that a uprobe is at the start of an instruction, and would corrupt it.
+fn at_offset<'a>(program: &Program<'a>, start: u64, offset: u64, place: &str) -> Result<Spot<'a>> {
+    let image = program.image;
+    let symbol = image.binary.symbols().function_at(start);
+    let address = start.saturating_add(offset);
+    let size = symbol.map_or(0, |symbol| symbol.size);
+    if (size > 0 && offset >= size) || image.binary.elf().bytes_at(address).is_none() {
+        return Err(Error::place(place, format_args!("the function has only {size} bytes")));
+    }
+    if let Some(arch) = image.arch().filter(|_| offset > 0 && !image.is_thumb(start)) {
+        let code = Code::decode(image.binary.elf(), arch, std::slice::from_ref(&(start..address)));
+        match code.instructions.last().filter(|_| code.complete) {
+            Some(last) if last.end() == address => {}
+            Some(last) => {
+                let reason = format!(
+                    "that is inside an instruction; the nearest start at +{} and +{}",
+                    last.address - start,
+                    last.end() - start
+                );
+                return Err(Error::place(place, reason));
+            }
+            None => {
+                return Err(Error::place(
+                    place,
+                    "the code before it cannot be decoded, so it may be inside an instruction; give a line",
+                ));
+            }
+        }
+    }
+    let suffix = format!("+{offset}");
+    let Some(host) = Function::at(program, address) else {
+        let name = symbol
+            .map_or_else(|| format!("abs_{start:x}"), |symbol| function::source_name(symbol.name));
+        return Ok(Spot::bare(name, address, &suffix));
+    };
+    let body = program.body(&host);
+    let row = body.row_at(address);
+    // Past the start, every statement that shares the address has had its effect.
+    let position = row
+        .map(|row| row.position)
+        .filter(|last| offset > 0 && last.address == address)
+        .unwrap_or(address.into());
+    let source = row.and_then(|row| Some((host.die.unit.file(row.file)?, row.line)));
+    let scope = if offset == 0 { &host } else { statements::innermost(&body, address) };
+    Ok(Spot { function: Some(scope.clone()), ..Spot::new(&host, position, source, &suffix) })
+}
+
+/// The spots at which one copy of a function starts a line.
+pub(crate) fn on_line<'a>(
+    program: &Program<'a>,
+    function: &Function<'a>,
+    file: &'a str,
+    line: u32,
+) -> Vec<Spot<'a>> {
+    let body = program.body(function);
+    let suffix = match line.checked_sub(function.line).filter(|_| function.file == Some(file)) {
+        Some(relative) => format!(":{relative}"),
+        None => format!(" at {file}:{line}"),
+    };
+    if function.file == Some(file) && line == function.line {
+        return if function.is_split_tail(program) {
+            Vec::new()
+        } else {
+            entry_spots(program, function)
+        };
+    }
+    let spot = |mut position: Position| {
+        let is_entry = position == function.entry && !function.is_inlined();
+        // Padding before a loop has a prefix that uprobes refuse.
+        while let Some(padding) =
+            body.code.position(position.address).map(|index| body.code.instructions[index])
+            && padding.effect == Effect::Nop
+            && !padding.probeable
+            && function.contains(padding.end())
+        {
+            position = padding.end().into();
+        }
+        Spot { is_entry, ..Spot::new(function, position, Some((file, line)), &suffix) }
+    };
+    statements::starts(&body, function, file, line).into_iter().map(spot).collect()
+}
+
+fn function_lines<'a>(
+    program: &Program<'a>,
+    matches: &Matches<'a>,
+    name: &NamePattern,
+    lines: &Lines,
+    place: &str,
+) -> Result<Vec<Spot<'a>>> {
+    if matches.functions.is_empty() {
+        return Err(program.needs_dwarf(place));
+    }
+    let mut spots = Vec::new();
+    for function in &matches.functions {
+        let Some(file) = function.file else { continue };
+        let wanted = match lines {
+            Lines::Number(relative) => vec![function.line.saturating_add(*relative)],
+            Lines::Matching(pattern) => matching_lines(program, file, pattern, place)?,
+        };
+        spots.extend(wanted.into_iter().flat_map(|line| on_line(program, function, file, line)));
+    }
+    if spots.is_empty() {
+        let relative = |function: &Function<'a>| {
+            let first = function.line;
+            statements::lines(&program.body(function), function)
+                .into_iter()
+                .map(move |line| line - first)
+        };
+        let usable = matches.functions.iter().flat_map(relative).collect();
+        return Err(no_code(place, lines, &usable, &name.to_string()));
+    }
+    Ok(spots)
+}
+
+/// Each line of the files called `file` that starts a statement, with the function that it is in.
+pub(crate) fn statements_in<'a>(
+    program: &Program<'a>,
+    file: &str,
+    wanted: impl Fn(&'a str, u32) -> bool,
+) -> Result<Vec<(&'a str, u32, Function<'a>)>> {
+    let mut found = Vec::new();
+    let mut seen = BTreeSet::new();
+    let mut is_known = false;
+    for unit in program
+        .index
+        .units()
+        .filter(|unit| unit.files().iter().any(|path| path_ends_with(path, file)))
+    {
+        is_known = true;
+        let named: Vec<_> = unit
+            .files()
+            .iter()
+            .map(|path| path_ends_with(path, file).then_some(path.as_str()))
+            .collect();
+        let path_of = |number: u64| *named.get(usize::try_from(number).ok()?)?;
+        let mut hosts = None;
+        for row in unit.rows().iter().filter(|row| row.is_statement && row.line > 0) {
+            let Some(path) = path_of(row.file) else { continue };
+            // A function's first line has no row if its brace is on the next.
+            if !(0..=MAX_HEADER_LINES).any(|back| wanted(path, row.line.saturating_sub(back))) {
+                continue;
+            }
+            let hosts =
+                hosts.get_or_insert_with(|| Function::out_of_line(unit).collect::<Vec<_>>());
+            let Some(host) = hosts.iter().find(|host| host.contains(row.position.address)) else {
+                continue;
+            };
+            let body = program.body(host);
+            let function = statements::owner(&body, row);
+            let first = Some(function.line).filter(|_| function.file == Some(path));
+            let lines = first.into_iter().chain([row.line]).filter(|&line| wanted(path, line));
+            found.extend(
+                lines
+                    .filter(|&line| seen.insert((function.die.id(), path, line)))
+                    .map(|line| (path, line, function.clone())),
+            );
+        }
+    }
+    match is_known {
+        true => Ok(found),
+        false if program.image.binary.debug_elf().has_dwarf() => Err(Error::not_found(
+            format_args!("{} has no code from {file}", program.name()),
+            "check the name, and that it was compiled with -g",
+        )),
+        false => Err(program.needs_dwarf(file)),
+    }
+}
+
+/// How far a function's first statement is looked for after its first line.
+const MAX_HEADER_LINES: u32 = 12;
+
+fn source_lines<'a>(
+    program: &Program<'a>,
+    file: &str,
+    lines: &Lines,
+    place: &str,
+) -> Result<Vec<Spot<'a>>> {
+    let found = match lines {
+        Lines::Number(number) => statements_in(program, file, |_, line| line == *number)?,
+        Lines::Matching(pattern) => {
+            let mut found = statements_in(program, file, |_, _| true)?;
+            for path in found.iter().map(|(path, ..)| *path).collect::<BTreeSet<_>>() {
+                let matching = matching_lines(program, path, pattern, place)?;
+                found.retain(|(own, line, _)| *own != path || matching.contains(line));
+            }
+            found
+        }
+    };
+    let spots: Vec<_> = found
+        .iter()
+        .flat_map(|(path, line, function)| on_line(program, function, path, *line))
+        .collect();
+    if spots.is_empty() {
+        let usable = statements_in(program, file, |_, _| true)?
+            .into_iter()
+            .map(|(_, line, _)| line)
+            .collect();
+        return Err(no_code(place, lines, &usable, file));
+    }
+    Ok(spots)
+}
+
+fn matching_lines(
+    program: &Program<'_>,
+    path: &str,
+    pattern: &str,
+    place: &str,
+) -> Result<Vec<u32>> {
+    let glob = spec::glob(pattern).map_err(|reason| Error::syntax(place, reason))?;
+    let missing = || {
+        Error::place(
+            place,
+            format_args!("cannot find {path} to match against; name its folder with --source"),
+        )
+    };
+    let (_, text) = source::read(path, program.options.source.as_deref()).ok_or_else(missing)?;
+    let matches = |line: &String| glob.matches(&line.split_whitespace().collect::<String>());
+    Ok((1..).zip(&text).filter(|(_, line)| matches(line)).map(|(number, _)| number).collect())
+}
+
+fn no_code(place: &str, lines: &Lines, usable: &BTreeSet<u32>, owner: &str) -> Error {
+    let Lines::Number(line) = lines else {
+        return Error::place(
+            place,
+            format_args!("no line with code matches; -L {owner} lists the lines"),
+        );
+    };
+    let neighbours =
+        usable.range(..line).next_back().into_iter().chain(usable.range(line..).next());
+    let nearest: Vec<_> = neighbours.map(|line| format!("{owner}:{line}")).collect();
+    let nearest = if nearest.is_empty() {
+        String::new()
+    } else {
+        format!("the nearest with code: {}; ", nearest.join(" and "))
+    };
+    Error::place(
+        place,
+        format_args!("no code starts on that line\n  {nearest}-L {owner} lists them all"),
+    )
+}

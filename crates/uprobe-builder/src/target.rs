@@ -1,0 +1,234 @@
+//! What probes are resolved against.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use debug_info::{Binary, SymbolKind, demangle_with_parameters};
+
+use crate::function::{is_fragment, source_name};
+use crate::image::{Image, Role};
+use crate::kallsyms::needs_vmlinux;
+use crate::program::Program;
+use crate::{
+    Error, Event, KernelSymbols, LineRange, Listing, Resolution, Result, SiteVariables, Spec,
+    listing, markers, resolve,
+};
+
+/// A program, a library, the kernel or a module.
+#[derive(Debug)]
+pub struct Target(Backing);
+
+#[derive(Debug)]
+enum Backing {
+    File(Box<Image>),
+    Symbols { symbols: KernelSymbols, module: Option<String> },
+}
+
+/// How to resolve.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The folder to look for source files in, if they have moved.
+    pub source: Option<PathBuf>,
+    /// Whether to leave out the copies of a function that are inlined into others.
+    pub no_inlines: bool,
+    /// The most sites that one spec may have.
+    pub max_sites: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { source: None, no_inlines: false, max_sites: 128 }
+    }
+}
+
+impl Options {
+    pub(crate) fn check_site_count(&self, count: usize, place: &str) -> Result<()> {
+        if count > self.max_sites {
+            let reason = format!(
+                "it has {count} sites, and the limit is {}\n  narrow it, or give --max-probes {count}",
+                self.max_sites
+            );
+            return Err(Error::place(place, reason));
+        }
+        Ok(())
+    }
+}
+
+impl Target {
+    /// A program or library that the traced machine has at the absolute `path`.
+    ///
+    /// The kernel's syntax cannot spell a path with whitespace or `#`: give a link to such a file.
+    pub fn program(binary: Binary, path: &Path) -> Self {
+        Self::file(binary, Role::Program { path: path.to_string_lossy().into_owned() })
+    }
+
+    /// The kernel, from its vmlinux.
+    pub fn kernel(vmlinux: Binary) -> Self {
+        Self::file(vmlinux, Role::Kernel)
+    }
+
+    /// A kernel module, from its `.ko` file. With the `running` kernel's symbols, a variable whose
+    /// name the kernel would find elsewhere is refused.
+    pub fn module(module: Binary, running: Option<KernelSymbols>) -> Self {
+        let information = module.elf().section_data(".modinfo").ok().flatten().unwrap_or_default();
+        let name = match information
+            .split(|&byte| byte == 0)
+            .find_map(|entry| entry.strip_prefix(b"name="))
+        {
+            Some(name) => String::from_utf8_lossy(name).into_owned(),
+            None => module
+                .elf()
+                .path()
+                .file_prefix()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .replace('-', "_"),
+        };
+        Self::file(module, Role::Module { name, running })
+    }
+
+    /// The running kernel, or one of its modules, without debug information: functions and
+    /// registers work, lines and variables do not.
+    pub fn kernel_symbols(symbols: KernelSymbols, module: Option<String>) -> Self {
+        Self(Backing::Symbols { symbols, module })
+    }
+
+    fn file(binary: Binary, role: Role) -> Self {
+        Self(Backing::File(Box::new(Image { binary, role })))
+    }
+
+    /// The file behind it, if there is one.
+    pub fn binary(&self) -> Option<&Binary> {
+        self.image("").ok().map(|image| &image.binary)
+    }
+
+    /// The name of the module that it is.
+    pub fn module_name(&self) -> Option<&str> {
+        match &self.0 {
+            Backing::File(image) => image.module_name(),
+            Backing::Symbols { module, .. } => module.as_deref(),
+        }
+    }
+
+    /// Resolves all of `specs`, or fails.
+    pub fn resolve(&self, specs: &[Spec], options: &Options) -> Result<Resolution> {
+        let mut warnings = Vec::new();
+        let by_spec: Vec<Vec<Event>> = match &self.0 {
+            Backing::File(image) => Program::with(image, options, |program| {
+                specs.iter().map(|spec| resolve::resolve(program, spec, &mut warnings)).collect()
+            })?,
+            Backing::Symbols { symbols, module } => specs
+                .iter()
+                .map(|spec| symbols.resolve(module.as_deref(), spec, options))
+                .collect::<Result<_>>()?,
+        };
+        let mut events: Vec<Event> = Vec::new();
+        for (spec, mut event) in by_spec
+            .into_iter()
+            .enumerate()
+            .flat_map(|(spec, own)| own.into_iter().map(move |event| (spec, event)))
+        {
+            let is_repeat = |other: &Event| {
+                (&other.group, &other.stem, other.is_return, &other.sites)
+                    == (&event.group, &event.stem, event.is_return, &event.sites)
+            };
+            if !events.iter().any(is_repeat) {
+                event.spec = spec;
+                event.rename_until(|event| {
+                    !events
+                        .iter()
+                        .any(|other| (&other.group, &other.name) == (&event.group, &event.name))
+                });
+                events.push(event);
+            }
+        }
+        Ok(Resolution { events, warnings })
+    }
+
+    /// The source of `range`, with the lines that can be probed and their readable variables.
+    pub fn lines(&self, range: &LineRange, options: &Options) -> Result<Vec<Listing>> {
+        Program::with(self.image("a source line")?, options, |program| {
+            listing::listings(program, range)
+        })
+    }
+
+    /// The variables at each site of the place in `spec`, optionally with its file's globals.
+    pub fn variables(
+        &self,
+        spec: &Spec,
+        with_globals: bool,
+        options: &Options,
+    ) -> Result<Vec<SiteVariables>> {
+        Program::with(self.image(&spec.place_text)?, options, |program| {
+            listing::variables(program, spec, with_globals)
+        })
+    }
+
+    /// The names of the functions that have code of their own, sorted.
+    pub fn functions(&self, demangled: bool) -> Vec<String> {
+        let names: BTreeSet<String> = match &self.0 {
+            Backing::Symbols { symbols, module } => {
+                symbols.function_names(module.as_deref()).into_iter().collect()
+            }
+            Backing::File(image) => {
+                let off_limits = image.off_limits();
+                let functions = image.binary.symbols().iter().filter(|symbol| {
+                    matches!(symbol.kind, SymbolKind::Function | SymbolKind::IndirectFunction)
+                        && !is_fragment(symbol.name)
+                        && !off_limits(symbol.address)
+                });
+                let spell = |name: &str| match name.contains('.') {
+                    _ if !demangled => name.to_owned(),
+                    true => source_name(name),
+                    false => demangle_with_parameters(name).into_owned(),
+                };
+                functions.map(|symbol| spell(symbol.name)).collect()
+            }
+        };
+        names.into_iter().collect()
+    }
+
+    /// Its USDT markers as places, such as `%sdt_libc:setjmp`, sorted.
+    pub fn markers(&self) -> Result<Vec<String>> {
+        let markers = self
+            .binary()
+            .map(|binary| markers::read(binary.elf()))
+            .transpose()?
+            .unwrap_or_default();
+        Ok(markers
+            .iter()
+            .map(markers::Marker::label)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect())
+    }
+
+    fn image(&self, place: &str) -> Result<&Image> {
+        match &self.0 {
+            Backing::File(image) => Ok(image),
+            Backing::Symbols { .. } => Err(needs_vmlinux(place)),
+        }
+    }
+}
+
+/// Runs every operation on `bytes` as a program, for fuzzing: none may panic or hang.
+#[doc(hidden)]
+pub fn exercise(bytes: &[u8]) {
+    let Ok(elf) = debug_info::ElfFile::from_bytes("fuzz", bytes.to_vec()) else { return };
+    let binary = Binary::new(elf, &debug_info::DebugSearch::default());
+    if let Ok(symbolizer) = binary.symbolizer() {
+        binary.symbols().iter().take(64).for_each(|symbol| drop(symbolizer.frames(symbol.address)));
+    }
+    let (target, options) = (Target::program(binary, Path::new("/fuzz")), Options::default());
+    target.functions(true);
+    for text in ["* $vars", "main:2 $vars counter", "main+4", "*%return $retval", "%*:*"] {
+        if let Ok(spec) = text.parse::<Spec>() {
+            let _ = target.variables(&spec, true, &options);
+            let _ = target.resolve(&[spec], &options);
+        }
+    }
+    if let Ok(range) = "main".parse() {
+        let _ = target.lines(&range, &options);
+    }
+}

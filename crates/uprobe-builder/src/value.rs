@@ -1,0 +1,264 @@
+//! From a value in source terms to a fetch argument that records it truly.
+
+mod expression;
+mod format;
+mod global;
+mod path;
+mod place;
+mod raw;
+mod scope;
+
+use std::fmt;
+
+pub(crate) use raw::read_raw;
+use scope::{Local, locals};
+
+use self::path::Located;
+use crate::arch::Arch;
+use crate::dwarf::{Die, Type};
+use crate::error::some_of;
+use crate::program::Program;
+use crate::sites::Spot;
+use crate::spec::{Argument, Cast, Expression, Step};
+use crate::{Meaning, ProbeKind, naming};
+
+/// How many fields one structure may become in `$params` and `$vars`.
+const MAX_MEMBERS: usize = 16;
+const MAX_MEMBER_DEPTH: usize = 3;
+
+/// How the kernel is to fetch one value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Reading {
+    /// Such as `+8(%di)`.
+    pub operand: String,
+    /// Such as `s32`; empty for the kernel's default.
+    pub kernel_type: String,
+    pub meaning: Meaning,
+}
+
+/// Why a value cannot be read at one spot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// No variable has the name; these are in scope.
+    Unknown(Vec<String>),
+    /// A later instruction of the prologue could read it.
+    NotYet,
+    /// The declaration, on this line, has not run.
+    Undeclared(u32),
+    OptimisedOut,
+    /// It is where the kernel cannot reach; on another line it may not be.
+    OutOfReach(String),
+    /// It cannot be recorded on any line.
+    Impossible(String),
+}
+
+pub(crate) type Read<T = Reading> = Result<T, Refusal>;
+
+/// One field of an event, at one spot.
+pub(crate) struct Column {
+    /// Which of the spec's arguments it comes from.
+    pub argument: usize,
+    pub name: String,
+    /// The value in source terms.
+    pub text: String,
+    pub is_parameter: bool,
+    pub reading: Read,
+}
+
+/// Reads values at one spot.
+pub(crate) struct Reader<'r, 'a> {
+    program: &'r Program<'a>,
+    spot: &'r Spot<'a>,
+    is_return: bool,
+    locals: Vec<Local<'a>>,
+}
+
+impl<'r, 'a> Reader<'r, 'a> {
+    pub fn new(program: &'r Program<'a>, spot: &'r Spot<'a>, is_return: bool) -> Self {
+        Self { program, spot, is_return, locals: locals(spot) }
+    }
+
+    pub fn columns(&self, arguments: &[Argument]) -> Vec<Column> {
+        let mut columns = Vec::new();
+        for (position, argument) in arguments.iter().enumerate() {
+            let single = |reading, is_parameter| Column {
+                argument: position,
+                name: argument.field_name(position),
+                text: argument.text.clone(),
+                is_parameter,
+                reading,
+            };
+            match &argument.expression {
+                Expression::Parameters | Expression::Variables if self.spot.function.is_none() => {
+                    columns.push(single(Err(self.without_dwarf()), false));
+                }
+                Expression::Parameters | Expression::Variables if self.is_return => {
+                    columns.push(single(Err(gone()), false))
+                }
+                Expression::Parameters => {
+                    columns.extend(self.all(position, |local| local.is_parameter))
+                }
+                Expression::Variables => columns.extend(self.all(position, |_| true)),
+                Expression::Variable { name, .. } => {
+                    let local = scope::lookup(&self.locals, name);
+                    columns.push(single(
+                        self.read(argument),
+                        local.is_none_or(|local| local.is_parameter),
+                    ));
+                }
+                _ => columns.push(single(self.read(argument), false)),
+            }
+        }
+        columns
+    }
+
+    /// The variables in scope, each with whether it, or a part of it, can be recorded.
+    pub fn survey(&self) -> Vec<(&Local<'a>, Read<()>)> {
+        let check = |local: &Local<'a>| {
+            let mut readings =
+                leaves(local).into_iter().map(|steps| self.read_local(local, &steps).map(drop));
+            let first = readings.next().unwrap_or(Ok(()));
+            first.or_else(|refusal| readings.find(Result::is_ok).unwrap_or(Err(refusal)))
+        };
+        scope::visible(&self.locals).map(|local| (local, check(local))).collect()
+    }
+
+    pub fn read(&self, argument: &Argument) -> Read {
+        let finish =
+            |located, steps| self.finish(located, steps, argument.cast.as_ref(), argument.user);
+        match &argument.expression {
+            Expression::Variable { name, steps } => finish(self.variable(name)?, steps),
+            Expression::ReturnValue { .. } if !self.is_return => Err(not_a_return()),
+            Expression::ReturnValue { steps }
+                if self.spot.function.is_some() || !steps.is_empty() =>
+            {
+                finish(self.return_value()?, steps)
+            }
+            // Programs have no symbols that the kernel knows.
+            Expression::Raw(text)
+                if self.program.image.kind() == ProbeKind::Uprobe
+                    && text.strip_prefix('@').is_some_and(naming::is_identifier) =>
+            {
+                finish(self.global(&text[1..])?, &[])
+            }
+            _ => {
+                let at_entry = self.spot.is_entry
+                    && self.spot.function.as_ref().is_none_or(|function| {
+                        !function.is_inlined() && function.entry == self.spot.position
+                    });
+                read_raw(
+                    argument,
+                    self.program.image.arch(),
+                    self.program.image.kind(),
+                    at_entry,
+                    self.is_return,
+                )
+            }
+        }
+    }
+
+    fn all(&self, argument: usize, wanted: impl Fn(&Local<'a>) -> bool) -> Vec<Column> {
+        let mut columns = Vec::new();
+        for local in scope::visible(&self.locals).filter(|local| wanted(local)) {
+            for steps in leaves(local) {
+                let text = steps.iter().fold(local.name.to_owned(), |text, step| match step {
+                    Step::Member(member) => format!("{text}.{}", member.trim_start_matches("__")),
+                    _ => text,
+                });
+                let reading = self.read_local(local, &steps);
+                columns.push(Column {
+                    argument,
+                    name: naming::identifier(&text),
+                    text,
+                    is_parameter: local.is_parameter,
+                    reading,
+                });
+            }
+        }
+        columns
+    }
+
+    fn read_local(&self, local: &Local<'a>, steps: &[Step]) -> Read {
+        self.finish(self.local(local)?, steps, None, false)
+    }
+
+    fn finish(&self, start: Located<'a>, steps: &[Step], cast: Option<&Cast>, user: bool) -> Read {
+        let located = steps.iter().try_fold(start, |located, step| self.step(located, step))?;
+        self.format(located, cast, user)
+    }
+
+    fn arch(&self) -> Read<Arch> {
+        let unsupported = "variables can be read on x86-64, arm64 and little-endian 32-bit ARM; give a register instead";
+        self.program.image.arch().ok_or_else(|| Refusal::Impossible(unsupported.to_owned()))
+    }
+
+    fn without_dwarf(&self) -> Refusal {
+        Refusal::Impossible(format!(
+            "{}\n  $arg1, $retval and registers work without it",
+            self.program.missing_dwarf_advice()
+        ))
+    }
+}
+
+/// The paths to what `$vars` records of a variable: itself, or a structure's members.
+fn leaves(local: &Local<'_>) -> Vec<Vec<Step>> {
+    fn collect(holder: &Die<'_>, path: &mut Vec<Step>, depth: usize, leaves: &mut Vec<Vec<Step>>) {
+        let members = match Type::of(holder) {
+            Type::Record(record)
+                if depth < MAX_MEMBER_DEPTH && record.tag() != gimli::DW_TAG_union_type =>
+            {
+                Type::members(&record)
+            }
+            _ => None,
+        };
+        let Some(members) = members.filter(|members| !members.is_empty()) else {
+            // An anonymous union has no path of its own.
+            return leaves
+                .extend((path.is_empty() || holder.name().is_some()).then(|| path.clone()));
+        };
+        for member in members
+            .iter()
+            .filter(|member| !member.name.is_some_and(|name| name.starts_with("_vptr")))
+        {
+            let length = path.len();
+            path.extend(member.name.map(|name| Step::Member(name.to_owned())));
+            if leaves.len() <= MAX_MEMBERS {
+                collect(&member.die, path, depth + 1, leaves);
+            }
+            path.truncate(length);
+        }
+    }
+    let mut leaves = Vec::new();
+    collect(&local.die, &mut Vec::new(), 0, &mut leaves);
+    leaves.truncate(MAX_MEMBERS);
+    leaves
+}
+
+fn gone() -> Refusal {
+    Refusal::Impossible("a function's variables are gone when it returns\n  record them at its entry or its last line; $retval and globals work here".to_owned())
+}
+
+fn not_a_return() -> Refusal {
+    Refusal::Impossible("only a return probe has a return value; probe FUNC%return".to_owned())
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown(names) if names.is_empty() => {
+                f.write_str("no variable of that name is in scope there")
+            }
+            Self::Unknown(names) => {
+                write!(f, "no variable of that name is in scope there, only {}", some_of(names))
+            }
+            Self::NotYet => {
+                f.write_str("it is not in its place there, as the stack frame is not set up")
+            }
+            Self::Undeclared(line) => {
+                write!(f, "it has no value yet: its declaration is on line {line} of the file")
+            }
+            Self::OptimisedOut => f.write_str("it is optimised out there"),
+            Self::OutOfReach(reason) | Self::Impossible(reason) => f.write_str(reason),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Follows members, indices and pointers from a variable to the value that is asked for.
+
+use gimli::constants::*;
+
+use super::place::{Base, Place, Word, computed, constant_bits};
+use super::{Read, Reader, Refusal};
+use crate::body::{Slot, SlotQuery};
+use crate::dwarf::{Die, MAX_DEPTH, Member, Type};
+use crate::error::some_of;
+use crate::spec::Step;
+
+/// A value on the way: `offset` bits into `place`.
+#[derive(Clone)]
+pub(super) struct Located<'a> {
+    pub place: Place,
+    pub offset: u64,
+    /// The width of a bit field.
+    pub bits: Option<u64>,
+    pub kind: Type<'a>,
+    /// Whether `place` is a parameter's stack slot, which the prologue has to fill first.
+    pub may_be_unstored: bool,
+    /// Whether the variable that it is part of is a structure or array.
+    pub in_aggregate: bool,
+}
+
+impl<'a> Located<'a> {
+    pub fn new(place: Place, kind: Type<'a>) -> Self {
+        Self {
+            place,
+            offset: 0,
+            bits: None,
+            may_be_unstored: false,
+            in_aggregate: kind.is_aggregate(),
+            kind,
+        }
+    }
+}
+
+impl<'a> Reader<'_, 'a> {
+    pub(super) fn step(&self, mut located: Located<'a>, step: &Step) -> Read<Located<'a>> {
+        // `.` and `->` both look through pointers, as Rust's `.` does.
+        for _ in 0..MAX_DEPTH {
+            let Type::Pointer { transparent, .. } = located.kind else { break };
+            let leads_on = || {
+                matches!(
+                    located.kind.elements(),
+                    Some((Type::Pointer { .. } | Type::Array { .. } | Type::Record(_), _))
+                )
+            };
+            if !(matches!(step, Step::Member(_)) || transparent && leads_on()) {
+                break;
+            }
+            located = self.element(located, 0)?;
+        }
+        match (step, located.kind.clone()) {
+            (Step::Member(name), Type::Record(record)) => member(located, &record, name),
+            (Step::Member(_), Type::Array { .. }) => {
+                Err(impossible("it is an array; choose an element first, as in [0]"))
+            }
+            (Step::Member(name), _) => {
+                Err(impossible(format!("`{name}` follows something that has no members")))
+            }
+            // A Rust slice.
+            (Step::Index(index), Type::Record(record))
+                if find_member(&record, "data_ptr").is_some() =>
+            {
+                self.element(member(located, &record, "data_ptr")?, *index)
+            }
+            (Step::Index(index), _) => self.element(located, *index),
+            (Step::Dereference, _) => self.element(located, 0),
+        }
+    }
+
+    /// An element of an array, or of what a pointer points at.
+    pub(super) fn element(&self, located: Located<'a>, index: i64) -> Read<Located<'a>> {
+        let (kind, length) = located
+            .kind
+            .elements()
+            .ok_or_else(|| impossible("it is neither a pointer nor an array"))?;
+        let size = if index == 0 {
+            Some(0)
+        } else {
+            kind.size().and_then(|size| i64::try_from(size).ok())
+        };
+        let distance = size
+            .and_then(|size| size.checked_mul(index))
+            .ok_or_else(|| impossible("the size of its elements is not known; only [0] works"))?;
+        if matches!(located.kind, Type::Pointer { .. }) {
+            return Ok(Located::new(Place::Memory(self.pointer(&located)?.plus(distance)), kind));
+        }
+        // A length of 0 or 1 is the old way to write a flexible array.
+        let outside = || {
+            impossible(format!(
+                "the array has {} elements",
+                length.map_or("no such".to_owned(), |length| length.to_string())
+            ))
+        };
+        let index = u64::try_from(index).map_err(|_| outside())?;
+        if length.is_some_and(|length| length > 1 && index >= length) {
+            return Err(outside());
+        }
+        let offset = distance
+            .unsigned_abs()
+            .checked_mul(8)
+            .and_then(|bits| bits.checked_add(located.offset))
+            .ok_or_else(outside)?;
+        Ok(Located { offset, kind, ..located })
+    }
+
+    /// The value of a pointer.
+    pub(super) fn pointer(&self, located: &Located<'a>) -> Read<Word> {
+        let bits = 8 * self.arch()?.word_size();
+        match self.fetch(located, bits)? {
+            (Place::Memory(address), 0) => Ok(address.load()),
+            (Place::Value(word), 0) if word.bits >= bits => Ok(word),
+            (Place::Bytes(bytes), offset) => Ok(Word::new(
+                Base::Zero,
+                constant_bits(&bytes, offset, bits).ok_or_else(computed)?.cast_signed(),
+            )),
+            _ => Err(computed()),
+        }
+    }
+
+    /// The one place that holds the first `bits` bits of a value, and their bit offset there. In
+    /// memory, that offset is below 8.
+    pub(super) fn fetch(&self, located: &Located<'a>, bits: u64) -> Read<(Place, u64)> {
+        let (place, offset) = match located.place.piece(located.offset, bits)? {
+            (Place::Memory(address), offset) => {
+                (Place::Memory(address.plus((offset / 8).cast_signed())), offset % 8)
+            }
+            other => other,
+        };
+        let size = bits.saturating_add(offset).div_ceil(8);
+        Ok((
+            if located.may_be_unstored {
+                self.stored(place, size, located.in_aggregate)?
+            } else {
+                place
+            },
+            offset,
+        ))
+    }
+
+    /// Checks that the prologue has filled the stack slot that `place` starts from.
+    fn stored(&self, place: Place, size: u64, is_aggregate: bool) -> Read<Place> {
+        let (Place::Memory(word) | Place::Value(word), Some(function)) =
+            (&place, &self.spot.function)
+        else {
+            return Ok(place);
+        };
+        let arch = self.arch()?;
+        let Base::Register(base) = word.base else { return Ok(place) };
+        let (offset, size, is_aggregate) = match (word.loads.first(), &place) {
+            _ if !arch.is_frame_register(base) => return Ok(place),
+            (Some(&offset), _) => (offset, arch.word_size(), false),
+            (None, Place::Memory(_)) => (word.addend, size, is_aggregate),
+            (None, _) => return Ok(place),
+        };
+        let query = SlotQuery {
+            site: self.spot.position.address,
+            base,
+            offset,
+            size,
+            is_aggregate,
+            is_inlined: function.is_inlined(),
+        };
+        let source = match self.program.body(function).slot(self.program, &query) {
+            Slot::Filled => return Ok(place),
+            Slot::Empty => return Err(Refusal::NotYet),
+            Slot::InRegister(source) => Base::Register(source),
+        };
+        let Some((_, loads)) = word.loads.split_first() else {
+            return Ok(Place::Value(Word { bits: 8 * size, ..Word::new(source, 0) }));
+        };
+        let word = Word { base: source, loads: loads.to_vec(), ..*word };
+        Ok(if matches!(place, Place::Memory(_)) { Place::Memory(word) } else { Place::Value(word) })
+    }
+}
+
+fn member<'a>(located: Located<'a>, record: &Die<'a>, name: &str) -> Read<Located<'a>> {
+    let member = find_member(record, name).ok_or_else(|| {
+        impossible(format!(
+            "{} has no member `{name}`\n  {}",
+            record.name().unwrap_or("it"),
+            members_advice(record)
+        ))
+    })?;
+    let virtual_base = || {
+        impossible(format!(
+            "`{name}` is in a virtual base class, whose offset is known only at run time\n  probe a method of that class"
+        ))
+    };
+    let offset = member
+        .offset
+        .and_then(|offset| offset.checked_add(located.offset))
+        .ok_or_else(virtual_base)?;
+    Ok(Located { offset, bits: member.bits, kind: Type::of(&member.die), ..located })
+}
+
+/// A member of a record, of its anonymous members or of its base classes, nearest first.
+pub(super) fn find_member<'a>(record: &Die<'a>, name: &str) -> Option<Member<'a>> {
+    // Rust's DWARF calls a tuple's fields `__0`, `__1`…, and gcc's a lambda's captures `__name`.
+    let mut members = all_members(record);
+    let position = |wanted: &str| members.iter().position(|member| member.name == Some(wanted));
+    let is_renamed = record.name().is_none_or(|own| own.starts_with("<lambda"))
+        || name.starts_with(|c: char| c.is_ascii_digit());
+    position(name)
+        .or_else(|| position(&format!("__{name}")).filter(|_| is_renamed))
+        .map(|found| members.swap_remove(found))
+}
+
+fn all_members<'a>(record: &Die<'a>) -> Vec<Member<'a>> {
+    const MAX_RECORDS: usize = 256;
+    let mut members = Type::members(record).unwrap_or_default();
+    let (mut next, mut records) = (0, 0);
+    while let Some(outer) = members.get(next).filter(|_| records < MAX_RECORDS) {
+        if let (None, Type::Record(inner)) = (outer.name, Type::of(&outer.die)) {
+            let start = outer.offset;
+            let shifted = |member: Member<'a>| Member {
+                offset: start.zip(member.offset).and_then(|(start, own)| start.checked_add(own)),
+                ..member
+            };
+            members.extend(Type::members(&inner).into_iter().flatten().map(shifted));
+            records += 1;
+        }
+        next += 1;
+    }
+    members
+}
+
+/// What can be recorded of a record.
+pub(super) fn members_advice(record: &Die<'_>) -> String {
+    if record.children().iter().any(|child| child.tag() == DW_TAG_variant_part) {
+        return "an enum with data has no fixed members; record the variables that a match on it binds".to_owned();
+    }
+    if Type::members(record).is_none() {
+        return "no debug information defines its members; probe a function of the file that defines it".to_owned();
+    }
+    let members = all_members(record);
+    let names =
+        members.iter().filter_map(|member| member.name).filter(|name| !name.starts_with("_vptr"));
+    match some_of(names.map(|name| {
+        name.strip_prefix("__").filter(|rest| rest.parse::<u32>().is_ok()).unwrap_or(name)
+    })) {
+        names if names.is_empty() => "it has no members".to_owned(),
+        names => format!("its members are {names}"),
+    }
+}
+
+pub(super) fn impossible(reason: impl Into<String>) -> Refusal {
+    Refusal::Impossible(reason.into())
+}
