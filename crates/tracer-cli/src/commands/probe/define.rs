@@ -1,0 +1,89 @@
+//! Defines probes, or prints their definitions.
+
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use tracefs::Tracefs;
+use uprobe_builder::{Event, ProbeKind, Target};
+
+use super::{Args, defined, print_line};
+use crate::probing::install::{Clash, Installer, name_of};
+use crate::probing::locate::Use;
+use crate::probing::{parse_specs, registry, resolve};
+
+pub fn print(args: &Args, out: &mut impl Write) -> Result<()> {
+    let specs = parse_specs(&args.definition)?;
+    let events = resolve(&args.target(Use::Offline)?, &specs, &args.options(), args.quiet)?;
+    let mut places = events.iter().flat_map(|event| &event.sites).map(|site| &site.place);
+    if let Some(place) =
+        places.find(|place| place.contains(|c: char| c.is_whitespace() || c == '#'))
+    {
+        bail!(
+            "the kernel's syntax cannot spell {place}\n  copy the program to a path without spaces or #, or define the probe without -D"
+        );
+    }
+    events
+        .iter()
+        .flat_map(Event::definitions)
+        .try_for_each(|definition| print_line(out, &definition))
+}
+
+pub fn add(args: &Args, out: &mut impl Write) -> Result<()> {
+    let specs = parse_specs(&args.add)?;
+    let purpose = if args.dry_run && args.program.is_some() { Use::Offline } else { Use::Live };
+    let target = args.target(purpose)?;
+    let mut events = resolve(&target, &specs, &args.options(), args.quiet)?;
+    if !args.delete.is_empty() {
+        defined::delete(args, out)?;
+    }
+    let verbs = if args.dry_run {
+        vec!["Would add"; events.len()]
+    } else {
+        install(args, &target, &mut events)?
+    };
+    if args.quiet {
+        return Ok(());
+    }
+    for (event, verb) in events.iter().zip(verbs) {
+        describe(args, event, verb, out)?;
+    }
+    if !args.dry_run {
+        out.flush()?;
+        let flags: Vec<_> = events.iter().map(|event| format!("-e {}", name_of(event))).collect();
+        let command = if events.iter().any(|event| event.kind == ProbeKind::Uprobe) {
+            " COMMAND"
+        } else {
+            ""
+        };
+        note!("Record with: tcmd record {}{command}", flags.join(" "));
+    }
+    Ok(())
+}
+
+/// Returns what happened to each event.
+fn install(args: &Args, target: &Target, events: &mut [Event]) -> Result<Vec<&'static str>> {
+    let tracefs = Tracefs::locate()?;
+    let mut installer =
+        Installer::new(&tracefs, if args.force { Clash::Rename } else { Clash::Refuse })?;
+    let verb = |is_new| if is_new { "Added" } else { "Already defined:" };
+    let verbs = events
+        .iter_mut()
+        .map(|event| installer.install(target, event).map(verb))
+        .collect::<Result<_>>()?;
+    installer.keep()?;
+    Ok(verbs)
+}
+
+fn describe(args: &Args, event: &Event, verb: &str, out: &mut impl Write) -> Result<()> {
+    let fields: Vec<_> = event.fields.iter().map(|field| field.name.as_str()).collect();
+    let with =
+        if fields.is_empty() { String::new() } else { format!(" with {}", fields.join(" ")) };
+    print_line(out, &format!("{verb} {}{with}", name_of(event)))?;
+    for (site, definition) in event.sites.iter().zip(event.definitions()) {
+        print_line(out, &format!("  on {}", registry::describe(site)))?;
+        if args.verbose {
+            print_line(out, &format!("     {definition}"))?;
+        }
+    }
+    Ok(())
+}
