@@ -18,6 +18,8 @@ pub(crate) const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 /// The most CPUs that Linux can be built for.
 pub(crate) const MAX_CPUS: u32 = 8192;
 pub(crate) const MAX_BUFFERS: usize = 1024;
+/// The most CPUs in all buffers together. Each costs memory, whatever the size of its data.
+const MAX_STREAMS: usize = 1 << 16;
 pub(crate) const SECTION_HEADER_SIZE: u64 = 16;
 /// The flag of a compressed section.
 pub(crate) const COMPRESSED: u16 = 1;
@@ -211,6 +213,13 @@ impl Contents {
 
     fn order(&self) -> ByteOrder {
         self.facts.tables.order
+    }
+
+    /// Adds a buffer, unless that would pass a limit.
+    fn add_buffer(&mut self, buffer: Buffer) -> Option<()> {
+        let streams: usize = self.buffers.iter().map(|buffer| buffer.cpus.len()).sum();
+        let fits = self.buffers.len() < MAX_BUFFERS && streams + buffer.cpus.len() <= MAX_STREAMS;
+        fits.then(|| self.buffers.push(buffer))
     }
 
     /// Puts buffers and CPUs in order, bounds each CPU's data, and drops what cannot be true.

@@ -68,7 +68,9 @@ pub(super) fn buffer(file: &mut Reader<'_>, section: &Section, place: usize, is_
         let cpu = if use_statistics { busy_cpus[index].0 } else { index as u32 };
         buffer.cpus.push(CpuData::new(cpu, run.start, run.end - run.start));
     }
-    file.contents.buffers.push(buffer);
+    if file.contents.add_buffer(buffer).is_none() {
+        file.damage.note("the file has more buffers than can be read");
+    }
 }
 
 /// The top buffer's statistics, then each instance's.

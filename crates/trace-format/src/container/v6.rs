@@ -158,8 +158,5 @@ fn read_buffer(contents: &mut Contents, file: &mut Walker<'_>, name: String) -> 
     if name.is_empty() {
         contents.outline.clock_text = clock_text;
     }
-    contents
-        .buffers
-        .push(Buffer { cpus, ..Buffer::new(name, clock, page_size, Compression::None) });
-    Some(())
+    contents.add_buffer(Buffer { cpus, ..Buffer::new(name, clock, page_size, Compression::None) })
 }

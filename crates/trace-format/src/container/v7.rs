@@ -242,14 +242,19 @@ impl Reader<'_> {
             self.damage.note(format!("the index of {} is broken", buffer_label(&buffer.name)));
         }
         self.claimed.insert(offset);
-        (self.contents.buffers.len() < MAX_BUFFERS).then(|| self.contents.buffers.push(buffer))
+        self.contents.add_buffer(buffer)
     }
 
     fn read_latency(&mut self, section: &Section, clock: String) {
         self.claimed.insert(section.offset);
         let data = CpuData::new(0, section.body(), section.size);
         let compression = self.compression_of(section);
-        self.contents.latency.get_or_insert(LatencyData { clock, data, compression });
+        match self.contents.latency {
+            Some(_) => {
+                self.damage.note("the file has several latency texts; only the first is read")
+            }
+            None => self.contents.latency = Some(LatencyData { clock, data, compression }),
+        }
     }
 
     /// The top buffer's clock, by the option that trace-cmd writes ahead of the data.
@@ -276,7 +281,7 @@ impl Reader<'_> {
             }
             if section.id == id::BUFFER_TEXT {
                 self.read_latency(section, self.top_clock());
-            } else if self.contents.buffers.len() < MAX_BUFFERS {
+            } else {
                 let is_last = sections.last().is_some_and(|last| last.offset == section.offset);
                 rebuild::buffer(self, section, place, is_last);
             }

@@ -1,12 +1,15 @@
 //! One CPU's data as blocks of whole pages, whatever the compression and the size of the chunks.
 
+mod seek;
+
 use std::io::Read;
 
+use self::seek::IsEarly;
 use super::chunks::{ChunkHeader, ChunkWalk, Next};
 use crate::codec::{Decompressor, decoder};
 use crate::container::{LatencyData, cut_short};
 use crate::damage::{DamageLog, cpu_label};
-use crate::page::{Page, PageLayout};
+use crate::page::PageLayout;
 use crate::source::Source;
 use crate::{Buffer, Compression, CpuData, Trace};
 
@@ -84,9 +87,6 @@ struct Flow {
     complaint: String,
 }
 
-/// Tells from a page's timestamp that all events before that page are unwanted.
-pub(super) type IsEarly = Box<dyn Fn(u64) -> bool + Send>;
-
 pub(crate) struct BlockReader {
     data: Data,
     place: CpuData,
@@ -147,12 +147,10 @@ impl BlockReader {
             self.start(scratch);
         }
         while block.len < self.block_size && block.len.is_multiple_of(self.data.page_size) {
-            let goes_on = match self.flow.take() {
+            match self.flow.take() {
                 Some(flow) => self.read_flow(flow, block),
-                None => self.read_chunk(block, scratch),
-            };
-            if !goes_on {
-                break;
+                None if self.read_chunk(block, scratch) => {}
+                None => break,
             }
         }
     }
@@ -182,44 +180,20 @@ impl BlockReader {
         self.flow = Some(Flow { reader, left: end - start, complaint: cut_short(&data.label) });
     }
 
-    fn read_flow(&mut self, mut flow: Flow, block: &mut Block) -> bool {
-        let wanted = flow.left.min((self.block_size - block.len) as u64) as usize;
-        match flow.reader.read(block.spare(wanted)) {
-            Ok(count @ 1..) => {
-                block.len += count;
-                flow.left -= count as u64;
-                let is_in_a_page = !block.len.is_multiple_of(self.data.page_size);
-                if flow.left > 0 && is_in_a_page {
-                    return self.finish_page(flow, block);
-                }
-                self.keep(flow);
-            }
-            _ => self.data.damage.note(flow.complaint),
-        }
-        true
-    }
-
-    /// A decoder may stop anywhere, but a block must not.
-    fn finish_page(&mut self, mut flow: Flow, block: &mut Block) -> bool {
-        while flow.left > 0 && !block.len.is_multiple_of(self.data.page_size) {
-            let missing = block.len.next_multiple_of(self.data.page_size) - block.len;
-            let wanted = flow.left.min(missing as u64) as usize;
+    /// A decoder may stop anywhere, but a block ends only with a page.
+    fn read_flow(&mut self, mut flow: Flow, block: &mut Block) {
+        while flow.left > 0 && block.len < self.block_size {
+            let wanted = flow.left.min((self.block_size - block.len) as u64) as usize;
             let Ok(count @ 1..) = flow.reader.read(block.spare(wanted)) else {
-                self.data.damage.note(flow.complaint);
-                return true;
+                return self.data.damage.note(flow.complaint);
             };
             block.len += count;
             flow.left -= count as u64;
         }
-        self.keep(flow);
-        true
-    }
-
-    /// Keeps a flow that has more. One that is done must end there, with a good checksum.
-    fn keep(&mut self, mut flow: Flow) {
         if flow.left > 0 {
             self.flow = Some(flow);
         } else if !matches!(flow.reader.read(&mut [0]), Ok(0)) {
+            // It is longer than it said, or its checksum is wrong.
             self.data.damage.note(flow.complaint);
         }
     }
@@ -322,47 +296,4 @@ impl Data {
         let reader = decoder(self.compression, self.source.reader(chunk.frame()));
         Flow { reader, left: chunk.plain_size.into(), complaint }
     }
-
-    fn starts_early(&self, bytes: &[u8], is_early: &IsEarly) -> bool {
-        Page::parse_cut(bytes, self.layout)
-            .is_ok_and(|page| !page.is_empty() && is_early(page.timestamp()))
-    }
-
-    fn seek_page(&self, start: u64, end: u64, is_early: &IsEarly) -> u64 {
-        gallop(start, |offset, pages| {
-            let offset = offset.checked_add(pages.checked_mul(self.page_size as u64)?)?;
-            let header = self.source.bytes_up_to(offset, 16);
-            (offset < end && self.starts_early(&header, is_early)).then_some(offset)
-        })
-    }
-
-    fn seek_chunk(&self, first: ChunkWalk, is_early: &IsEarly, scratch: &mut Scratch) -> ChunkWalk {
-        let chunk_at = |walk: &ChunkWalk| match walk.peek(&self.source) {
-            Next::Chunk(chunk) => Some(chunk),
-            _ => None,
-        };
-        gallop(first, |mut walk, chunks| {
-            for _ in 0..chunks {
-                walk.pass(&chunk_at(&walk)?);
-            }
-            let plain = scratch.unpack_aside(self, &chunk_at(&walk).filter(is_held)?)?;
-            self.starts_early(plain, is_early).then_some(walk)
-        })
-    }
-}
-
-/// The furthest place that `leap` accepts, found by leaps that double and then halve.
-fn gallop<Place: Copy>(
-    mut place: Place,
-    mut leap: impl FnMut(Place, u64) -> Option<Place>,
-) -> Place {
-    let (mut length, mut is_growing) = (1, true);
-    while length > 0 {
-        match leap(place, length) {
-            Some(further) => place = further,
-            None => is_growing = false,
-        }
-        length = if is_growing { length * 2 } else { length / 2 };
-    }
-    place
 }

@@ -61,8 +61,8 @@ fn copy_cpu(
     each_block(BlockReader::pages(trace, buffer, data, 256 << 10), |block| {
         for bytes in block.chunks(page_size) {
             let page = Page::parse(bytes, layout);
-            if let Some(page) = page.ok().filter(Page::is_sound) {
-                sink.write(&bytes[..page.used()])?;
+            if page.is_ok_and(|page| page.is_sound()) {
+                sink.write(bytes)?;
                 continue;
             }
             trace

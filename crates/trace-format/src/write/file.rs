@@ -11,7 +11,7 @@ use crate::metadata::Facts;
 use crate::option::id;
 use crate::table::Table;
 use crate::wire::Composer;
-use crate::{Compression, Encoding, FileOption, FileVersion};
+use crate::{Encoding, FileOption, FileVersion};
 
 /// What the kernel uses unless told otherwise.
 const DEFAULT_CLOCK: &str = "local";
@@ -62,6 +62,10 @@ pub(crate) fn write_file(
     mut plan: Plan,
     mut supply: impl FnMut(Part, &mut Sink<'_, '_>) -> io::Result<()>,
 ) -> io::Result<Assembled> {
+    if out.stream_position().is_err() {
+        let reason = "a trace.dat cannot be written to a pipe, since its index is filled in last";
+        return Err(io::Error::new(io::ErrorKind::NotSeekable, reason));
+    }
     plan.settle_buffers();
     let mut warnings = plan.settle_encoding();
     warnings.extend(plan.settle_options());
@@ -128,11 +132,6 @@ impl Plan {
             if !self.facts.attachments.is_empty() {
                 warnings.push("version 6 has no place for BTF and module lists".into());
             }
-        } else if has_latency_text && self.encoding.compression == Compression::None {
-            self.encoding.compression = Compression::Zstd;
-            warnings.push(
-                "trace-cmd cannot read uncompressed latency text in version 7: used zstd".into(),
-            );
         }
         warnings
     }
@@ -140,8 +139,10 @@ impl Plan {
     /// Drops options whose ids mean something else to trace-cmd.
     fn settle_options(&mut self) -> Vec<String> {
         let mut warnings = Vec::new();
+        // trace-cmd would take the start of the text for the clock that this option announces.
+        let has_clock = self.encoding.version != FileVersion::V6 || self.latency_clock.is_none();
         self.facts.options.retain(|option| match option {
-            FileOption::TraceClock(text) => chosen_clock(text).is_some(),
+            FileOption::TraceClock(text) => has_clock && chosen_clock(text).is_some(),
             FileOption::Other { id, .. } => {
                 let taken = [id::DONE, id::BUFFER, id::CPU_COUNT, id::BUFFER_TEXT];
                 let is_taken = taken.contains(id) || Table::with_id(*id).is_some();

@@ -41,7 +41,8 @@ fn write_options(out: &mut Output<'_>, plan: &Plan) -> io::Result<Vec<u64>> {
     let mut bytes = out.composer();
     bytes.u32(plan.facts.cpu_count).raw(b"options  \0").raw(&plan.options().bytes);
     // This option says that each buffer's index is followed by its clock.
-    if !plan.facts.options.iter().any(|option| matches!(option, FileOption::TraceClock(_))) {
+    let is_clock = |option: &FileOption| matches!(option, FileOption::TraceClock(_));
+    if plan.latency_clock.is_none() && !plan.facts.options.iter().any(is_clock) {
         bytes.u16(id::TRACE_CLOCK).u32(0);
     }
     let mut entries = Vec::new();

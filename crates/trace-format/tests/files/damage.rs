@@ -1,0 +1,93 @@
+use std::collections::BTreeSet;
+
+use super::*;
+
+fn is_subsequence(part: &[Seen], whole: &[Seen]) -> bool {
+    let mut whole = whole.iter();
+    part.iter().all(|seen| whole.any(|other| other == seen))
+}
+
+/// Cuts `bytes` at each of `lengths`, and gives the number of records kept by each cut.
+fn check_cuts(bytes: &[u8], lengths: impl Iterator<Item = usize>) -> Vec<usize> {
+    let whole = collect(open(bytes).records());
+    let kept = lengths.map(|length| {
+        let Ok(trace) = Trace::from_bytes(bytes[..length].to_vec()) else { return 0 };
+        let seen = collect(trace.records());
+        assert!(is_subsequence(&seen, &whole), "a cut at {length} made up events");
+        assert!(seen == whole || !trace.damage().is_empty(), "a cut at {length} went unnoticed");
+        seen.len()
+    });
+    kept.collect()
+}
+
+#[test]
+fn no_cut_loses_events_silently_or_makes_any_up() {
+    let mut builder = ticks(60, 2);
+    builder.instance("other").raw_event(1, 5, &[1; 8]);
+    for encoding in ENCODINGS {
+        let bytes = builder.bytes(encoding);
+        let lengths = (0..bytes.len()).step_by(61).chain(bytes.len() - 40..bytes.len());
+        let kept = check_cuts(&bytes, lengths.collect::<BTreeSet<_>>().into_iter());
+        assert!(kept.is_sorted() && kept.last() >= Some(&60), "{encoding:?}");
+    }
+}
+
+#[test]
+fn a_file_whose_index_was_at_its_end_is_rebuilt() {
+    let bytes = std::fs::read(test_corpus::fixture("x86_64-crc-with-hog.dat")).unwrap();
+    // trace-cmd counts 1,107 events in it. Its data ends at 554,743, and its index follows.
+    assert_eq!(check_cuts(&bytes, [554_743, 554_760].into_iter()), [1107, 1107]);
+    let kept = check_cuts(&bytes, (544_000..bytes.len()).step_by(397));
+    assert!(kept.is_sorted() && kept.contains(&873), "CPU 0 alone has 873 events: {kept:?}");
+}
+
+#[test]
+fn a_rebuilt_index_keeps_instances_and_cpu_numbers() {
+    for name in ["x86_64-instances", "x86_64-subbuf64k", "ppc64le-graph", "s390x-events"] {
+        let Some(path) = test_corpus::corpus(&format!("recorded/{name}.dat")) else { return };
+        let bytes = std::fs::read(path).unwrap();
+        let trace = open(&bytes);
+        let last_index = trace.outline().sections.iter().rfind(|section| section.id == 0).unwrap();
+        let kept = check_cuts(&bytes, [last_index.offset as usize].into_iter());
+        assert_eq!(kept, [collect(trace.records()).len()], "{name}");
+    }
+}
+
+#[test]
+fn a_broken_chunk_costs_only_its_own_events() {
+    let bytes = ticks(6000, 1).bytes(Encoding::default());
+    let first_chunk = open(&bytes).buffers()[0].cpus[0].offset as usize + 4;
+    // Each byte of its two sizes, its magic number and its data.
+    for place in (0..9).chain([200]) {
+        let mut altered = bytes.clone();
+        altered[first_chunk + place] ^= 0x11;
+        let trace = open(&altered);
+        let kept = times(trace.records());
+        // A chunk is 64 pages of 20 events.
+        assert!(kept.ends_with(&tick_times(1281..=6000)), "byte {place}: {} kept", kept.len());
+        assert!(!trace.damage().is_empty());
+    }
+}
+
+#[test]
+fn a_wrong_count_of_chunks_is_noticed() {
+    let bytes = ticks(6000, 2).bytes(Encoding::default());
+    let count = open(&bytes).buffers()[0].cpus[0].offset as usize;
+    for wrong in [0, 1, 200] {
+        let mut altered = bytes.clone();
+        altered[count] = wrong;
+        let trace = open(&altered);
+        assert_eq!(times(trace.records()), tick_times(1..=6000));
+        assert!(!trace.damage().is_empty());
+    }
+}
+
+#[test]
+fn a_broken_page_costs_only_its_own_events() {
+    let mut bytes = ticks(60, 1).bytes(ENCODINGS[3]);
+    let second_commit = bytes.len() - 2 * 4096 + 8;
+    bytes[second_commit + 2] = 0x7f;
+    let trace = open(&bytes);
+    assert_eq!(times(trace.records()), tick_times((1..=20).chain(41..=60)));
+    assert_eq!(trace.damage()[0].to_string(), "a page of CPU 0 is broken, after time 0.000020");
+}
