@@ -1,11 +1,86 @@
 //! `tcmd convert`.
 
-use crate::exit::Outcome;
+use std::path::{Path, PathBuf};
 
-/// Change a trace's file version or compression
+use anyhow::{Context, Result, bail};
+use trace_format::{Compression, Encoding, FileVersion, Trace, write};
+
+use crate::exit::{Outcome, UsageError};
+use crate::input::{open_trace, report_damage};
+use crate::output_file::OutputFile;
+
+/// Rewrite a trace in another file version or compression
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  tcmd convert -i old.dat -o small.dat
+  tcmd convert --file-version 6 for-old-tools.dat")]
+#[command(group(clap::ArgGroup::new("target").required(true).args(["output", "output_operand"])))]
+pub struct Args {
+    /// The trace to read; - is the standard input
+    #[arg(short, long, value_name = "FILE", default_value = "trace.dat")]
+    input: PathBuf,
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd convert` is not built yet")
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// The same as -o
+    #[arg(value_name = "OUTPUT")]
+    output_operand: Option<PathBuf>,
+
+    /// 6 or 7
+    #[arg(long, value_name = "VERSION", default_value = "7")]
+    file_version: FileVersion,
+
+    /// zstd, zlib, none, or any for the best that the version has
+    #[arg(long, value_name = "NAME", default_value = "any", value_parser = ["any", "zstd", "zlib", "none"])]
+    compression: String,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let encoding = args.encoding()?;
+    let target = args.output.or(args.output_operand).context("name the file to write with -o")?;
+    let trace = open_trace_dat(&args.input)?;
+    let has_events = trace.buffers().iter().flat_map(|buffer| &buffer.cpus).any(|cpu| cpu.size > 0);
+    if encoding.version == FileVersion::V6 && has_events && trace.has_latency_text() {
+        bail!(
+            "{} holds both latency text and events, and version 6 has room for only one\n  \
+             keep it in version 7",
+            args.input.display()
+        );
+    }
+
+    let mut output = OutputFile::create(&target)?;
+    let written = write::convert(&trace, output.file(), encoding)
+        .with_context(|| format!("cannot write {}", target.display()))?;
+    output.commit()?;
+    for warning in written.warnings {
+        warn!("{warning}");
+    }
+    Ok(report_damage(&args.input, &trace))
+}
+
+impl Args {
+    fn encoding(&self) -> Result<Encoding> {
+        let compression = self.compression.parse()?;
+        let is_demanded = compression != Compression::None && self.compression != "any";
+        if self.file_version == FileVersion::V6 && is_demanded {
+            let message =
+                "version 6 cannot be compressed\n  leave out --compression, or use version 7";
+            return Err(UsageError::new(message).into());
+        }
+        Ok(Encoding { version: self.file_version, compression })
+    }
+}
+
+/// Opens a trace for a command that works on the file itself, which saved text is not.
+pub fn open_trace_dat(path: &Path) -> Result<Trace> {
+    let trace = open_trace(path)?;
+    if trace.version().is_none() {
+        bail!(
+            "{} is a latency tracer's text, not a trace.dat file\n  read it with `tcmd report`",
+            path.display()
+        );
+    }
+    Ok(trace)
 }
