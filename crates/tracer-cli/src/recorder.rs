@@ -32,15 +32,17 @@ use trace_format::write::Head;
 use tracefs::Tracefs;
 
 pub use catalog::describe;
-pub use destination::Destination;
+pub use destination::{CpuSink, Delivered, Destination, Store};
 pub use extraction::{Extraction, extract};
 pub use limits::{allow_descriptors, run_in_real_time};
 pub use local::{LocalFile, Storage};
 pub use losses::Losses;
 pub use pump::Pacing;
 pub use recovery::recover;
+pub use room::free_bytes;
 pub use setup::{Setup, Tracing};
 pub use sources::Sources;
+pub use spool_folder::SpoolFolder;
 pub use symbols::Symbols;
 pub use task_names::TaskNames;
 

@@ -55,8 +55,8 @@ fn trace_cmd_counts_a_million_system_calls() {
 #[test]
 fn both_tools_name_the_culprit_of_the_latency() {
     for file in each_file("irqsoff.dat") {
-        for tool in ["tcmd report", "trace-cmd report"] {
-            assert!(report(tool, &file, "").contains("preemptirqtest"), "{tool}");
-        }
+        assert!(report("tcmd report", &file, "").contains("preemptirqtest"));
+        // The module was gone when the kernel wrote the text, so trace-cmd has only the task.
+        assert!(report("trace-cmd report", &file, "").contains("task: irq_test"));
     }
 }

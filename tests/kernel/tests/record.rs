@@ -45,14 +45,14 @@ fn every_other_latency_tracer_finds_its_section() {
     for (tracer, command, least_us) in [
         ("preemptoff", delay.as_str(), 50_000),
         ("preemptirqsoff", delay.as_str(), 50_000),
-        ("wakeup", "sleep 0.1", 1),
+        ("wakeup", "nice -n -5 sleep 0.1", 1),
         ("wakeup_rt", "chrt -f 50 sleep 0.1", 1),
         ("wakeup_dl", deadline, 1),
     ] {
         rig.sh(&format!("tcmd record -p {tracer} -d sh -c '{command}'")).succeeds();
         let json = rig.sh("tcmd report --format json").succeeds().json();
         assert_eq!(json["tracer"], tracer);
-        assert!(json["latency_us"].as_u64().unwrap() >= least_us, "{json}");
+        assert!(json["latency_us"].as_u64() >= Some(least_us), "{json}");
     }
 }
 

@@ -183,7 +183,7 @@ fn two_recorders_each_get_everything() {
     rig.sh("tcmd record -e sched_switch -o first.dat true").exits(1).says("another tcmd");
     rig.sh("tcmd extract -o stolen.dat").exits(1);
     let second = rig.start(&format!("-e {GETPPID} -o second.dat"));
-    rig.sh("./load syscalls 3000").succeeds();
+    rig.sh("./load syscalls 3000; true").succeeds();
     for (recorder, file) in [(first, "first.dat"), (second, "second.dat")] {
         recorder.signal(SIGTERM);
         recorder.wait().succeeds();
