@@ -45,6 +45,7 @@ pub fn extract(
     let mut catalog = Catalog::new(&formats);
     let mut description = describe(tracefs, &sources, formats)?;
     description.options.extend(job.date_option(&sources)?);
+    description.extras.probes = crate::probing::notes();
     description.kallsyms = symbols.into_text();
     match_last_boot(&sources, &mut description);
     let head = Head::new(&description, sources.specs(), destination.encoding())?;

@@ -9,6 +9,7 @@ use trace_format::Extras;
 use tracefs::{BufferRequest, EventName, EventRequest, Mode, Plan, Session, Tracefs};
 
 use super::sources::Sources;
+use crate::probing::{self, ProbeArgs, TemporaryProbes};
 use crate::workload::Workload;
 
 /// How full a buffer is when its reader wakes. The kernel's 50 leaves too little for a burst.
@@ -18,6 +19,7 @@ const WAKE_AT_PERCENT: u8 = 15;
 #[derive(Default)]
 pub struct Setup {
     pub plan: tracefs::Request,
+    pub probes: ProbeArgs,
     /// Events to add if the kernel has them.
     pub optional_events: Vec<EventRequest>,
     pub command: Vec<OsString>,
@@ -39,9 +41,29 @@ impl Setup {
         [("", &self.plan.top)].into_iter().chain(named)
     }
 
-    fn full_plan(&self, tracefs: &Tracefs) -> Result<tracefs::Request> {
+    /// Enabling a probe plants its breakpoints even while tracing is off, so this comes first.
+    fn check_probes_unchanged(&self, tracefs: &Tracefs) -> Result<()> {
+        if probing::notes().is_empty() {
+            return Ok(());
+        }
+        for (_, buffer) in self.buffers() {
+            let mut events = Vec::new();
+            for request in &buffer.events {
+                let found = tracefs.find_events(&request.pattern)?;
+                if request.exclude {
+                    events.retain(|event| !found.contains(event));
+                } else {
+                    events.extend(found);
+                }
+            }
+            probing::check_unchanged(events.iter().map(|event| (&*event.system, &*event.name)))?;
+        }
+        Ok(())
+    }
+
+    fn full_plan(&self, tracefs: &Tracefs, probes: &TemporaryProbes) -> Result<tracefs::Request> {
         let mut plan = self.plan.clone();
-        let mut events = Vec::new();
+        let mut events: Vec<_> = probes.events().iter().map(EventRequest::new).collect();
         for event in &self.optional_events {
             if !tracefs.find_events(&event.pattern)?.is_empty() {
                 events.push(event.clone());
@@ -78,6 +100,7 @@ pub enum Subject {
 pub struct Tracing {
     // A probe can be removed only after the session has disabled it, so this order matters.
     session: Session,
+    probes: TemporaryProbes,
     optional_patterns: Vec<String>,
     keep_settings: bool,
 }
@@ -85,13 +108,19 @@ pub struct Tracing {
 impl Tracing {
     /// Defines the probes and applies the plan. Tracing is still off.
     pub fn set_up(tracefs: &Tracefs, setup: &Setup, output: Option<&Path>) -> Result<Self> {
-        let plan = Plan::check(tracefs, &setup.full_plan(tracefs)?, Mode::Record)?;
+        let probes = if setup.probes.is_empty() {
+            TemporaryProbes::default()
+        } else {
+            setup.probes.define(&setup.command)?
+        };
+        setup.check_probes_unchanged(tracefs)?;
+        let plan = Plan::check(tracefs, &setup.full_plan(tracefs, &probes)?, Mode::Record)?;
         for line in plan.notes() {
             note!("{line}");
         }
         let session = plan.apply(output)?;
         let optional_patterns = setup.optional_events.iter().map(|e| e.pattern.clone()).collect();
-        Ok(Self { session, optional_patterns, keep_settings: setup.keep_settings })
+        Ok(Self { session, probes, optional_patterns, keep_settings: setup.keep_settings })
     }
 
     pub fn session(&self) -> &Session {
@@ -121,13 +150,14 @@ impl Tracing {
     /// Puts the kernel back, or with `-k` leaves it. Every reader has been closed.
     pub fn finish(self) -> Result<()> {
         if self.keep_settings {
+            self.probes.keep();
             return Ok(self.session.keep()?);
         }
         Ok(self.session.undo()?)
     }
 
     pub fn probe_events(&self) -> Vec<String> {
-        Vec::new()
+        self.probes.events()
     }
 
     pub fn asked(&self) -> Vec<Asked> {
@@ -155,6 +185,7 @@ impl Tracing {
     /// What tcmd's own section says of the recording.
     pub fn extras(&self, setup: &Setup) -> Extras {
         let mut extras = Extras::default();
+        extras.probes = probing::notes();
         extras.filters = filters_of(setup);
         if !setup.command.is_empty() {
             extras.notes.insert("command".to_owned(), super::quoted(&setup.command));

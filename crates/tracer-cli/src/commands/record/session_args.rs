@@ -9,6 +9,7 @@ use clap::value_parser;
 use super::absent::AbsentFlags;
 use crate::exit::UsageError;
 use crate::plan_args::PlanArgs;
+use crate::probing::ProbeArgs;
 use crate::recorder::Setup;
 use crate::units::parse_duration;
 
@@ -16,6 +17,9 @@ use crate::units::parse_duration;
 pub struct SessionArgs {
     #[command(flatten)]
     plan: PlanArgs,
+
+    #[command(flatten)]
+    probes: ProbeArgs,
 
     /// Stop after this long, such as 10 or 500ms
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -65,6 +69,7 @@ impl SessionArgs {
         }
         Ok(Setup {
             plan,
+            probes: self.probes.clone(),
             optional_events: Vec::new(),
             command: self.command.clone(),
             user: self.user.clone(),
@@ -76,7 +81,7 @@ impl SessionArgs {
 
 /// Refuses a setup that would trace nothing.
 pub fn require_subject(setup: &Setup) -> Result<(), UsageError> {
-    let is_empty = setup.plan.is_empty();
+    let is_empty = setup.plan.is_empty() && setup.probes.is_empty();
     if is_empty && setup.optional_events.is_empty() && !setup.plan.keep_contents {
         return Err(UsageError::new(
             "there is nothing to trace\n  give an event with -e, a tracer with -p, or a --probe\n  \
