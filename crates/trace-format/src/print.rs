@@ -16,6 +16,7 @@ mod network;
 #[doc(hidden)]
 pub mod number;
 mod parser;
+mod plain_integer;
 mod pointer;
 mod probe_types;
 mod program;

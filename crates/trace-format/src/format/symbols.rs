@@ -246,8 +246,11 @@ struct Line<'a> {
 impl<'a> Line<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let bytes = line.as_bytes();
-        let digits = if bytes.get(8) == Some(&b' ') { 8 } else { memchr::memchr(b' ', bytes)? };
-        let address = u64::from_str_radix(&line[..digits], 16).ok()?;
+        let digits = [16, 8]
+            .into_iter()
+            .rfind(|&at| bytes.get(at) == Some(&b' '))
+            .or_else(|| memchr::memchr(b' ', bytes))?;
+        let address = parse_address(&bytes[..digits])?;
         let kind = *bytes.get(digits + 1)?;
         let rest = line.get(digits + 2..)?.trim_ascii();
         let (name, module) = match rest.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
@@ -263,6 +266,25 @@ impl<'a> Line<'a> {
             matches!(self.name.as_bytes(), [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', 1, ..]);
         self.address != 0 && !matches!(self.kind, b'A' | b'a' | b'U') && !is_label
     }
+}
+
+/// Several times faster than `from_str_radix`, which took most of the table's loading.
+fn parse_address(digits: &[u8]) -> Option<u64> {
+    const INVALID: u8 = 16;
+    static VALUES: [u8; 256] = {
+        let mut values = [INVALID; 256];
+        let mut value = 0;
+        while value < 16 {
+            values[b"0123456789abcdef"[value] as usize] = value as u8;
+            values[b"0123456789ABCDEF"[value] as usize] = value as u8;
+            value += 1;
+        }
+        values
+    };
+    let values = digits.iter().map(|&digit| VALUES[usize::from(digit)]);
+    let (address, seen) = values
+        .fold((0, 0), |(address, seen), value| (address << 4 | u64::from(value), seen | value));
+    (seen < INVALID && (1..=16).contains(&digits.len())).then_some(address)
 }
 
 fn parse_lines(text: &str) -> impl Iterator<Item = Line<'_>> {

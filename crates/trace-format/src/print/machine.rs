@@ -54,7 +54,7 @@ impl<'a, 'run> Machine<'a, 'run> {
         self.out.len() > self.limit
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, expr: &'a Expr) -> Option<u64> {
         match *expr {
             Expr::Constant(value) => Some(value),
@@ -88,7 +88,16 @@ impl<'a, 'run> Machine<'a, 'run> {
         }
     }
 
+    #[inline]
     pub fn operand(&mut self, expr: &'a Expr) -> Option<Operand<'a>> {
+        match expr {
+            Expr::Load(..) => self.integer(expr).map(Operand::Integer),
+            Expr::Bytes(field) => field.bytes(self.data).map(Operand::Bytes),
+            _ => self.evaluate(expr),
+        }
+    }
+
+    fn evaluate(&mut self, expr: &'a Expr) -> Option<Operand<'a>> {
         use Operand::{Bytes, Integer};
         match expr {
             Expr::Constant(_) | Expr::Load(..) | Expr::Binary(..) | Expr::Convert(..) => {

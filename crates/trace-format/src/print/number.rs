@@ -89,11 +89,14 @@ fn eight_hex_digits(value: u32) -> u64 {
 
 /// Appends the last `length` hex digits of `value`, from 1 to 16.
 #[inline]
-fn hex_digits(out: &mut Vec<u8>, value: u64, length: usize) {
-    let aligned = value << (64 - 4 * length);
-    let text = u128::from(eight_hex_digits((aligned >> 32) as u32)) << 64
-        | u128::from(eight_hex_digits(aligned as u32));
-    append_prefix(out, &text.to_be_bytes(), length);
+pub(super) fn hex_digits(out: &mut Vec<u8>, value: u64, length: usize) {
+    let append = |out: &mut Vec<u8>, half: u32, length: usize| {
+        append_prefix(out, &eight_hex_digits(half << (32 - 4 * length)).to_be_bytes(), length);
+    };
+    if length > 8 {
+        append(out, (value >> 32) as u32, length - 8);
+    }
+    append(out, value as u32, length.min(8));
 }
 
 /// Appends `value` in lower-case hex, without `0x`.

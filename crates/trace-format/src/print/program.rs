@@ -4,10 +4,11 @@ use super::expression::Expr;
 use super::lexer::Token;
 use super::machine::{MAX_LOCALS, Machine, Operand};
 use super::parser::{Findings, Parser};
+use super::plain_integer::PlainInteger;
 use super::source::Source;
 use super::template::{Conversion, Spec};
 use super::{PrintError, Tables, Template, number, probe_types};
-use crate::format::{EventFormat, Scalar, Value, until_nul};
+use crate::format::{Abi, EventFormat, Scalar, Value, until_nul};
 
 /// An event's text ends after the conversion that takes it past this size.
 pub(super) const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -37,6 +38,7 @@ pub(super) struct Step {
 
 #[derive(Debug, Clone)]
 pub(super) enum Action {
+    PlainInteger(PlainInteger),
     Integer(Spec, Scalar, Expr),
     Other(Spec, Expr),
     /// A conversion whose width and precision may be arguments.
@@ -148,7 +150,7 @@ impl Steps {
                 ([None, None], Conversion::String | Conversion::Pointer(_)) => {
                     Action::Other(spec, expr)
                 }
-                ([None, None], _) => Action::Integer(spec, spec.operand(format.abi()), expr),
+                ([None, None], _) => Action::integer(spec, expr, format.abi()),
                 (stars, _) => Action::Starred(spec, stars.into(), expr),
             };
             Step { literal: Literal::new(&literal), action, field, behind }
@@ -159,6 +161,11 @@ impl Steps {
     pub fn run<'a>(&'a self, machine: &mut Machine<'a, '_>) {
         for step in &self.steps {
             step.literal.write(machine.out);
+            if let Action::PlainInteger(plain) = &step.action
+                && plain.write(machine.data, machine.out).is_some()
+            {
+                continue;
+            }
             let start = machine.out.len();
             if step.action.run(machine).is_none() {
                 machine.out.truncate(start);
@@ -194,13 +201,22 @@ fn write_unavailable(behind: &[usize], machine: &mut Machine<'_, '_>) {
 }
 
 impl Action {
-    #[inline]
+    fn integer(spec: Spec, expr: Expr, abi: Abi) -> Self {
+        if let Expr::Load(offset, field) = expr
+            && let Some(plain) = PlainInteger::new(&spec, offset, field, abi)
+        {
+            return Self::PlainInteger(plain);
+        }
+        Self::Integer(spec, spec.operand(abi), expr)
+    }
+
     fn run<'a>(&'a self, machine: &mut Machine<'a, '_>) -> Option<()> {
         let field = |index: &usize| &machine.format.fields()[*index];
         match self {
             Self::Integer(spec, scalar, expr) => {
                 spec.write_integer(scalar.wrap(machine.integer(expr)?), machine.out)
             }
+            Self::PlainInteger(plain) => plain.write(machine.data, machine.out)?,
             Self::Other(spec, expr) => convert(spec, expr, machine)?,
             Self::Starred(spec, stars, expr) => {
                 let mut spec = *spec;

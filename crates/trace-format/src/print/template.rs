@@ -32,6 +32,14 @@ enum Length {
     Word,
 }
 
+/// The integer conversions that have no padding, or only zeros before a hex number.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum PlainStyle {
+    Signed,
+    Unsigned,
+    Hex { digits: u8 },
+}
+
 /// One conversion, such as `%-08.3lx`.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Spec {
@@ -160,10 +168,28 @@ impl Spec {
         self.precision = Some(((argument as i32).max(0) as usize).min(MAX_WIDTH));
     }
 
+    #[inline]
+    fn is_decorated(&self) -> bool {
+        self.precision.is_some() || self.left || self.alternate || self.sign.is_some()
+    }
+
+    pub fn plain_style(&self) -> Option<PlainStyle> {
+        match (self.conversion, self.width) {
+            _ if self.is_decorated() => None,
+            (Conversion::Signed, None) => Some(PlainStyle::Signed),
+            (Conversion::Unsigned, None) => Some(PlainStyle::Unsigned),
+            (Conversion::Hex, None) => Some(PlainStyle::Hex { digits: 1 }),
+            (Conversion::Hex, Some(width @ ..=16)) if self.zero => {
+                Some(PlainStyle::Hex { digits: width as u8 })
+            }
+            _ => None,
+        }
+    }
+
     /// Appends a number that has been converted to [`operand`](Self::operand).
     #[inline]
     pub fn write_integer(&self, value: u64, out: &mut Vec<u8>) {
-        if self.precision.is_some() || self.left || self.alternate || self.sign.is_some() {
+        if self.is_decorated() {
             return self.write_decorated(value, out);
         }
         let pad = if self.zero { b'0' } else { b' ' };
@@ -179,6 +205,7 @@ impl Spec {
         }
     }
 
+    #[inline(never)]
     fn write_decorated(&self, value: u64, out: &mut Vec<u8>) {
         let start = out.len();
         let (mut magnitude, mut length) = (value, number::hex_length(value));

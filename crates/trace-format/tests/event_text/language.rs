@@ -186,3 +186,21 @@ fn trace_printk_aligns_each_argument_to_its_own_size() {
         event.append_integer(8, 1 << 40).append(b"10.0.0.7\0\0\0\0").append_integer(4, 0xc010_0208);
     assert_eq!(event.print(BPRINT), "f: ok -1 10000000000 10.0.0.7 f+0x8 <unavailable>");
 }
+
+#[test]
+fn a_field_is_converted_to_the_size_that_its_conversion_names() {
+    let fields = |event: Sample| {
+        event.signed("s8 q", 1, -2).unsigned("u16 h", 2, 0xfffe).signed("s64 l", 8, -(1 << 32) - 3)
+    };
+    check(
+        fields,
+        r#""%x %u %llx %hhu %lld", REC->q, REC->q, REC->q, REC->q, REC->q"#,
+        "fffffffe 4294967294 fffffffffffffffe 254 -2",
+    );
+    check(
+        fields,
+        r#""%d %hd %06x %02x %hhx", REC->h, REC->h, REC->h, REC->h, REC->h"#,
+        "65534 -2 00fffe fffe fe",
+    );
+    check(fields, r#""%d %u %lld", REC->l, REC->l, REC->l"#, "-3 4294967293 -4294967299");
+}
