@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::v7::Reader;
 use super::{Buffer, CpuData, MAX_CPUS, Section};
 use crate::codec::decoder;
-use crate::damage::buffer_label;
+use crate::damage::{buffer_label, cpu_label};
 use crate::page::{Page, PageLayout, is_page_size};
 use crate::read::ChunkHeader;
 use crate::wire::number_from;
@@ -70,6 +70,19 @@ pub(super) fn buffer(file: &mut Reader<'_>, section: &Section, place: usize, is_
     }
     if file.contents.add_buffer(buffer).is_none() {
         file.damage.note("the file has more buffers than can be read");
+    }
+}
+
+/// Names the CPUs and buffers that had events, and of which nothing was found.
+pub(super) fn note_missing(file: &Reader<'_>) {
+    for Statistics { name, busy_cpus } in statistics(&file.contents.facts.options) {
+        let found = file.contents.buffers.iter().find(|buffer| buffer.name == name);
+        for (cpu, events) in busy_cpus {
+            if found.is_none_or(|buffer| buffer.cpus.iter().all(|data| data.cpu != cpu)) {
+                file.damage
+                    .note(format!("all {events} events of {} are missing", cpu_label(&name, cpu)));
+            }
+        }
     }
 }
 

@@ -55,6 +55,9 @@ pub(super) fn read(
     if !index_is_whole || end == source.len() {
         file.adopt_strays(&sections);
     }
+    if !index_is_whole {
+        rebuild::note_missing(&file);
+    }
     if let Some(section) = sections.iter().find(|section| section.id == id::EXTRAS) {
         file.read_extras(section);
     }

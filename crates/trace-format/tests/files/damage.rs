@@ -39,6 +39,11 @@ fn a_file_whose_index_was_at_its_end_is_rebuilt() {
     assert_eq!(check_cuts(&bytes, [554_743, 554_760].into_iter()), [1107, 1107]);
     let kept = check_cuts(&bytes, (544_000..bytes.len()).step_by(397));
     assert!(kept.is_sorted() && kept.contains(&873), "CPU 0 alone has 873 events: {kept:?}");
+    let damage = open(&bytes[..552_000]).damage();
+    assert!(
+        damage.iter().any(|damage| damage.to_string() == "all 234 events of CPU 1 are missing"),
+        "{damage:?}"
+    );
 }
 
 #[test]

@@ -175,3 +175,13 @@ fn other_files_are_named() {
     assert!(matches!(Trace::open("/dev/zero"), Err(Error::NotATrace(FileKind::Unknown))));
     assert!(matches!(Trace::open("/"), Err(Error::NotATrace(FileKind::Directory))));
 }
+
+#[test]
+fn a_chunk_too_large_to_hold_is_read_as_a_stream() {
+    let mut builder = TraceBuilder::new();
+    builder.buffer().page_size = 8 << 20;
+    builder.raw_event(0, 1, &vec![1; 5 << 20]).raw_event(0, 2, &vec![2; 5 << 20]);
+    let trace = builder.open();
+    let whole = [1, 2].map(|n| (u64::from(n), String::new(), 0, Ok(vec![n; 5 << 20])));
+    assert!(collect(trace.records()) == whole && trace.damage().is_empty());
+}

@@ -208,3 +208,20 @@ fn a_recording_arrives_whole_as_pieces_and_altered_chunks_are_refused() {
     assert!(spool.cpu(1, 0).is_err() && spool.cpu(0, 100_000).is_err());
     assert_eq!(times(assemble(&spool, Space::Keep).0.records()), tick_times(1..=2000));
 }
+
+#[test]
+fn a_failure_while_reclaiming_leaves_a_cut_trace_with_all_that_left_the_spool() {
+    for encoding in [ENCODINGS[0], ENCODINGS[3]] {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = new_spool(folder.path(), encoding);
+        let mut cpu = spool.cpu(0, 0).unwrap();
+        cpu.write_pages(&pages(1..=3000)).and_then(|()| cpu.flush()).unwrap();
+        // A last segment that cannot be read.
+        fs::create_dir(spool.path().join("0.0.999.raw")).unwrap();
+        let path = folder.path().join("out");
+        assert!(spool.assemble(&mut File::create(&path).unwrap(), Space::Reclaim).is_err());
+        let trace = Trace::open(path).unwrap();
+        assert_eq!(times(trace.records()), tick_times(1..=3000));
+        assert!(!trace.damage().is_empty());
+    }
+}
