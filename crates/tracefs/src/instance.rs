@@ -96,10 +96,15 @@ impl Instance {
             return Ok(Some(format!("the {tracer} tracer")));
         }
         Ok(match self.enabled_events()?.as_slice() {
-            [] => None,
+            [] => self.has_pipe_reader().then(|| "a reader of trace_pipe".into()),
             [event] => Some(format!("the event {event}")),
             [event, rest @ ..] => Some(format!("{event} and {} more", rest.len())),
         })
+    }
+
+    /// Such a reader would take events away from a recording. The kernel allows only one.
+    fn has_pipe_reader(&self) -> bool {
+        self.open("trace_pipe").is_err_and(|error| error.errno() == Some(libc::EBUSY))
     }
 
     /// The tracers that this instance can run.

@@ -32,6 +32,19 @@ pub(crate) const TEXT_DEFAULTS: [(&str, bool); 11] = [
     ("annotate", true),
 ];
 
+/// The kernel's defaults for the other options of an instance, which only a reset restores.
+pub(crate) const OTHER_DEFAULTS: [(&str, bool); 9] = [
+    ("latency-format", false),
+    ("irq-info", true),
+    ("record-tgid", false),
+    ("sym-userobj", false),
+    ("hash-ptr", true),
+    ("trace_printk", true),
+    ("pause-on-trace", false),
+    ("disable_on_free", false),
+    ("block", false),
+];
+
 /// The kernel's defaults for options that belong to a tracer, and so are shared by all instances.
 pub(crate) const TRACER_DEFAULTS: [(&str, bool); 14] = [
     ("func_stack_trace", false),

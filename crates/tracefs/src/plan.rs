@@ -100,9 +100,11 @@ enum Target {
 }
 
 fn wanted_buffers(request: &Request, mode: Mode) -> Vec<(Target, BufferRequest)> {
-    let uses_top = request.instances.is_empty()
-        || !request.top.is_empty()
-        || (mode == Mode::Set && request.top != BufferRequest::default());
+    let uses_top = match mode {
+        Mode::Set if request.top != BufferRequest::default() => true,
+        Mode::Set => request.follow_command && request.instances.is_empty(),
+        _ => request.instances.is_empty() || !request.top.is_empty(),
+    };
     let top = uses_top.then_some((None, &request.top));
     let named = request.instances.iter().map(|(name, buffer)| (Some(name), buffer));
     let mut wanted = Vec::new();

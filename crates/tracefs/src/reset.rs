@@ -6,7 +6,7 @@ use crate::events::{TRACER_SYSTEM, by_system};
 use crate::filters::{NO_FILTER, system_file};
 use crate::functions::{self, FILTER, GRAPH, GRAPH_NOTRACE, NOTRACE};
 use crate::journal::Ledger;
-use crate::options::{self, RECORDING_DEFAULTS, TEXT_DEFAULTS, TRACER_DEFAULTS};
+use crate::options::{self, OTHER_DEFAULTS, RECORDING_DEFAULTS, TEXT_DEFAULTS, TRACER_DEFAULTS};
 use crate::plan::FTRACE_ENABLED;
 use crate::session::{EVENT_PIDS, FUNCTION_PIDS};
 use crate::{DynamicKind, Error, EventName, Instance, Result, Tracefs, cpumask};
@@ -214,6 +214,7 @@ impl Reset<'_> {
         self.restore("tracing_max_latency", "0")?;
         self.options(&RECORDING_DEFAULTS)?;
         self.options(&TEXT_DEFAULTS)?;
+        self.options(&OTHER_DEFAULTS)?;
         if !instance.entries("error_log")?.is_empty() {
             instance.write("error_log", "")?;
         }

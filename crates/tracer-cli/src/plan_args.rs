@@ -1,15 +1,14 @@
 //! The flags that `record`, `start`, `set` and `stream` share.
 //!
 //! Their order matters, as in trace-cmd: `-f` belongs to the `-e` before it, and most flags belong
-//! to the `-B` before them. clap's derive forgets the order, so the flags are a table.
+//! to the `-B` before them.
 
-use clap::{Arg, ArgAction, ArgMatches};
+mod ordered;
+
 use tracefs::{BufferRequest, EventRequest, Request};
 
 use crate::exit::UsageError;
-
-/// A flag as typed, the name of its value if it takes one, and its help.
-pub type Flag = (&'static str, Option<&'static str>, &'static str);
+pub use ordered::{Flag, FlagTable, Ordered};
 
 const FLAGS: [Flag; 27] = [
     ("-p", Some("TRACER"), "Run a tracer, such as function, function_graph or irqsoff"),
@@ -42,55 +41,14 @@ const FLAGS: [Flag; 27] = [
 ];
 
 /// The tracing flags, in the order in which they were typed.
+pub type PlanArgs = Ordered<TracingFlags>;
+
 #[derive(Debug, Clone, Default)]
-pub struct PlanArgs {
-    typed: Vec<(&'static str, String)>,
-}
+pub struct TracingFlags;
 
-impl clap::Args for PlanArgs {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        command.args(FLAGS.map(|flag| ordered_arg(flag).help_heading("What to trace")))
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl clap::FromArgMatches for PlanArgs {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self { typed: in_typed_order(matches, &FLAGS) })
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
-    }
-}
-
-/// The argument for a flag whose every use keeps its place on the command line.
-pub fn ordered_arg((flag, value, help): Flag) -> Arg {
-    let arg = Arg::new(flag).help(help).action(ArgAction::Append);
-    let arg = match flag.strip_prefix("--") {
-        Some(long) => arg.long(long),
-        None => arg.short(flag.chars().nth(1)),
-    };
-    match value {
-        Some(name) => arg.value_name(name).allow_negative_numbers(true),
-        // Only values have positions, so a switch is given an empty one.
-        None => arg.num_args(0).default_missing_value(""),
-    }
-}
-
-/// Each use of `flags`, with its value, in the order of the command line.
-pub fn in_typed_order(matches: &ArgMatches, flags: &[Flag]) -> Vec<(&'static str, String)> {
-    let mut uses = Vec::new();
-    for &(id, ..) in flags {
-        let values = matches.get_many::<String>(id).into_iter().flatten();
-        let positions = matches.indices_of(id).into_iter().flatten();
-        uses.extend(positions.zip(values).map(|(position, value)| (position, id, value.clone())));
-    }
-    uses.sort();
-    uses.into_iter().map(|(_, id, value)| (id, value)).collect()
+impl FlagTable for TracingFlags {
+    const FLAGS: &[Flag] = &FLAGS;
+    const HEADING: &str = "What to trace";
 }
 
 impl PlanArgs {
@@ -115,7 +73,7 @@ impl PlanArgs {
 
     fn read(&self) -> Result<Reading, UsageError> {
         let mut reading = Reading::default();
-        for (flag, value) in &self.typed {
+        for ((flag, ..), value) in self.uses() {
             reading.take(flag, value)?;
         }
         Ok(reading)

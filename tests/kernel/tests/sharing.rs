@@ -101,6 +101,18 @@ fn of_recorders_that_start_at_once_one_gets_the_top_buffer() {
 
 #[test]
 #[ignore = "needs the guest"]
+fn a_reader_of_trace_pipe_takes_nothing_from_a_recording() {
+    let guest = Guest::enter();
+    let mut reader = guest.spawn("exec cat $T/trace_pipe");
+    guest.write_tracefs("trace_marker", "theirs");
+    reader.wait_for("theirs");
+    guest.sh("tcmd record -e sched_process_exec /bin/true").succeeds().says("reader of trace_pipe");
+    guest.sh("tcmd report").succeeds().prints("filename=/bin/true");
+    assert!(!reader.stdout().contains("/bin/true"));
+}
+
+#[test]
+#[ignore = "needs the guest"]
 fn reset_undoes_a_dead_recording_from_its_journal() {
     let guest = Guest::enter();
     let before = guest.tracefs_state();

@@ -116,7 +116,7 @@ fn everything(tracefs: &Tracefs, out: &mut impl Write) -> Result<()> {
 
 fn compression(out: &mut impl Write) -> Result<()> {
     let version = zstd::zstd_safe::version_string();
-    Ok(writeln!(out, "Supported compression algorithms:\n\tzstd, {version}")?)
+    Ok(writeln!(out, "Supported compression algorithms:\n\tzstd, {version}\n\tzlib")?)
 }
 
 fn pattern(regex: &str) -> Result<NamePattern, UsageError> {

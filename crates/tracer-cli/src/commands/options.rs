@@ -53,3 +53,20 @@ pub fn list(out: &mut impl Write) -> Result<()> {
     };
     Ok(write!(out, "{}============\n{}", describe("ftrace", FUNCTION), describe("fgraph", GRAPH))?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::printer::StyleOptions;
+
+    #[test]
+    fn report_takes_each_listed_option_and_has_its_default() {
+        for (style, options) in [("ftrace", FUNCTION), ("fgraph", GRAPH)] {
+            for (name, on, _) in options {
+                let mut styles = StyleOptions::default();
+                styles.set(&format!("{style}:{name}={on}")).unwrap();
+                assert_eq!(format!("{styles:?}"), format!("{:?}", StyleOptions::default()));
+            }
+        }
+    }
+}

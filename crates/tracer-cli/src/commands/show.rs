@@ -8,7 +8,7 @@ use tracefs::{Instance, Tracefs};
 use super::stop::check_unrecorded;
 use crate::console;
 use crate::exit::Outcome;
-use crate::plan_args::{Flag, in_typed_order, ordered_arg};
+use crate::plan_args::{Flag, FlagTable, Ordered};
 
 /// Each setting's flag, with the file that it shows as its help.
 const SETTINGS: [Flag; 13] = [
@@ -44,7 +44,7 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
-    settings: Settings,
+    settings: Ordered<Settings>,
 }
 
 /// One buffer, or one CPU's part of it.
@@ -58,19 +58,23 @@ pub struct Source {
     instance: Option<String>,
 }
 
-/// The files of the settings that were asked for, in order.
 #[derive(Debug)]
-struct Settings(Vec<&'static str>);
+struct Settings;
+
+impl FlagTable for Settings {
+    const FLAGS: &[Flag] = &SETTINGS;
+    const HEADING: &str = "Show a setting's file";
+}
 
 pub fn run(args: Args) -> Result<Outcome> {
     let tracefs = Tracefs::locate()?;
     let instance = args.source.instance(&tracefs)?;
-    for file in &args.settings.0 {
+    for ((_, _, file), _) in args.settings.uses() {
         // The graph filters are shared, so an instance has no file for them.
         let owner = if instance.has(file) { instance.clone() } else { tracefs.top() };
         print_file(&owner, file, args.path)?;
     }
-    if !args.settings.0.is_empty() {
+    if args.settings.uses().next().is_some() {
         return Ok(Outcome::Done);
     }
     let name = if args.pipe {
@@ -121,26 +125,5 @@ pub fn print_file(instance: &Instance, file: &str, with_path: bool) -> Result<()
         }
         let text = String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(&line));
         writeln!(out, "{}", console::printable(&text))?;
-    }
-}
-
-impl clap::Args for Settings {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        command.args(SETTINGS.map(|flag| ordered_arg(flag).help_heading("Show a setting's file")))
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl clap::FromArgMatches for Settings {
-    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
-        let file_of = |(typed, _)| SETTINGS.iter().find(|flag| flag.0 == typed).map(|flag| flag.2);
-        Ok(Self(in_typed_order(matches, &SETTINGS).into_iter().filter_map(file_of).collect()))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
     }
 }

@@ -1,10 +1,9 @@
 //! reset's flags. `-b` and `-d` apply to the `-B`, `-a` or `-t` before them.
 
-use clap::ArgMatches;
 use tracefs::DynamicKind;
 
 use crate::exit::UsageError;
-use crate::plan_args::{Flag, in_typed_order, number, ordered_arg};
+use crate::plan_args::{Flag, FlagTable, Ordered, number};
 
 const FLAGS: [Flag; 6] = [
     ("-B", Some("NAME"), "Reset this instance, and not the top buffer"),
@@ -19,14 +18,22 @@ const FLAGS: [Flag; 6] = [
     ),
 ];
 
-const EXAMPLES: &str = "Examples:
+#[derive(Debug)]
+struct ResetFlags;
+
+impl FlagTable for ResetFlags {
+    const FLAGS: &[Flag] = &FLAGS;
+    const HEADING: &str = "What to reset";
+}
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
   tcmd reset
   tcmd reset -k uprobe -k uretprobe
-  tcmd reset -t -b 1024 -a -d";
-
-#[derive(Debug)]
+  tcmd reset -t -b 1024 -a -d")]
 pub struct Args {
-    typed: Vec<(&'static str, String)>,
+    #[command(flatten)]
+    flags: Ordered<ResetFlags>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -50,34 +57,14 @@ impl Job {
     }
 }
 
-impl clap::Args for Args {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        command.args(FLAGS.map(ordered_arg)).after_help(EXAMPLES)
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl clap::FromArgMatches for Args {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self { typed: in_typed_order(matches, &FLAGS) })
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
-    }
-}
-
 impl Args {
     /// The jobs, and the kinds of dynamic event to keep; `None` keeps them all.
     pub fn read(&self) -> Result<(Vec<Job>, Option<Vec<DynamicKind>>), UsageError> {
         let mut jobs = Vec::new();
         let mut keep = Some(Vec::new());
-        for (flag, value) in &self.typed {
-            match *flag {
-                "-B" => jobs.push(Job::new(Target::Named(value.clone()))),
+        for ((flag, ..), value) in self.flags.uses() {
+            match flag {
+                "-B" => jobs.push(Job::new(Target::Named(value.into()))),
                 "-a" => jobs.push(Job::new(Target::All)),
                 "-t" => jobs.push(Job::new(Target::Top)),
                 "-k" if value == "all" => keep = None,
