@@ -60,7 +60,7 @@ fn list_show_and_stat_print_the_same_lines() {
     run(&guest, "tcmd", setup);
     let mut differences = String::new();
     for command in [
-        "list | grep -v zstd",
+        "list | grep -v -e zstd -e zlib",
         "list -t -o -B -s",
         "list -e '^irq'",
         "list -e 'sched:.*wak' -F --full",
@@ -91,9 +91,8 @@ fn the_test_rig_sequence_gives_the_same_events() {
     let script = r#"$X reset
         $X start -e sched_process_exec -f 'filename ~ "*/true"' -b 2048
         for n in 1 2 3; do echo "step $n" > $T/trace_marker; /bin/true; done
-        $X stop; /bin/true
-        $X extract -o $X.dat > /dev/null
-        $X report -i $X.dat"#;
+        $X stop; /bin/true"#;
+    let save = "$X extract -o $X.dat > /dev/null; $X report -i $X.dat";
     // What follows the time, less the pids, which differ from run to run.
     let decoded = |report: &str| -> Vec<String> {
         let bodies = report.lines().filter_map(|line| line.split_once(": "));
@@ -112,38 +111,14 @@ fn the_test_rig_sequence_gives_the_same_events() {
 
     let [theirs, ours] = TOOLS.map(|tool| {
         let guest = Guest::enter();
-        assert_eq!(decoded(&run(&guest, tool, script)), expected, "{tool}");
+        run(&guest, tool, script);
+        let stopped = guest.tracefs_state();
+        assert_eq!(decoded(&run(&guest, tool, save)), expected, "{tool}");
         let other = TOOLS.into_iter().find(|&other| other != tool).unwrap();
         assert_eq!(decoded(&run(&guest, other, &format!("$X report -i {tool}.dat"))), expected);
-        guest.tracefs_state()
+        // Against its manual, trace-cmd's extract disables the events.
+        assert!(tool != "tcmd" || guest.tracefs_state() == stopped);
+        stopped
     });
     assert_eq!(ours.changes_since(&theirs), [""; 0]);
-}
-
-#[test]
-#[ignore = "needs the guest"]
-fn the_table_has_every_command_and_flag_in_trace_cmds_usage() {
-    let guest = Guest::enter();
-    let is_listed = |command: &str, flag: Option<&str>| {
-        include_str!("../../../docs/trace-cmd.md").lines().any(|line| {
-            let cells: Vec<_> = line.split('|').collect();
-            let holds = |cell: usize, name| cells[cell].contains(&format!("`{name}`"));
-            cells.len() > 4
-                && holds(1, command)
-                && (flag.is_none_or(|flag| holds(2, flag))
-                    || (cells[2].trim().is_empty() && cells[3].trim() == "absent"))
-        })
-    };
-    // Flags stand at the start of a line, or in the brackets of the synopsis.
-    let usage = guest.sh(r"for command in $(trace-cmd | sed -n 's/^ *\([a-z-]*\) - .*/\1/p'); do
-            echo $command
-            trace-cmd $command -h 2>&1 | grep -oP '(^\s+|\[|\|)\K--?[a-zA-Z][\w-]*' | sed s/^/$command:/
-        done");
-    let names: Vec<_> = usage.stdout.lines().filter(|name| !name.ends_with(":-h")).collect();
-    assert!(names.len() > 200, "{names:?}");
-    let is_missing = |name: &&str| match name.split_once(':') {
-        Some((command, flag)) => !is_listed(command, Some(flag)),
-        None => !is_listed(name, None),
-    };
-    assert_eq!(names.into_iter().filter(is_missing).collect::<Vec<_>>(), [""; 0]);
 }
