@@ -11,7 +11,7 @@ pub(crate) use settings::Settings;
 pub(crate) use shared::FTRACE_ENABLED;
 
 use crate::journal::{Ledger, StartLock};
-use crate::{BufferRequest, Request, Result, Tracefs, is_latency_tracer};
+use crate::{BufferRequest, EventName, Request, Result, Tracefs, is_latency_tracer};
 
 /// What a plan is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,6 +82,13 @@ impl Plan {
             buffers,
             notes,
             _lock: lock,
+        })
+    }
+
+    /// The events that it enables or puts a trigger on, in any buffer.
+    pub fn events(&self) -> impl Iterator<Item = &EventName> {
+        self.buffers.iter().flat_map(|BufferPlan { events, .. }| {
+            events.enabled.iter().chain(events.triggers.iter().map(|(event, _)| event))
         })
     }
 

@@ -8,6 +8,7 @@ use tracefs::{Mode, Plan, Request, Tracefs};
 
 use crate::exit::{Outcome, UsageError};
 use crate::plan_args::PlanArgs;
+use crate::probing;
 use crate::workload::{Workload, stop_requested};
 
 #[derive(Debug, clap::Args)]
@@ -66,6 +67,7 @@ impl Launch {
         let mut workload = Workload::hold(&self.command, self.user.as_deref())?;
         let tracefs = Tracefs::locate()?;
         let plan = Plan::check(&tracefs, request, mode)?;
+        probing::check_unchanged(plan.events().map(|event| (&*event.system, &*event.name)))?;
         plan.notes().iter().filter(|_| !self.quiet).for_each(|line| note!("{line}"));
         let mut session = plan.apply(None)?;
         if let Some(pid) = workload.pid() {
