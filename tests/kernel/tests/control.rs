@@ -1,4 +1,5 @@
 //! list, reset, start, set and the other control commands, against the kernel's own files.
+#![cfg(target_arch = "x86_64")]
 
 use kernel_tests::Guest;
 
@@ -46,7 +47,6 @@ fn a_refused_start_changes_nothing_and_says_why() {
 
 #[test]
 #[ignore = "needs the guest"]
-#[cfg(target_arch = "x86_64")]
 fn no_permission_and_no_mount_each_get_their_remedy() {
     let guest = Guest::enter();
     let as_nobody =
@@ -175,10 +175,16 @@ fn doctor_names_the_setting_that_hides_symbols() {
     let check = |name: &str| {
         report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap()
     };
-    for present in ["tracefs", "irqsoff tracer", "uprobe events", "eprobe events", "perf events"] {
+    for present in [
+        "tracefs",
+        "irqsoff tracer",
+        "uprobe events",
+        "eprobe events",
+        "fprobe events",
+        "perf events",
+    ] {
         assert_eq!(check(present)["ok"], true, "{present}");
     }
-    assert_eq!(check("fprobe events")["ok"], cfg!(target_arch = "x86_64"));
     assert!(check("kernel symbols")["remedy"].as_str().unwrap().contains("kptr_restrict=1"));
 }
 

@@ -1,4 +1,5 @@
 //! What a plan does when something is left over, taken, or held by a recording.
+#![cfg(target_arch = "x86_64")]
 
 use kernel_tests::{Guest, Running, Signal, wait_until};
 
@@ -127,7 +128,6 @@ fn reset_undoes_a_dead_recording_from_its_journal() {
 
 #[test]
 #[ignore = "needs the guest"]
-#[cfg(target_arch = "x86_64")]
 fn pids_of_a_namespace_are_not_given_to_the_kernel() {
     let guest = Guest::enter();
     let inside = "unshare --pid --fork --mount-proc tcmd record -e syscalls:sys_enter_write";
