@@ -229,9 +229,9 @@ impl Timeline {
         html::write(&Page { order: self.track_order(), timeline: &self, extent }, out)
     }
 
-    /// Each CPU with its counters, then the tasks: those with findings, then the busiest.
+    /// Each CPU with its counters, then the tasks: those of the first findings, then the busiest.
     fn track_order(&self) -> Vec<Track> {
-        let places = self.findings.iter().flat_map(|findings| &findings.places);
+        let places = self.findings.iter().take(1).flat_map(|findings| &findings.places);
         let rank = |track: &Track| match *track {
             Track::Cpu(cpu) | Track::Frequency(cpu) | Track::Idle(cpu) => (0, cpu as usize, 0),
             Track::Task(_) => {

@@ -18,7 +18,7 @@ export function byId(id, type) {
  */
 export function tableRow(cells) {
   const row = document.createElement("tr");
-  for (const cell of cells) row.insertCell().textContent = cell;
+  for (const cell of cells) row.insertCell().textContent = cell.replaceAll("\n", " ");
   return row;
 }
 
