@@ -2,11 +2,13 @@
 
 use std::ffi::OsString;
 
-use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::exit::{Outcome, UsageError};
+use crate::remote::board;
+use crate::remote::ssh::{self, SshArgs};
 
 const COMPARISON: &str = "docs/trace-cmd.md lists trace-cmd's commands and flags beside tcmd's";
 
@@ -33,17 +35,43 @@ const OPTIONAL: &[&str] = &["export", "listen", "manual", "view"];
     after_help = "Examples:
   tcmd record -p irqsoff --duration 10 && tcmd report
   tcmd record --probe 'main:35 crc' --why ./crc_random
-  tcmd flame -F 99 --duration 10"
+  tcmd flame -F 99 --duration 10
+  tcmd --ssh root@board latency irqsoff --duration 10"
 )]
 pub struct Cli {
+    #[command(flatten)]
+    remote: SshArgs,
+
     #[command(subcommand)]
     command: Command,
 }
 
+impl Cli {
+    /// Runs the command on this machine, whatever `--ssh` says.
+    pub fn run_here(self) -> anyhow::Result<Outcome> {
+        if !matches!(self.command, Command::Recover(_) | Command::Reset(_)) {
+            for dead in tracefs::dead_recordings() {
+                warn!("{dead}");
+            }
+        }
+        self.command.run()
+    }
+}
+
 /// Parses `words`, the program's name first, and runs their command.
 pub fn run(words: Vec<OsString>) -> anyhow::Result<Outcome> {
-    match Cli::try_parse_from(&words) {
-        Ok(cli) => cli.command.run(),
+    if matches!(&words[..], [_, only] if only == board::ENTRY) {
+        return board::serve();
+    }
+    let parse = || {
+        let matches = Cli::command().try_get_matches_from(&words)?;
+        Ok((Cli::from_arg_matches(&matches)?, matches))
+    };
+    match parse() {
+        Ok((Cli { remote: SshArgs { ssh: Some(board), push }, .. }, matches)) => {
+            ssh::run(&board, push.as_deref(), &words, &matches)
+        }
+        Ok((cli, _)) => cli.run_here(),
         Err(error) => explain(&error),
     }
 }

@@ -61,6 +61,14 @@ impl OutputFile {
         keep_old(&self.target)?;
         draft.persist(&self.target).map_err(|failure| failure.error).with_context(cannot)
     }
+
+    /// Puts the file in its place, unless one is there.
+    pub fn commit_new(self) -> Result<()> {
+        let cannot = || format!("cannot finish {}", self.target.display());
+        self.file.sync_all().with_context(cannot)?;
+        let placed = self.draft.map_or(Ok(()), |draft| draft.persist_noclobber(&self.target));
+        placed.map_err(|failure| failure.error).with_context(cannot)
+    }
 }
 
 /// The folder that holds `path`.

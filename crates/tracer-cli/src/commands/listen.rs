@@ -1,11 +1,62 @@
-//! `tcmd listen`.
+//! `tcmd listen`: takes recordings from many boards at once, one file each.
 
+mod connection;
+mod from_tcmd;
+mod from_trace_cmd;
+mod server;
+mod store;
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use ipnet::IpNet;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use self::store::Store;
 use crate::exit::Outcome;
 
-/// Receive recordings from other machines
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:
+  tcmd listen -p 7000 --bind 0.0.0.0 --allow 192.0.2.0/24 -d traces
+and on a board:
+  tcmd record -N pc:7000 -e sched_switch")]
+pub struct Args {
+    /// The TCP port; 0 takes a free one
+    #[arg(short, long)]
+    port: u16,
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd listen` is not built yet")
+    /// The folder for the files
+    #[arg(short, long = "dir", value_name = "FOLDER", default_value = ".")]
+    directory: PathBuf,
+
+    /// How the files' names begin: each is NAME.ADDRESS:PORT.dat
+    #[arg(short = 'o', long = "output", value_name = "NAME", default_value = "trace")]
+    name: PathBuf,
+
+    /// Listen on this address instead of loopback; 0.0.0.0 is all of them
+    #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    bind: IpAddr,
+
+    /// Take only peers in this network, such as 192.0.2.0/24; can be repeated
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_network)]
+    allow: Vec<IpNet>,
+}
+
+fn parse_network(text: &str) -> Result<IpNet, String> {
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    network.map_err(|_| "expected an address or a network, such as 192.0.2.0/24".to_owned())
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let store = Store::open(&args.directory.join(&args.name))?;
+    // Each CPU of each recording has a file open.
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();
+    let address = SocketAddr::new(args.bind, args.port);
+    runtime
+        .context("cannot start the listener")?
+        .block_on(server::serve(address, args.allow, store))
 }

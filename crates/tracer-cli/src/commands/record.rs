@@ -15,8 +15,10 @@ use tracefs::{EventRequest, Tracefs};
 pub use file_args::{DEFAULT_OUTPUT, FileArgs};
 pub use session_args::{SessionArgs, Verbosity, require_subject};
 
-use crate::exit::Outcome;
+use crate::answers;
+use crate::exit::{Outcome, UsageError};
 use crate::recorder::{self, Destination, LocalFile, Pacing, Recorded, Request, Setup, Storage};
+use crate::remote::RemoteArgs;
 
 /// The events whose stacks `report --profile` shows.
 const PROFILE_STACK_EVENTS: &[&str] = &["sched:sched_switch", "sched:sched_wakeup"];
@@ -43,6 +45,9 @@ pub struct Args {
 
     #[command(flatten)]
     file: FileArgs,
+
+    #[command(flatten)]
+    remote: RemoteArgs,
 
     /// Keep only about the newest KIB of each CPU's data: a flight recorder
     #[arg(short = 'm', value_name = "KIB", value_parser = value_parser!(u32).range(1..))]
@@ -71,10 +76,23 @@ pub struct Args {
     /// With --profile, add no events and no tracer
     #[arg(short = 'S', requires = "profile")]
     only_given: bool,
+
+    /// Afterwards, explain the long gaps between the hits of the probes or events
+    #[arg(long, conflicts_with = "listener")]
+    why: bool,
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    Ok(args.record()?.outcome())
+    let recorded = args.record()?;
+    if !args.why {
+        return Ok(recorded.outcome());
+    }
+    let Recorded { probe_events, asked_events, .. } = &recorded;
+    let events = if probe_events.is_empty() { asked_events } else { probe_events };
+    Ok(match answers::explain_recording(&args.file.output, events)? {
+        Outcome::Done => recorded.outcome(),
+        other => other,
+    })
 }
 
 /// Does what `tcmd record FLAGS -o OUTPUT -- COMMAND` does.
@@ -96,10 +114,13 @@ impl Args {
         };
         // Not being root is the likelier reason why the file cannot be written.
         Tracefs::locate()?.check_writable()?;
-        recorder::record(&request, self.destination(storage)?)
+        recorder::record(&request, self.destination(&request, storage)?)
     }
 
-    fn destination(&self, storage: Storage) -> Result<Box<dyn Destination>> {
+    fn destination(&self, request: &Request, storage: Storage) -> Result<Box<dyn Destination>> {
+        if let Some(other_machine) = self.remote.destination(request, &storage)? {
+            return Ok(other_machine);
+        }
         Ok(Box::new(LocalFile::create(&self.file.output, storage)?))
     }
 
@@ -109,6 +130,9 @@ impl Args {
             add_profile_events(&mut setup);
         }
         require_subject(&setup)?;
+        if self.why {
+            add_why_events(&mut setup)?;
+        }
         let interval = self.session.interval.map(Duration::from_micros);
         Ok(Request {
             setup,
@@ -132,4 +156,15 @@ fn add_profile_events(setup: &mut Setup) {
         setup.optional_events.push(event);
     }
     setup.optional_events.extend(PROFILE_EVENTS.iter().map(|pattern| EventRequest::new(*pattern)));
+}
+
+fn add_why_events(setup: &mut Setup) -> Result<(), UsageError> {
+    if setup.plan.follow_command || !setup.plan.top.pids.is_empty() {
+        return Err(UsageError::new("--why must see every task\n  leave out -F and -P"));
+    }
+    if setup.probes.is_empty() && setup.plan.top.events.is_empty() {
+        return Err(UsageError::new("--why explains an event's rate\n  add --probe or -e"));
+    }
+    setup.optional_events.extend(answers::why_events());
+    Ok(())
 }

@@ -1,0 +1,215 @@
+//! A recording's way to `trace-cmd listen`.
+
+use std::io::{self, Read, Seek, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use crossbeam_channel::RecvTimeoutError;
+use tempfile::TempDir;
+use trace_format::write::{Addition, Head, Space, Spool};
+use trace_format::{Compression, Encoding, FileVersion};
+
+use super::{
+    AGREED, FLYRECORD, HEADER_SIZE, MAGIC, MAX_MESSAGE, Message, TCP_OPTION, VERSION_OFFER,
+    VERSION_REQUEST, body_size, command, encode,
+};
+use crate::recorder::{CpuSink, Delivered, Destination, Request, Store};
+use crate::remote::{PATIENCE, connect, read_word};
+use crate::workload::request_stop;
+
+/// The listener gives up after five silent seconds.
+const KEEP_ALIVE: Duration = Duration::from_secs(1);
+const USE_TCMD: &str = "run `tcmd listen` there instead";
+
+pub struct Sender {
+    control: TcpStream,
+    listener: String,
+}
+
+impl Sender {
+    /// Goes on from the listener's offer of its own protocol.
+    pub fn new(control: TcpStream, listener: &str, request: &Request) -> Result<Self> {
+        if let Some(tracer) = request.setup.tracers().find(|name| tracefs::is_latency_tracer(name))
+        {
+            bail!(
+                "{listener} is trace-cmd, whose protocol cannot carry the {tracer} tracer\n  {USE_TCMD}"
+            );
+        }
+        if !request.setup.plan.instances.is_empty() {
+            bail!(
+                "{listener} is trace-cmd, which takes one buffer a file\n  leave out -B, or {USE_TCMD}"
+            );
+        }
+        warn!(
+            "{listener} is trace-cmd, so delivery is unconfirmed, and the data is not compressed"
+        );
+        Ok(Self { control, listener: listener.to_owned() })
+    }
+
+    /// Gives each CPU's port.
+    fn negotiate(&mut self, head: &Head) -> Result<Vec<u16>> {
+        let control = &mut self.control;
+        control.write_all(VERSION_REQUEST)?;
+        ensure!(read_word(control)? == *VERSION_OFFER, "it does not offer version 3");
+        control.write_all(MAGIC)?;
+        ensure!(read_word(control)? == *AGREED, "it does not agree on version 3");
+
+        let page_size = head.buffers().first().context("there is no buffer")?.page_size;
+        let cpus = head.metadata().cpu_count();
+        control.write_all(&encode(command::INIT, &[cpus, page_size, 1], TCP_OPTION))?;
+        let header = read_word::<HEADER_SIZE>(control)?;
+        let mut body = vec![0; body_size(&header)?];
+        control.read_exact(&mut body)?;
+        let Message { command, bytes, .. } = Message::parse(&header, &body);
+        let ports = String::from_utf8_lossy(&bytes);
+        let ports: Vec<_> = ports.split('\0').filter_map(|port| port.parse().ok()).collect();
+        ensure!(
+            command == command::PORTS && ports.len() == cpus as usize,
+            "it gives no port for each CPU"
+        );
+        Ok(ports)
+    }
+
+    fn connect_cpu(&self, port: u16) -> io::Result<TcpStream> {
+        let address = (self.control.peer_addr()?.ip(), port);
+        // The listener names a port before it listens on it.
+        for _ in 0..40 {
+            match connect(address) {
+                Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+                    std::thread::sleep(Duration::from_millis(50));
+                }
+                connected => return connected,
+            }
+        }
+        connect(address)
+    }
+}
+
+impl Destination for Sender {
+    fn encoding(&self) -> Encoding {
+        Encoding { version: FileVersion::V6, compression: Compression::None }
+    }
+
+    fn open(mut self: Box<Self>, head: Head, _capacity: u64) -> Result<Box<dyn Store>> {
+        let cannot = format!("cannot start a recording at {}", self.listener);
+        let ports = self.negotiate(&head).context(cannot.clone())?;
+        let control = Arc::new(Mutex::new(self.control.try_clone()?));
+        let keep_alive = keep_alive(Arc::clone(&control))?;
+        let cpus = ports
+            .iter()
+            .map(|port| self.connect_cpu(*port))
+            .collect::<io::Result<_>>()
+            .context(cannot)?;
+        let folder = tempfile::tempdir()?;
+        let tables = Spool::create_scratch(&folder.path().join("tables"), &head)?;
+        let (listener, sent) = (self.listener, Arc::default());
+        Ok(Box::new(Sending { listener, control, keep_alive, cpus, tables, folder, sent }))
+    }
+}
+
+/// Sends empty parts of the description until the result is dropped.
+fn keep_alive(control: Arc<Mutex<TcpStream>>) -> io::Result<crossbeam_channel::Sender<()>> {
+    let (guard, dropped) = crossbeam_channel::bounded(0);
+    std::thread::Builder::new().name("tcmd-link".into()).spawn(move || {
+        while dropped.recv_timeout(KEEP_ALIVE) == Err(RecvTimeoutError::Timeout) {
+            let mut control = control.lock().unwrap_or_else(PoisonError::into_inner);
+            if control.write_all(&encode(command::DATA, &[], &[])).is_err() {
+                return request_stop();
+            }
+        }
+    })?;
+    Ok(guard)
+}
+
+/// The description is sent last, when the names of all tasks are known.
+struct Sending {
+    listener: String,
+    control: Arc<Mutex<TcpStream>>,
+    keep_alive: crossbeam_channel::Sender<()>,
+    cpus: Vec<TcpStream>,
+    tables: Spool,
+    folder: TempDir,
+    sent: Arc<AtomicU64>,
+}
+
+impl Sending {
+    fn description(&self) -> Result<Vec<u8>> {
+        let mut file = tempfile::tempfile_in(&self.folder)?;
+        self.tables.assemble(&mut file, Space::Keep)?;
+        let mut bytes = Vec::new();
+        file.rewind()?;
+        file.read_to_end(&mut bytes)?;
+        bytes.truncate(
+            memchr::memmem::rfind(&bytes, FLYRECORD).context("the description has no end")?,
+        );
+        Ok(bytes)
+    }
+
+    fn close(self) -> Result<u64> {
+        let description = self.description()?;
+        drop((self.cpus, self.keep_alive));
+        let mut control = self.control.lock().unwrap_or_else(PoisonError::into_inner);
+        for part in description.chunks(MAX_MESSAGE - HEADER_SIZE) {
+            control.write_all(&encode(command::DATA, &[], part))?;
+        }
+        control.write_all(
+            &[command::DATA_END, command::CLOSE].map(|last| encode(last, &[], &[])).concat(),
+        )?;
+        // It hangs up when it has written the file, or has failed to.
+        control.set_read_timeout(Some(PATIENCE))?;
+        match control.read(&mut [0]) {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error.into()),
+            _ => Ok(self.sent.load(Ordering::Relaxed) + description.len() as u64),
+        }
+    }
+}
+
+impl Store for Sending {
+    fn cpu_sink(&self, _buffer: usize, cpu: u32) -> io::Result<Box<dyn CpuSink>> {
+        let socket =
+            self.cpus.get(cpu as usize).ok_or_else(|| io::Error::other("the CPU has no port"))?;
+        Ok(Box::new(PageSender { socket: socket.try_clone()?, sent: Arc::clone(&self.sent) }))
+    }
+
+    fn add(&self, addition: &Addition) -> io::Result<()> {
+        self.tables.add(addition)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn size(&self) -> u64 {
+        self.sent.load(Ordering::Relaxed)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Delivered> {
+        let listener = self.listener.clone();
+        let size = self.close().with_context(|| {
+            format!("the recording did not reach {listener}\n  trace-cmd keeps nothing of it; {USE_TCMD}")
+        })?;
+        Ok(Delivered { place: format!("sent to {listener}, unconfirmed"), size, trimmed: false })
+    }
+
+    fn discard(self: Box<Self>) {}
+}
+
+struct PageSender {
+    socket: TcpStream,
+    sent: Arc<AtomicU64>,
+}
+
+impl CpuSink for PageSender {
+    fn write(&mut self, sub_buffers: &[u8]) -> io::Result<()> {
+        self.socket.write_all(sub_buffers)?;
+        self.sent.fetch_add(sub_buffers.len() as u64, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
