@@ -1,6 +1,6 @@
 //! Installs what a task needs and the machine lacks.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -72,4 +72,18 @@ pub fn node_modules() -> Result<()> {
         packages(&["npm"])?;
     }
     Command::new("npm").args(["ci", "--no-audit", "--no-fund"]).current_dir(paths::checkout()).run()
+}
+
+/// A Python among the test tools that has the PyPI packages `wanted`.
+pub fn python_with(wanted: &[&str]) -> Result<PathBuf> {
+    let home = paths::tools().join("python");
+    let python = home.join("bin/python");
+    let has_them =
+        Command::new(&python).args(["-c", &format!("import {}", wanted.join(", "))]).output();
+    if !has_them.is_ok_and(|output| output.status.success()) {
+        packages(&["python3-venv"])?;
+        Command::new("python3").args(["-m", "venv"]).arg(&home).run()?;
+        Command::new(&python).args(["-m", "pip", "install", "--quiet"]).args(wanted).run()?;
+    }
+    Ok(python)
 }

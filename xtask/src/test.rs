@@ -99,6 +99,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn unit_tests(profile: &str) -> Result<()> {
     let mut command = cargo("test");
     command.args(["--workspace", "--exclude", "kernel-tests", "--no-fail-fast"]);
+    command.env("TCMD_PYTHON", install::python_with(&["duckdb", "perfetto"])?);
     command.args(["--profile", profile]).env("PATH", search_path([])).run()
 }
 

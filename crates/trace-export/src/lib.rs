@@ -12,6 +12,9 @@
 //! ```
 
 pub mod flame;
+#[cfg(feature = "formats")]
+#[doc(hidden)]
+pub mod formats;
 mod markup;
 #[cfg(feature = "timeline")]
 #[doc(hidden)]

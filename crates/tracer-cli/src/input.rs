@@ -202,6 +202,24 @@ impl Input {
         Ok(())
     }
 
+    /// [`Self::for_each`], with the task's name as a report gives it; none for a loss.
+    pub fn for_each_named(
+        &self,
+        mut visit: impl FnMut(Record<'_>, &[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut history = History::new(Arc::new(Options {
+            format: crate::printer::Format::Json,
+            ..Options::default()
+        }));
+        self.for_each(|record| match record {
+            Record::Lost(_) => visit(record, b""),
+            Record::Event(event) => {
+                let notes = history.note(event, event.stream().index);
+                history.with_task_name(event, notes, |name| visit(record, name))
+            }
+        })
+    }
+
     /// The label and clock of each buffer, for the printer.
     pub fn sources(&self) -> Vec<Vec<Source>> {
         let instances = self.files.iter().flat_map(|file| file.trace.buffers());

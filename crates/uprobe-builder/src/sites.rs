@@ -104,7 +104,10 @@ pub(crate) fn find<'a>(
             vec![at_address(program, *address, *is_return, place)?]
         }
         Place::Marker { .. } => {
-            return Err(Error::place(place, "a marker has arguments, not variables; -D shows them"));
+            return Err(Error::place(
+                place,
+                "a marker has arguments, not variables; -D shows them",
+            ));
         }
     };
     if program.options.no_inlines {

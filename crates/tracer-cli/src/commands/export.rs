@@ -1,11 +1,143 @@
-//! `tcmd export`.
+//! `tcmd export`: a trace in another tool's format.
 
-use crate::exit::Outcome;
+mod samples;
 
-/// Write a trace for Perfetto, CTF, SQLite or Parquet
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use trace_export::formats::{self, Format};
+use trace_format::Record;
+
+use crate::answers::words::counted;
+use crate::commands::perf::input::{SymbolArgs, is_perf_data};
+use crate::exit::{Outcome, UsageError};
+use crate::input::{Input, InputArgs, SelectArgs};
+use crate::output_file::{OutputFile, folder_of};
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Kind {
+    /// A file for ui.perfetto.dev
+    Perfetto,
+    /// A CTF 1.8 folder for babeltrace2 and Trace Compass
+    Ctf,
+    /// A database with a table for each event, or with a perf.data's samples
+    Sqlite,
+    /// A folder with EVENT.parquet for each event
+    Parquet,
+}
+
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  tcmd export --format perfetto -o trace.pftrace
+  tcmd export --format sqlite -F sched_switch -o trace.db
+  tcmd export --format sqlite -i perf.data -o perf.db
+  tcmd export --format parquet -i board1.dat -i board2.dat -o fleet")]
+pub struct Args {
+    /// What to write
+    #[arg(long, value_name = "KIND")]
+    format: Kind,
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("`tcmd export` is not built yet")
+    /// The file to write, or for ctf and parquet a new folder
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    select: SelectArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    if args.output == Path::new("-") {
+        return Err(UsageError::new(
+            "export writes a file or folder, not stdout\n  name one with -o",
+        )
+        .into());
+    }
+    let paths = args.input.paths();
+    if paths.iter().any(|path| is_perf_data(path)) {
+        let ([path], Kind::Sqlite, true) = (&paths[..], args.format, args.select.is_empty()) else {
+            let refusal = "a perf.data is exported alone, whole, and to sqlite\n  select its samples with SQL";
+            return Err(UsageError::new(refusal).into());
+        };
+        return samples::export(path, &args.symbols, &args.output);
+    }
+    if args.symbols.names_files() {
+        return Err(UsageError::new(
+            "--symfs, -k and --kallsyms are for a perf.data\n  a trace.dat has its own symbols",
+        )
+        .into());
+    }
+    let input = Input::open(&args.input, &args.select)?;
+    for file in input.files().iter().filter(|file| file.trace.has_latency_text()) {
+        let (shown, remedy) = (file.path.display(), "`tcmd report` and `tcmd view` show it");
+        let has_events =
+            file.trace.buffers().iter().flat_map(|buffer| &buffer.cpus).any(|cpu| cpu.size > 0);
+        ensure!(has_events, "{shown} holds a latency tracer's section, and no events\n  {remedy}");
+        warn!("the latency section of {shown} is not exported\n  {remedy}");
+    }
+    export_events(&input, args.format, &args.output)?;
+    Ok(input.finish())
+}
+
+fn export_events(input: &Input, kind: Kind, output: &Path) -> Result<()> {
+    let format = match kind {
+        Kind::Perfetto => Format::Perfetto,
+        Kind::Ctf => Format::Ctf,
+        Kind::Sqlite => Format::Sqlite,
+        Kind::Parquet => Format::Parquet,
+    };
+    let sources: Vec<_> =
+        input.files().iter().map(|file| file.path.display().to_string()).collect();
+    let mut events = 0;
+    let write = |draft: &Path| {
+        let written = formats::write(format, draft, &sources, |exporter| {
+            input.for_each_named(|record, comm| match record {
+                Record::Event(event) => {
+                    events += 1;
+                    Ok(exporter.event(event, comm)?)
+                }
+                Record::Lost(loss) => Ok(exporter.loss(&loss)?),
+            })
+        });
+        written.with_context(|| format!("cannot write {}", output.display()))
+    };
+    let compromises =
+        if format.is_folder() { into_folder(output, write) } else { into_file(output, write) }?;
+    note!("{}: {}", output.display(), counted(events, "event"));
+    if compromises.delayed_events > 0 {
+        let delayed = counted(compromises.delayed_events, "event");
+        warn!(
+            "the trace's clock steps back, which CTF forbids: {delayed} got the time of the one before"
+        );
+    }
+    Ok(())
+}
+
+fn into_file<T>(target: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    let file = OutputFile::create(target)?;
+    let written = write(file.draft_path())?;
+    file.commit().map(|()| written)
+}
+
+/// A folder that holds anything is never replaced: it could be any of the user's.
+fn into_folder<T>(target: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    let shown = target.display();
+    let is_free =
+        !target.exists() || target.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(is_free, "{shown} exists already\n  remove it, or name a new folder with -o");
+    let cannot = || format!("cannot make the folder {shown}\n  choose another with -o");
+    let target = target.canonicalize().unwrap_or_else(|_| target.to_owned());
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".tcmd-").suffix(".part").permissions(Permissions::from_mode(0o777));
+    let draft = builder.tempdir_in(folder_of(&target)).with_context(cannot)?;
+    let written = write(draft.path())?;
+    fs::rename(draft.path(), &target).with_context(cannot)?;
+    Ok(written)
 }

@@ -97,6 +97,21 @@ impl History {
         Renderer::new(Arc::new(options), self.names.clone())
     }
 
+    /// Gives `read` the name that the line of an event with these notes has.
+    pub fn with_task_name<T>(
+        &self,
+        event: Event<'_>,
+        notes: Notes,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> T {
+        let read = |name: Option<&[u8]>| read(name.unwrap_or(b"<...>"));
+        if notes.has_learnt_name {
+            self.names.with((event.stream().file, event.pid()), read)
+        } else {
+            read(event.comm().map(str::as_bytes))
+        }
+    }
+
     /// Takes in the next event.
     #[inline]
     pub fn note(&mut self, event: Event<'_>, slot: usize) -> Notes {

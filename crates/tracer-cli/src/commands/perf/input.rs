@@ -214,3 +214,12 @@ fn warn_of_samples(summary: &Summary) {
         );
     }
 }
+
+/// Whether `path` is a regular file that begins as a perf.data does.
+pub fn is_perf_data(path: &Path) -> bool {
+    use std::io::Read;
+    let mut start = Vec::new();
+    path.is_file()
+        && std::fs::File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).is_ok()
+        && trace_perf::is_perf_data(&start)
+}

@@ -1,0 +1,166 @@
+//! Streams events into other tools' formats, with their nanoseconds, their types and their losses.
+
+mod ctf;
+mod parquet;
+mod perfetto;
+mod sqlite;
+mod table;
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::Path;
+
+use trace_format::{Event, Loss};
+
+pub use self::sqlite::samples::{Sample, SampleFrame, SampleWriter, write_samples};
+use self::table::{Cell, Table, Tables};
+
+/// What to write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    /// One protobuf file for ui.perfetto.dev.
+    Perfetto,
+    /// A CTF 1.8 folder.
+    Ctf,
+    /// One database, with a table for each event.
+    Sqlite,
+    /// A folder with a file for each event.
+    Parquet,
+}
+
+impl Format {
+    /// Whether it is a folder rather than a file.
+    pub fn is_folder(self) -> bool {
+        matches!(self, Self::Ctf | Self::Parquet)
+    }
+}
+
+/// Why an export could not be written.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub enum Error {
+    /// From the disk.
+    Io(#[from] io::Error),
+    /// From SQLite.
+    Sqlite(#[from] rusqlite::Error),
+    /// From the Parquet writer.
+    Parquet(#[from] ::parquet::errors::ParquetError),
+}
+
+/// What a format could not hold as it was.
+#[derive(Debug, Default)]
+pub struct Compromises {
+    /// Events that came before their CPU's previous one, and were given that one's time.
+    pub delayed_events: u64,
+}
+
+/// Writes the events that `feed` gives to `path`, which is an empty file or folder. `sources` names
+/// the trace files, in the order of `Stream::file`.
+pub fn write<E: From<Error>>(
+    format: Format,
+    path: &Path,
+    sources: &[String],
+    feed: impl FnOnce(&mut Exporter<'_>) -> Result<(), E>,
+) -> Result<Compromises, E> {
+    let database;
+    let sink: Box<dyn Sink> = match format {
+        Format::Perfetto => Box::new(perfetto::Writer::create(path)?),
+        Format::Ctf => Box::new(ctf::Writer::new(path)),
+        Format::Parquet => Box::new(parquet::Writer::new(path, sources)),
+        Format::Sqlite => {
+            database = sqlite::open(path)?;
+            Box::new(sqlite::Writer::new(&database, sources))
+        }
+    };
+    let mut exporter = Exporter { sink, tables: Tables::default() };
+    feed(&mut exporter)?;
+    Ok(exporter.sink.finish()?)
+}
+
+/// Takes records in order of time.
+pub struct Exporter<'a> {
+    sink: Box<dyn Sink + 'a>,
+    tables: Tables,
+}
+
+impl Exporter<'_> {
+    /// Adds an event of the task named `comm`.
+    pub fn event(&mut self, event: Event<'_>, comm: &[u8]) -> Result<(), Error> {
+        let table = self.tables.of(event);
+        let (comm, cells) = (&*String::from_utf8_lossy(comm), &table.cells(event));
+        self.sink.add(&Row {
+            table,
+            event: Some(event),
+            place: Place::of(event),
+            pid: event.pid(),
+            comm,
+            cells,
+        })
+    }
+
+    /// Adds the mark of lost events.
+    pub fn loss(&mut self, loss: &Loss<'_>) -> Result<(), Error> {
+        let place = Place { timestamp: loss.timestamp, stream: loss.stream };
+        let cells = &[table::loss_count(loss.count)];
+        self.sink.add_loss(&Row {
+            table: self.tables.of_losses(),
+            event: None,
+            place,
+            pid: -1,
+            comm: "",
+            cells,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    timestamp: u64,
+    stream: &'a trace_format::Stream,
+}
+
+impl<'a> Place<'a> {
+    fn of(event: Event<'a>) -> Self {
+        Self { timestamp: event.timestamp(), stream: event.stream() }
+    }
+}
+
+/// An event or a loss, with a cell for each of its table's columns.
+struct Row<'a> {
+    table: &'a Table,
+    event: Option<Event<'a>>,
+    place: Place<'a>,
+    pid: i32,
+    comm: &'a str,
+    cells: &'a [Cell<'a>],
+}
+
+trait Sink {
+    fn add(&mut self, row: &Row<'_>) -> Result<(), Error>;
+
+    /// The one cell is the count, or null. To a format of tables it is a row like any other.
+    fn add_loss(&mut self, row: &Row<'_>) -> Result<(), Error> {
+        self.add(row)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Compromises, Error>;
+}
+
+/// The entry for a table or stream, which is made when it is first met.
+fn slot<T>(
+    slots: &mut Vec<Option<T>>,
+    index: usize,
+    make: impl FnOnce() -> Result<T, Error>,
+) -> Result<&mut T, Error> {
+    if slots.len() <= index {
+        slots.resize_with(index + 1, || None);
+    }
+    match &mut slots[index] {
+        Some(entry) => Ok(entry),
+        empty => Ok(empty.insert(make()?)),
+    }
+}
+
+fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    OpenOptions::new().create(true).append(true).open(path)?.write_all(bytes)
+}

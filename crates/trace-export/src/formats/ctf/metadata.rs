@@ -1,0 +1,92 @@
+//! The TSDL text that describes the streams.
+
+use rustc_hash::FxHashSet;
+
+use super::lttng_names;
+use crate::formats::table::{Column, Table, Type, distinct};
+
+/// Trace Compass chooses its kernel analysis, and the names that it looks for, by `env`.
+const PREAMBLE: &str = r#"/* CTF 1.8 */
+typealias integer { size = 32; align = 8; signed = false; } := uint32_t;
+typealias integer { size = 64; align = 8; signed = false; } := uint64_t;
+trace {
+    major = 1;
+    minor = 8;
+    byte_order = le;
+    packet.header := struct { uint32_t magic; uint32_t stream_id; uint64_t stream_instance_id; };
+};
+env {
+    domain = "kernel";
+    sysname = "Linux";
+    tracer_name = "lttng-modules";
+    tracer_major = 2;
+    tracer_minor = 13;
+    tracer_patchlevel = 0;
+    converted_by = "tcmd";
+};
+clock { name = "monotonic"; freq = 1000000000; offset = 0; };
+typealias integer { size = 64; align = 8; signed = false; map = clock.monotonic.value; } := time_t;
+stream {
+    id = 0;
+    packet.context := struct {
+        time_t timestamp_begin;
+        time_t timestamp_end;
+        uint64_t content_size;
+        uint64_t packet_size;
+        uint64_t packet_seq_num;
+        uint64_t events_discarded;
+        uint32_t cpu_id;
+    };
+    event.header := struct { uint32_t id; time_t timestamp; };
+    event.context := struct { integer { size = 32; align = 8; signed = true; } _tid; string _procname; };
+};
+"#;
+
+#[derive(Default)]
+pub struct Metadata {
+    classes: Vec<String>,
+}
+
+impl Metadata {
+    /// Declares a class of event without the `missing` columns, and gives its id.
+    pub fn declare(&mut self, table: &Table, missing: &[usize]) -> u32 {
+        let id = self.classes.len() as u32;
+        let name = distinct(
+            &mut FxHashSet::default(),
+            &lttng_names::event(&table.system, &table.event),
+            "event",
+        );
+        let mut taken = FxHashSet::default();
+        let present =
+            table.columns.iter().enumerate().filter(|(place, _)| !missing.contains(place));
+        let fields: String = present.map(|(_, column)| field(table, column, &mut taken)).collect();
+        self.classes.push(format!(
+            "event {{\n    name = \"{name}\";\n    id = {id};\n    stream_id = 0;\n    fields := struct {{\n{fields}    }};\n}};\n"
+        ));
+        id
+    }
+
+    pub fn text(&self) -> String {
+        PREAMBLE.to_owned() + &self.classes.concat()
+    }
+}
+
+/// Readers drop the leading `_`, which keeps a name from being a keyword.
+fn field(table: &Table, column: &Column, taken: &mut FxHashSet<String>) -> String {
+    let name = distinct(taken, &lttng_names::field(&table.system, &column.label), "field");
+    let integer =
+        |signed| format!("integer {{ size = {}; align = 8; signed = {signed}; }}", column.size * 8);
+    let kind = match column.kind {
+        Type::Signed => integer(true),
+        Type::Unsigned | Type::Bool => integer(false),
+        Type::Bytes => "integer { size = 8; align = 8; signed = false; base = 16; }".to_owned(),
+        Type::Float => "floating_point { exp_dig = 11; mant_dig = 53; align = 8; }".to_owned(),
+        Type::Text => "string".to_owned(),
+    };
+    if column.is_list || column.kind == Type::Bytes {
+        let length = distinct(taken, &format!("_{name}_length"), "field");
+        format!("        uint32_t _{length};\n        {kind} _{name}[_{length}];\n")
+    } else {
+        format!("        {kind} _{name};\n")
+    }
+}

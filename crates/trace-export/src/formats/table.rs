@@ -1,0 +1,286 @@
+//! An event type as a table: a safe, distinct name, and typed columns.
+
+use std::borrow::Cow;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use trace_format::format::{EventFormat, Field, FieldKind, Value};
+use trace_format::{Event, Lost};
+
+/// The columns that SQLite and Parquet give every table. A field with such a name gives way.
+pub const COMMON_COLUMNS: [&str; 6] = ["ts", "cpu", "pid", "comm", "instance", "trace"];
+const CODE_FIELDS: &[&str] =
+    &["ip", "parent_ip", "func", "retaddr", "caller", "call_site", "function", "__probe_ip"];
+const OPAQUE_EVENTS: &[&str] = &["bprint", "bputs", "blktrace"];
+const LOSSES: &str = "lost";
+/// Leaves room for an ending in a file's name.
+const LONGEST_NAME: usize = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Signed,
+    Unsigned,
+    Float,
+    Bool,
+    Text,
+    Bytes,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cell<'a> {
+    /// The record lacks the value.
+    Null,
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64),
+    Bool(bool),
+    Text(Cow<'a, str>),
+    Bytes(&'a [u8]),
+    /// Of the column's type, and without nulls.
+    List(Vec<Cell<'a>>),
+}
+
+pub struct Column {
+    /// The field's own name.
+    pub label: String,
+    /// That name as an identifier that no other column has.
+    pub name: String,
+    pub kind: Type,
+    pub is_list: bool,
+    /// An integer's size in bytes.
+    pub size: usize,
+    source: Source,
+}
+
+enum Source {
+    Field(Field),
+    /// The functions that a field's addresses lie in.
+    Symbol(Field),
+    /// The event as it prints.
+    Text,
+    Id,
+    Data,
+}
+
+pub struct Table {
+    /// Counts the tables from 0.
+    pub index: usize,
+    pub system: String,
+    pub event: String,
+    /// The event's name as an identifier that no other table has, whatever the case.
+    pub name: String,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Default)]
+pub struct Tables {
+    /// By file and event id. Alike events of different files have the same index and name.
+    by_event: FxHashMap<(usize, u16), Table>,
+    losses: Option<Table>,
+    identities: Identities,
+}
+
+/// The index and name of each distinct table.
+#[derive(Default)]
+struct Identities {
+    by_shape: FxHashMap<String, (usize, String)>,
+    names: FxHashSet<String>,
+}
+
+impl Tables {
+    pub fn of(&mut self, event: Event<'_>) -> &Table {
+        self.by_event.entry((event.stream().file, event.id())).or_insert_with(|| {
+            match event.format() {
+                Some(format) => {
+                    self.identities.table(format.system(), format.name(), columns_of(format))
+                }
+                None => {
+                    let columns = vec![
+                        column("id", Type::Unsigned, Source::Id),
+                        column("data", Type::Bytes, Source::Data),
+                    ];
+                    self.identities.table("tcmd", "unknown", columns)
+                }
+            }
+        })
+    }
+
+    pub fn of_losses(&mut self) -> &Table {
+        let count = || vec![column("count", Type::Unsigned, Source::Id)];
+        self.losses.get_or_insert_with(|| self.identities.table("tcmd", LOSSES, count()))
+    }
+}
+
+impl Identities {
+    fn table(&mut self, system: &str, event: &str, mut columns: Vec<Column>) -> Table {
+        let mut taken = COMMON_COLUMNS.map(str::to_owned).into_iter().collect();
+        for column in &mut columns {
+            column.name = distinct(&mut taken, &column.label, "field");
+        }
+        let shapes: Vec<_> =
+            columns.iter().map(|c| (&c.label, c.kind, c.is_list, c.size)).collect();
+        let index = self.by_shape.len();
+        let (index, name) =
+            self.by_shape.entry(format!("{:?}", (system, event, shapes))).or_insert_with(|| {
+                let is_reserved = event.eq_ignore_ascii_case(LOSSES) && system != "tcmd"
+                    || event.to_ascii_lowercase().starts_with("sqlite");
+                let wanted = if is_reserved { &format!("event_{event}") } else { event };
+                (index, distinct(&mut self.names, wanted, system))
+            });
+        Table {
+            index: *index,
+            system: system.to_owned(),
+            event: event.to_owned(),
+            name: name.clone(),
+            columns,
+        }
+    }
+}
+
+/// `wanted` in letters, digits and `_`; if that is taken, after `prefix`, and then with a number.
+pub fn distinct(taken: &mut FxHashSet<String>, wanted: &str, prefix: &str) -> String {
+    let safe = |text: &str| {
+        text.chars()
+            .take(LONGEST_NAME)
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+            .collect::<String>()
+    };
+    let (plain, prefixed) = (safe(wanted), safe(&format!("{prefix}_{wanted}")));
+    let numbered = (2u32..).map(|number| format!("{prefixed}_{number}"));
+    let mut names = [plain, prefixed.clone()].into_iter().chain(numbered);
+    names
+        .find(|name| !name.is_empty() && taken.insert(name.to_ascii_lowercase()))
+        .expect("numbers do not run out")
+}
+
+fn column(label: &str, kind: Type, source: Source) -> Column {
+    Column { label: label.to_owned(), name: String::new(), kind, is_list: false, size: 8, source }
+}
+
+fn columns_of(format: &EventFormat) -> Vec<Column> {
+    let mut columns: Vec<_> = format.fields().iter().map(field_column).collect();
+    for field in format.fields().iter().filter(|field| CODE_FIELDS.contains(&field.name())) {
+        let names =
+            column(&format!("{}_symbol", field.name()), Type::Text, Source::Symbol(field.clone()));
+        columns.push(Column { is_list: field.kind() == FieldKind::Array, ..names });
+    }
+    if format.system() == "ftrace" && OPAQUE_EVENTS.contains(&format.name()) {
+        columns.push(column("text", Type::Text, Source::Text));
+    }
+    columns
+}
+
+fn field_column(field: &Field) -> Column {
+    let integer = if field.is_signed() { Type::Signed } else { Type::Unsigned };
+    let (kind, is_list, size) = match field.kind() {
+        FieldKind::Integer => (integer, false, field.size()),
+        FieldKind::Array => (integer, true, field.element_size()),
+        FieldKind::Bitmask => (Type::Unsigned, true, 4),
+        FieldKind::Float => (Type::Float, false, 8),
+        FieldKind::Bool => (Type::Bool, false, 1),
+        FieldKind::Bytes => (Type::Bytes, false, 1),
+        FieldKind::Strings => (Type::Text, true, 1),
+        _ => (Type::Text, false, 1),
+    };
+    let size = if size.is_power_of_two() { size.min(8) } else { 8 };
+    Column { is_list, size, ..column(field.name(), kind, Source::Field(field.clone())) }
+}
+
+impl Table {
+    pub fn cells<'a>(&'a self, event: Event<'a>) -> Vec<Cell<'a>> {
+        self.columns.iter().map(|column| column.cell(event)).collect()
+    }
+
+    /// The place of the field named `label`.
+    pub fn find(&self, label: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.label == label)
+    }
+}
+
+impl Column {
+    fn cell<'a>(&'a self, event: Event<'a>) -> Cell<'a> {
+        match &self.source {
+            Source::Field(field) => self.typed(field.value(event.data())),
+            Source::Symbol(field) => {
+                let name = |address| Some(event.metadata().symbols().lookup(address)?.name);
+                match field.value(event.data()) {
+                    Value::Array(stack) => Cell::List(
+                        stack
+                            .iter()
+                            .map(|address| Cell::Text(name(address).unwrap_or("").into()))
+                            .collect(),
+                    ),
+                    value => value
+                        .as_u64()
+                        .and_then(name)
+                        .map_or(Cell::Null, |name| Cell::Text(name.into())),
+                }
+            }
+            Source::Text => {
+                let mut text = Vec::new();
+                event.format().inspect(|format| {
+                    format.print(event.data(), event.metadata().tables(), &mut text)
+                });
+                Cell::Text(String::from_utf8_lossy(text.trim_ascii_end()).into_owned().into())
+            }
+            Source::Id => Cell::Unsigned(event.id().into()),
+            Source::Data => Cell::Bytes(event.data()),
+        }
+    }
+
+    fn typed<'a>(&self, value: Value<'a>) -> Cell<'a> {
+        let text = |bytes| Cell::Text(String::from_utf8_lossy(bytes));
+        match value {
+            Value::Array(array) if self.is_list => {
+                Cell::List(array.values().map(|item| self.scalar(item)).collect())
+            }
+            Value::Bitmask(mask) if self.is_list => {
+                Cell::List(mask.ones().map(|bit| Cell::Unsigned(bit as u64)).collect())
+            }
+            Value::Strings(texts) if self.is_list => Cell::List(texts.iter().map(text).collect()),
+            _ if self.is_list => Cell::Null,
+            scalar => self.scalar(scalar),
+        }
+    }
+
+    fn scalar<'a>(&self, value: Value<'a>) -> Cell<'a> {
+        match (self.kind, value) {
+            (_, Value::Unavailable) => Cell::Null,
+            (Type::Signed, _) => value.as_i64().map_or(Cell::Null, Cell::Signed),
+            (Type::Unsigned, _) => value.as_u64().map_or(Cell::Null, Cell::Unsigned),
+            (Type::Float, Value::Float(float)) => Cell::Float(float),
+            (Type::Bool, Value::Bool(truth)) => Cell::Bool(truth),
+            (Type::Bytes, Value::Bytes(bytes)) => Cell::Bytes(bytes),
+            (Type::Text, Value::String(bytes)) => Cell::Text(String::from_utf8_lossy(bytes)),
+            (Type::Text, Value::Enum { name, .. }) => Cell::Text(name.into()),
+            // An enum's value that has no name.
+            (Type::Text, _) => Cell::Text(value.to_string().into()),
+            _ => Cell::Null,
+        }
+    }
+}
+
+impl Cell<'_> {
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+pub fn loss_count(lost: Lost) -> Cell<'static> {
+    match lost {
+        Lost::Counted(count) => Cell::Unsigned(count),
+        Lost::Unknown => Cell::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_safe_and_distinct_whatever_the_case() {
+        let mut taken = FxHashSet::default();
+        let names =
+            ["../x\"y", "Run", "run", "run", ""].map(|name| distinct(&mut taken, name, "a-b"));
+        assert_eq!(names, ["___x_y", "Run", "a_b_run", "a_b_run_2", "a_b_"]);
+    }
+}
