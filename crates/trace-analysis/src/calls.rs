@@ -11,6 +11,8 @@ use crate::per_cpu::PerCpu;
 
 /// Far beyond the kernel's return stack; a deeper record is damaged.
 const DEEPEST: usize = 1024;
+const SLEEPERS: &[&str] =
+    &["schedule", "__schedule", "schedule_timeout", "io_schedule", "schedule_idle"];
 
 /// The system call that a kernel function such as `__x64_sys_fsync` stands for.
 pub fn system_call_of(function: &str) -> Option<&str> {
@@ -51,6 +53,9 @@ struct Frame {
     cpu: u32,
     cpu_changes: u64,
     children_ns: u64,
+    /// Interrupts that came between the tracer's making this frame and its entry record. They are
+    /// booked to the caller, until the call's length shows that its clock was running by then.
+    early_ns: u64,
     /// The thread's `asleep_ns` at the entry.
     asleep_before: u64,
     loss_moment: LossMoment,
@@ -72,7 +77,6 @@ pub struct CallTracker {
     losses: LossWatch,
     /// Each CPU's switches and losses so far.
     cpu_changes: PerCpu<u64>,
-    /// The first function that a thread runs when it is back on a CPU.
     resumption: Vec<Range<u64>>,
     /// Functions that sleep in themselves when the calls within them are not traced.
     sleepers: Vec<Range<u64>>,
@@ -85,17 +89,10 @@ impl CallTracker {
     /// A tracker for the kernel that has these symbols. They tell time asleep where the trace has
     /// no `sched_switch`.
     pub fn new(symbols: &SymbolTable) -> Self {
-        let mut tracker = Self::default();
-        for symbol in symbols.iter() {
-            let ranges = match symbol.name {
-                "schedule" | "__schedule" | "schedule_timeout" | "io_schedule"
-                | "schedule_idle" => &mut tracker.sleepers,
-                name if name.starts_with("finish_task_switch") => &mut tracker.resumption,
-                _ => continue,
-            };
-            ranges.push(symbol.address..symbol.address.saturating_add(symbol.size));
-        }
-        tracker
+        let is_sleeper = |name: &str| SLEEPERS.contains(&name);
+        let (resumption, sleepers) =
+            (code_of(symbols, is_resumption), code_of(symbols, is_sleeper));
+        Self { resumption, sleepers, ..Self::default() }
     }
 
     /// Takes the next observation, and gives the call that it ends.
@@ -132,6 +129,9 @@ impl CallTracker {
     fn enter(&mut self, seen: &Observation<'_>, function: u64, depth: usize) {
         self.saw_entry = true;
         let thread = self.threads.entry(seen.thread()).or_default();
+        let is_early = thread.functions.get(depth) == Some(&0);
+        let early_ns =
+            thread.frames.get(depth).filter(|_| is_early).map_or(0, |frame| frame.children_ns);
         self.abandoned += thread.resize(depth);
         if !self.saw_switch && thread.last_ts > 0 && holds(&self.resumption, function) {
             thread.sleep(seen.ts.saturating_sub(thread.last_ts));
@@ -143,6 +143,7 @@ impl CallTracker {
             cpu: seen.cpu,
             cpu_changes: *self.cpu_changes.at(seen.cpu),
             children_ns: 0,
+            early_ns,
             asleep_before: thread.asleep_ns,
             loss_moment: self.losses.now(),
         });
@@ -163,10 +164,12 @@ impl CallTracker {
         let has_entry = entered == function;
         self.abandoned += u64::from(!has_entry && entered != 0);
         let total_ns = duration_ns.or(has_entry.then(|| seen.ts.saturating_sub(frame.ts)))?;
-        let self_ns = total_ns.saturating_sub(frame.children_ns);
-        if let Some(parent) = thread.frames.last_mut() {
-            parent.children_ns = parent.children_ns.saturating_add(total_ns);
-        }
+        let before_entry_ns = total_ns.saturating_sub(seen.ts.saturating_sub(frame.ts));
+        let early_ns = if before_entry_ns > frame.early_ns / 2 { frame.early_ns } else { 0 };
+        let children_ns = frame.children_ns.saturating_add(early_ns);
+        let self_ns = total_ns.saturating_sub(children_ns);
+        // An interrupt just before the exit record is among the children, but not in the total.
+        thread.add_to_caller(total_ns.max(children_ns) - early_ns);
         if !self.saw_switch
             && thread.asleep_ns == frame.asleep_before
             && holds(&self.sleepers, function)
@@ -212,9 +215,20 @@ impl Thread {
             return 0;
         }
         let abandoned = known(self.functions.get(depth..).unwrap_or_default());
+        // An interrupt that hits the tracer itself runs inside a frame that has no records.
+        let dropped = self.frames.drain(depth.min(self.frames.len())..);
+        let orphans_ns = dropped.fold(0u64, |sum, frame| sum.saturating_add(frame.children_ns));
+        self.add_to_caller(orphans_ns);
         self.functions.resize(depth, 0);
         self.frames.resize(depth, Frame { asleep_before: self.asleep_ns, ..Frame::default() });
         abandoned
+    }
+
+    #[inline]
+    fn add_to_caller(&mut self, time_ns: u64) {
+        if let Some(caller) = self.frames.last_mut() {
+            caller.children_ns = caller.children_ns.saturating_add(time_ns);
+        }
     }
 
     fn sleep(&mut self, time_ns: u64) {
@@ -226,7 +240,18 @@ fn known(functions: &[u64]) -> u64 {
     functions.iter().filter(|&&function| function != 0).count() as u64
 }
 
+/// Whether this is the first function that a thread runs when it is back on a CPU.
+pub(crate) fn is_resumption(function: &str) -> bool {
+    function.starts_with("finish_task_switch")
+}
+
+/// The addresses of the functions whose names are `wanted`.
+pub(crate) fn code_of(symbols: &SymbolTable, wanted: impl Fn(&str) -> bool) -> Vec<Range<u64>> {
+    let functions = symbols.iter().filter(|symbol| wanted(symbol.name));
+    functions.map(|symbol| symbol.address..symbol.address.saturating_add(symbol.size)).collect()
+}
+
 #[inline]
-fn holds(ranges: &[Range<u64>], address: u64) -> bool {
+pub(crate) fn holds(ranges: &[Range<u64>], address: u64) -> bool {
     ranges.iter().any(|range| range.contains(&address))
 }
