@@ -104,6 +104,10 @@ impl Ledger {
         }
     }
 
+    pub(crate) fn find(&self, cause: &Cause) -> Option<&Share> {
+        self.0.iter().find(|share| share.cause.is_like(cause))
+    }
+
     pub(crate) fn add_all(&mut self, other: &Self) {
         other.0.iter().for_each(|share| self.add(&share.cause, share.total_ns, share.count));
     }

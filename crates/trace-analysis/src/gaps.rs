@@ -5,6 +5,7 @@
 //! makes every count exact in one pass and in bounded memory.
 
 use std::collections::BTreeMap;
+use std::ops::RangeBounds;
 
 use rustc_hash::FxHashMap;
 
@@ -15,6 +16,8 @@ use crate::scheduler::{Mark, Scheduler};
 use crate::top::Top;
 
 const CLASS_BITS: u32 = 5;
+/// With fewer gaps than this, a thread has no usual one to measure the others by.
+const FEWEST_GAPS: u64 = 3;
 
 /// The time between two hits of one thread.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,7 +47,7 @@ pub struct Series {
     pub gaps: u64,
     /// Those that are long.
     pub long_gaps: u64,
-    /// The length from which a gap of this series is long.
+    /// The length from which a gap of this series is long; `u64::MAX` if it has too few.
     pub long_from_ns: u64,
 }
 
@@ -68,14 +71,14 @@ pub struct GapReport {
     pub series: Vec<Series>,
     /// Gaps left out because events within them were lost.
     pub left_out: u64,
+    /// What each of `causes` would have taken in as many usual gaps of the same threads.
+    expected: Ledger,
 }
 
 impl GapReport {
-    /// The time that `cause` takes in a gap that is not long, on average.
+    /// The time that a cause of the long gaps takes in a usual gap of the same threads.
     pub fn usual_ns(&self, cause: &Cause) -> u64 {
-        let gaps = self.summary.as_ref().map_or(0, |summary| summary.totals.count);
-        let share = self.usual_causes.iter().find(|share| share.cause.is_like(cause));
-        share.map_or(0, |share| share.total_ns) / (gaps - self.long_gaps).max(1)
+        self.expected.find(cause).map_or(0, |share| share.total_ns / share.count.max(1))
     }
 
     /// The time that a share of the long gaps took beyond what it takes in as many usual gaps.
@@ -160,13 +163,20 @@ impl Gaps {
 
     /// The gaps so far. Without `sched_switch` in the trace they have no causes.
     pub fn finish(self, scheduler: &Scheduler) -> GapReport {
-        let (mut long, mut usual) = (Ledger::default(), Ledger::default());
+        let [mut long, mut usual, mut expected] = <[Ledger; 3]>::default();
         let mut series = BTreeMap::new();
         for (&key, thread) in &self.threads {
             let Some(own) = thread.series(self.long_from_ns) else { continue };
-            for (&length, class) in thread.classes.iter().filter(|_| scheduler.saw_switches()) {
-                if length >= own.long_from_ns { &mut long } else { &mut usual }
-                    .add_all(&class.ledger);
+            if scheduler.saw_switches() {
+                let (own_long, own_usual) =
+                    (thread.sum(own.long_from_ns..), thread.sum(..own.long_from_ns));
+                for Share { cause, count, .. } in &own_long.0 {
+                    let each_ns = own_usual.find(cause).map_or(0, |share| share.total_ns)
+                        / (own.gaps - own.long_gaps).max(1);
+                    expected.add(cause, each_ns.saturating_mul(*count), *count);
+                }
+                long.add_all(&own_long);
+                usual.add_all(&own_usual);
             }
             series.insert(key, own);
         }
@@ -189,11 +199,18 @@ impl Gaps {
             longest,
             series,
             left_out: self.left_out,
+            expected,
         }
     }
 }
 
 impl Thread {
+    fn sum(&self, lengths: impl RangeBounds<u64>) -> Ledger {
+        let mut sum = Ledger::default();
+        self.classes.range(lengths).for_each(|(_, class)| sum.add_all(&class.ledger));
+        sum
+    }
+
     fn series(&self, long_from_ns: Option<u64>) -> Option<Series> {
         let counts = || self.classes.iter().map(|(&length, class)| (length, class.gaps));
         let gaps: u64 = counts().map(|(_, gaps)| gaps).sum();
@@ -201,8 +218,9 @@ impl Thread {
         let (lower, median, upper) = (quartile(1)?, quartile(2)?, quartile(3)?);
         let far_out = upper.saturating_add((upper - lower).saturating_mul(3));
         let limit = far_out.clamp(median.saturating_mul(3) / 2, median.saturating_mul(5) / 2);
+        let own_limit = class_of(limit, None).max(median.saturating_add(1));
         let long_from_ns =
-            long_from_ns.unwrap_or_else(|| class_of(limit, None).max(median.saturating_add(1)));
+            long_from_ns.unwrap_or(if gaps < FEWEST_GAPS { u64::MAX } else { own_limit });
         let long_gaps =
             counts().filter(|(length, _)| *length >= long_from_ns).map(|(_, gaps)| gaps).sum();
         let mark = self.last_hit.as_ref()?;

@@ -25,7 +25,7 @@ impl<'a> Places<'a> {
     pub fn new(symbols: Option<&'a SymbolTable>, debug_files: &[PathBuf]) -> Result<Self> {
         let lines = SourceLines::open(debug_files)?;
         if let Some(symbols) = symbols {
-            lines.check_layout(symbols)?;
+            lines.check_layout(symbols);
         }
         Ok(Self { symbols, lines })
     }

@@ -260,11 +260,3 @@ impl Drop for Diversion {
         let _ = nix::unistd::dup2_stdout(&self.0);
     }
 }
-
-/// Whether `program` has a function of this name.
-pub fn has_function(program: &Path, function: &str) -> bool {
-    let binary = debug_info::Binary::open(program, &debug_info::DebugSearch::default());
-    binary.is_ok_and(|binary| {
-        binary.symbols().iter().any(|symbol| debug_info::demangle(symbol.name) == function)
-    })
-}

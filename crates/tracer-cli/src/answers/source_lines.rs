@@ -82,9 +82,9 @@ impl SourceLines {
         }
     }
 
-    /// Refuses a vmlinux whose functions lie elsewhere than those of the traced kernel.
-    pub fn check_layout(&self, traced: &SymbolTable) -> Result<()> {
-        let Some(kernel) = &self.kernel else { return Ok(()) };
+    /// Warns of a vmlinux whose functions lie elsewhere than those of the traced kernel.
+    pub fn check_layout(&self, traced: &SymbolTable) {
+        let Some(kernel) = &self.kernel else { return };
         // KASLR moves the whole image, so compare distances.
         let shifts = ["_stext", "vfs_read", "kfree", "schedule"].into_iter().filter_map(|name| {
             let built = kernel.binary.symbols().named(name).next()?.address;
@@ -93,13 +93,11 @@ impl SourceLines {
         });
         let shifts: Vec<_> = shifts.collect();
         if shifts.windows(2).any(|pair| pair[0] != pair[1]) {
-            bail!(
-                "{} is another build than the kernel that was traced\n  \
-                 give -k the vmlinux of that kernel, or leave it out",
-                kernel.binary.elf().path().display()
+            let path = kernel.binary.elf().path().display();
+            warn!(
+                "{path} is another build than the kernel that was traced: its lines may be wrong"
             );
         }
-        Ok(())
     }
 
     pub fn check_release(&self, release: &str) {

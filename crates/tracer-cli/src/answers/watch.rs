@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
 use trace_analysis::spans::Key;
-use trace_analysis::{Observation, What};
+use trace_analysis::{Context, Observation, What};
 use trace_format::Event;
 use trace_format::format::{EventFormat, EventFormats, Field};
 
@@ -147,6 +147,12 @@ impl Family {
         {
             self.0.insert(child);
         }
+    }
+
+    /// What happens in an interrupt belongs to no thread, so no family excludes it.
+    #[inline]
+    pub fn covers(&self, seen: &Observation<'_>) -> bool {
+        seen.context != Context::Task || self.has(seen.pid)
     }
 
     #[inline]

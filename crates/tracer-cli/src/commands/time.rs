@@ -165,9 +165,10 @@ fn record(args: &Args) -> Result<(Source, Vec<String>)> {
             )
             .into());
         }
-        let own = args.trace.program()?.filter(|program| {
-            !args.kernel && crate::answers::recording::has_function(program, function)
-        });
+        let own = args
+            .trace
+            .program()?
+            .filter(|program| !args.kernel && crate::probing::has_function(program, function));
         let program = args.exec.clone().or(own);
         let flag = if program.is_some() { "--probe" } else { "--kprobe" };
         program.into_iter().for_each(|program| recipe.flag("-x", program));
@@ -226,10 +227,10 @@ impl Observer for Timer {
     fn observe(&mut self, seen: &Observation<'_>, hit: Hit, family: &Family) {
         self.scheduler.observe(seen, |_| {});
         let hit = if self.graph_code.is_empty() { hit } else { self.graph_hit(seen, hit) };
-        if let Some(key) = hit.ends.filter(|&key| key != Key::Thread || family.has(seen.pid)) {
+        if let Some(key) = hit.ends.filter(|&key| key != Key::Thread || family.covers(seen)) {
             self.spans.end(seen, key, &self.scheduler);
         }
-        if let Some(key) = hit.begins.filter(|_| family.has(seen.pid)) {
+        if let Some(key) = hit.begins.filter(|_| family.covers(seen)) {
             self.spans.begin(seen, key, &mut self.scheduler);
         }
     }

@@ -105,8 +105,7 @@ fn explain(
 fn record(args: &Args) -> Result<(Source, Vec<String>)> {
     let mut recipe = Recipe::new()?;
     let is_function = |program: &std::path::PathBuf| {
-        !recipe.finds_event(&args.event)
-            && crate::answers::recording::has_function(program, &args.event)
+        !recipe.finds_event(&args.event) && crate::probing::has_function(program, &args.event)
     };
     match args.trace.program()?.filter(is_function) {
         Some(program) => {
@@ -128,10 +127,7 @@ impl Observer for Explainer {
     #[inline]
     fn observe(&mut self, seen: &Observation<'_>, hit: Hit, family: &Family) {
         self.scheduler.observe(seen, |_| {});
-        // An interrupt's hits belong to no thread, so to no family either.
-        if hit.begins.is_some()
-            && (seen.context != trace_analysis::Context::Task || family.has(seen.pid))
-        {
+        if hit.begins.is_some() && family.covers(seen) {
             self.gaps.hit(seen, &mut self.scheduler);
         }
     }

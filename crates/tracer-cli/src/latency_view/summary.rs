@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use trace_analysis::chain::{Chain, Label, StepKind, is_tracer_function};
+use trace_analysis::chain::{Chain, Label, RowKind, StepKind, is_tracer_function};
 use trace_format::latency::{Context, Header, Place, Tracer};
 
 use super::Section;
@@ -11,7 +11,9 @@ use crate::answers::words::{counted, fact, percent, task};
 use crate::units::format_nanos;
 
 /// Without function tracing the kernel writes the start, the end, its own record and a stack.
-const BARE_ENTRIES: u64 = 6;
+const BARE_SECTION: u64 = 4;
+/// A wakeup and a switch each come with one call and one stack.
+const BARE_WAKEUP: u64 = 6;
 
 pub fn write_empty(tracer: Tracer, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{tracer}: no section was recorded")?;
@@ -152,16 +154,27 @@ fn write_callers(
 
 fn write_time(section: &Section, places: &Places<'_>, out: &mut impl Write) -> io::Result<()> {
     let (chain, whole) = (&section.chain, section.latency_ns());
-    let calls: u64 = chain.functions.iter().map(|share| share.calls).sum();
-    if section.header.entries_written <= BARE_ENTRIES && calls <= 2 {
+    let bare = if section.header.tracer.is_wakeup() { BARE_WAKEUP } else { BARE_SECTION };
+    if section.header.entries_written <= bare {
         return fact(out, "time went to", "no traced function (is options/function-trace off?)");
+    }
+    let unseen =
+        chain.rows.iter().filter(|row| matches!(row.kind, RowKind::Omitted | RowKind::Lost));
+    let unseen_ns = unseen.fold(0u64, |sum, row| sum.saturating_add(row.duration_ns));
+    let is_mostly_unseen = unseen_ns > chain.functions.first().map_or(0, |share| share.total_ns);
+    if is_mostly_unseen {
+        fact(
+            out,
+            "time went to",
+            format!("entries that are missing, {}", percent(unseen_ns, whole)),
+        )?;
     }
     let large = chain.functions.iter().enumerate().take(3).take_while(|(rank, share)| {
         share.total_ns > 0 && (*rank == 0 || share.total_ns >= whole / 10)
     });
     for (rank, share) in large {
         let (function, calls) = (places.function(&share.function), counted(share.calls, "call"));
-        let name = if rank == 0 { "time went to" } else { "" };
+        let name = if rank == 0 && !is_mostly_unseen { "time went to" } else { "" };
         fact(out, name, format!("{function}, {calls}, {}", percent(share.total_ns, whole)))?;
     }
     for (name, time) in [("in interrupts", chain.hard_irq_ns), ("in softirqs", chain.soft_irq_ns)] {

@@ -66,6 +66,11 @@ fn every_section_with_interrupts_off_is_ranked() {
     assert_eq!(pick(&worst[0], "comm pid at"), json!(["irq_test", 137, "0xffffffffa000421c"]));
 }
 
+fn own_time(tree: &Value) -> u64 {
+    tree["self_ns"].as_u64().unwrap()
+        + tree["children"].as_array().unwrap().iter().map(own_time).sum::<u64>()
+}
+
 #[test]
 fn only_execve_is_slower_than_fsync() {
     let Some(file) = corpus("recorded/x86_64-graph-dd.dat") else { return };
@@ -79,6 +84,7 @@ fn only_execve_is_slower_than_fsync() {
     for call in [&answer["calls"][3], &answer["shown"]] {
         assert_eq!(pick(call, "function total_ns"), json!(["do_fsync", 96_338_870]));
     }
+    assert_eq!(own_time(&answer["shown"]), 96_338_870);
     assert_eq!(json("time do_fsync", &file)["count"], 1);
 }
 

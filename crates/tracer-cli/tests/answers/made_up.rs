@@ -161,6 +161,25 @@ fn without_idle_events_a_section_that_ends_in_the_idle_driver_is_left_out() {
 }
 
 #[test]
+fn a_task_filter_does_not_turn_a_sleep_into_a_section() {
+    let mut scene = Scene::new();
+    scene.toggle(10, LOOP, "irq_disable", "schedule").toggle(
+        5000,
+        LOOP,
+        "irq_enable",
+        "finish_task_switch",
+    );
+    scene.toggle(6000, LOOP, "irq_disable", "inner").switch(0, 6001, LOOP, SLEEPING, OTHER);
+    scene.switch(0, 8000, OTHER, SLEEPING, LOOP).toggle(8001, LOOP, "irq_enable", "inner");
+    scene.toggle(9000, LOOP, "irq_disable", "schedule").switch(0, 9001, LOOP, SLEEPING, OTHER);
+    scene.toggle(9004, OTHER, "irq_enable", "finish_task_switch");
+    assert_eq!(
+        pick(&json("latency", scene.file().path()), "count left_out max_ns"),
+        json!([1, 2, 4_000])
+    );
+}
+
+#[test]
 fn a_section_shows_the_task_that_it_delayed() {
     let mut scene = Scene::new();
     scene.toggle(100, LOOP, "irq_disable", "inner").wake(1, 200, OTHER, HOG, 0);

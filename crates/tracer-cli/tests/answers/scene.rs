@@ -5,8 +5,16 @@ use trace_format::synthetic::{FieldValue, TraceBuilder};
 use trace_format::{Encoding, Lost};
 
 const TEXT: u64 = 0xffff_ffff_8100_0000;
-const FUNCTIONS: &[&str] =
-    &["_stext", "outer", "middle", "inner", "schedule", "cpuidle_enter_state", "_etext"];
+const FUNCTIONS: &[&str] = &[
+    "_stext",
+    "outer",
+    "middle",
+    "inner",
+    "schedule",
+    "finish_task_switch",
+    "cpuidle_enter_state",
+    "_etext",
+];
 
 const EVENTS: &[(&str, &str, &[&str])] = &[
     (

@@ -44,13 +44,23 @@ pub struct Detail<'a> {
     /// The CPU on which the event that comes next would be this section's stack.
     stack_due: Option<u32>,
     held_off: Vec<i32>,
+    has_wakeups: bool,
 }
 
 impl<'a> Detail<'a> {
     pub fn gather(view: &'a View<'a>, section: &'a Section, rank: usize) -> Result<Self> {
         let (stack, inside, delayed, held_off) = Default::default();
-        let mut detail =
-            Self { view, section, rank, stack, inside, delayed, stack_due: None, held_off };
+        let mut detail = Self {
+            view,
+            section,
+            rank,
+            stack,
+            inside,
+            delayed,
+            stack_due: None,
+            has_wakeups: false,
+            held_off,
+        };
         let mut scheduler = Scheduler::default();
         let (since, until) =
             (section.ts.saturating_sub(MARGIN_NS), detail.end().saturating_add(MARGIN_NS));
@@ -62,6 +72,7 @@ impl<'a> Detail<'a> {
                 detail.note_long_runner(seen, previous.pid, previous.priority);
             }
         })?;
+        detail.has_wakeups = scheduler.saw_wakeups();
         detail.delayed.sort_by_key(|task| (task.priority, Reverse(task.waited_ns)));
         detail.delayed.truncate(ROWS);
         Ok(detail)
@@ -196,7 +207,7 @@ impl<'a> Detail<'a> {
         let (noun, count) = (kind.noun(), summary.totals.count);
         writeln!(
             out,
-            "{} {noun} {} of {count}: {length} on CPU {}",
+            "{}: {noun} {} of {count}, {length} on CPU {}",
             kind.name(),
             self.rank,
             section.cpu
@@ -247,6 +258,12 @@ impl<'a> Detail<'a> {
     }
 
     fn write_delayed(&self, out: &mut impl Write) -> io::Result<()> {
+        if !self.has_wakeups {
+            return writeln!(
+                out,
+                "\nto see whom it delayed, record -e sched_switch -e sched_waking too"
+            );
+        }
         if self.delayed.is_empty() {
             return writeln!(out, "\nthe trace shows no task that waited for it");
         }

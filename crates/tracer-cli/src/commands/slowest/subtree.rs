@@ -44,7 +44,7 @@ impl<'a> Subtree<'a> {
                 let path = [slow.call.function]
                     .into_iter()
                     .chain(inner.iter().copied().chain([call.function]).skip(1));
-                tree.add_at(path, call.total_ns, call.self_ns);
+                tree.add_at(path.filter(|&function| function != 0), call.total_ns, call.self_ns);
                 is_over = inner.is_empty();
             }
         })?;

@@ -36,6 +36,10 @@ impl View<'_> {
         if report.left_out > 0 {
             writeln!(out, "{} left out for lost events", counted(report.left_out, "more gap"))?;
         }
+        if report.series.iter().all(|own| limit_of(own).is_none()) {
+            writeln!(out, "Too few gaps to tell a long one; --long sets a limit.")?;
+            return self.write_shares("where the time goes", &report.usual_causes, out);
+        }
         if report.long_gaps == 0 {
             let (gaps, min) =
                 (counted(summary.totals.count, "gap"), format_nanos(summary.totals.min_ns));
@@ -139,7 +143,7 @@ impl View<'_> {
                 self.series_name(own),
                 own.gaps.to_string(),
                 own.long_gaps.to_string(),
-                format_nanos(own.long_from_ns),
+                limit_of(own).map(format_nanos).unwrap_or_default(),
             ]);
         }
         table.write("by thread", out)
@@ -153,7 +157,11 @@ impl View<'_> {
         let share = |share: &Share| {
             let mut object = to_json(share, self.names);
             object["gaps"] = share.count.into();
-            object["usual_ns"] = self.report.usual_ns(&share.cause).into();
+            object
+        };
+        let long_share = |own: &Share| {
+            let mut object = share(own);
+            object["usual_ns"] = self.report.usual_ns(&own.cause).into();
             object
         };
         let gap = |gap: &Gap| {
@@ -163,7 +171,7 @@ impl View<'_> {
         let thread = |own: &Series| {
             json!({
                 "comm": own.pid.map(|pid| self.names.comm(pid)), "pid": own.pid, "cpu": own.cpu,
-                "gaps": own.gaps, "long_gaps": own.long_gaps, "long_from_ns": own.long_from_ns,
+                "gaps": own.gaps, "long_gaps": own.long_gaps, "long_from_ns": limit_of(own),
             })
         };
         let mut object = summary_to_json(self.summary);
@@ -172,11 +180,15 @@ impl View<'_> {
         object["hits"] = self.report.hits.into();
         object["long_gaps"] = self.report.long_gaps.into();
         object["left_out"] = self.report.left_out.into();
-        object["culprit"] = self.report.culprit().map(share).into();
-        object["causes"] = self.report.causes.iter().map(share).collect();
+        object["culprit"] = self.report.culprit().map(long_share).into();
+        object["causes"] = self.report.causes.iter().map(long_share).collect();
         object["usual_causes"] = self.report.usual_causes.iter().map(share).collect();
         object["longest"] = self.report.longest.iter().map(gap).collect();
         object["threads"] = self.report.series.iter().map(thread).collect();
         object
     }
+}
+
+fn limit_of(series: &Series) -> Option<u64> {
+    Some(series.long_from_ns).filter(|&limit| limit < u64::MAX)
 }
