@@ -10,8 +10,9 @@ use anyhow::{Context, Result, bail};
 use tracefs::{EventRequest, Tracefs};
 
 use super::source::Source;
-use super::watch::Family;
+use super::watch::{End, Family};
 use crate::commands::record::record_to_file;
+use crate::probing::{ProbeTarget, TemporaryProbes};
 use crate::units::parse_nanos;
 use crate::workload;
 
@@ -82,15 +83,34 @@ pub struct TraceArgs {
 pub struct Recipe {
     tracefs: Tracefs,
     flags: Vec<OsString>,
+    /// Removed when the recipe is dropped, after the recording.
+    probes: TemporaryProbes,
 }
 
 impl Recipe {
     pub fn new() -> Result<Self> {
-        Ok(Self { tracefs: Tracefs::locate()?, flags: Vec::new() })
+        Ok(Self {
+            tracefs: Tracefs::locate()?,
+            flags: Vec::new(),
+            probes: TemporaryProbes::default(),
+        })
     }
 
     pub fn flag(&mut self, flag: &str, value: impl Into<OsString>) {
         self.flags.extend([flag.into(), value.into()]);
+    }
+
+    /// Adds a probe for each of `specs`, in `program` or else in the kernel, and gives their events.
+    pub fn probe<const N: usize>(
+        &mut self,
+        program: Option<PathBuf>,
+        specs: [String; N],
+    ) -> Result<[End; N]> {
+        workload::catch_stop_signals()?;
+        let target = program.map_or(ProbeTarget::Kernel { vmlinux: None }, ProbeTarget::Program);
+        self.probes = TemporaryProbes::define(&target, &specs)?;
+        self.probes.events().iter().for_each(|event| self.flag("-e", event));
+        Ok(std::array::from_fn(|index| End::of(self.probes.events_of(index))))
     }
 
     pub fn has_event(&self, event: &str) -> bool {
@@ -170,14 +190,14 @@ impl TraceArgs {
         Ok(source)
     }
 
-    /// Records, and opens the result along with the events that probes made for it.
+    /// Records, and opens the result.
     /// `keep_stdout_clean` sends the command's own output to stderr.
     pub fn record(
         &self,
         mut recipe: Recipe,
         scope: Scope,
         keep_stdout_clean: bool,
-    ) -> Result<(Source, Vec<String>)> {
+    ) -> Result<Source> {
         if let Some(nanos) = self.duration {
             recipe.flag("--duration", format!("{nanos}ns"));
         }
@@ -198,7 +218,7 @@ impl TraceArgs {
         let output = self.output.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
         let diversion = keep_stdout_clean.then(Diversion::start).transpose()?;
         let recorded = record_to_file(&recipe.flags, &self.command, output)?;
-        drop(diversion);
+        drop((diversion, recipe));
         note!("the trace is in {}", output.display());
 
         // The whole system is recorded, since anyone may be the cause of a delay.
@@ -213,7 +233,7 @@ impl TraceArgs {
         let mut source = Source::open(output)?;
         source.family = Family::of(threads);
         source.recording = Some(recorded.outcome());
-        Ok((source, recorded.probe_events))
+        Ok(source)
     }
 }
 

@@ -212,7 +212,7 @@ fn record(args: &Args) -> Result<Source> {
         }
     }
     recipe.optional_events(INTERRUPT_EVENTS);
-    Ok(args.trace.record(recipe, Scope::System, args.answer.is_json())?.0)
+    args.trace.record(recipe, Scope::System, args.answer.is_json())
 }
 
 enum Sections<'a> {

@@ -95,7 +95,7 @@ fn record(args: &Args) -> Result<Source> {
     }
     // Other tasks' calls would only fill the buffer.
     args.trace.follow_in_kernel(&mut recipe)?;
-    Ok(args.trace.record(recipe, Scope::System, args.answer.is_json())?.0)
+    args.trace.record(recipe, Scope::System, args.answer.is_json())
 }
 
 struct Ranker<'a> {

@@ -60,18 +60,13 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let (source, probes) =
-        if args.trace.is_recording() { record(&args)? } else { (args.trace.open()?, Vec::new()) };
-    let watch = match &args.function {
-        Some(_) if !probes.is_empty() => {
-            let (returns, entries): (Vec<_>, _) =
-                probes.iter().partition(|event| event.contains("__return"));
-            Watch { from: End::of(entries), to: End::of(returns) }
-        }
+        if args.trace.is_recording() { record(&args)? } else { (args.trace.open()?, None) };
+    // With no events of its own, a function may still be in a function_graph trace.
+    let graph_function = args.function.as_deref().filter(|_| probes.is_none());
+    let watch = probes.unwrap_or_else(|| match &args.function {
         Some(function) => watch_for(function, &source),
         None => args.watch(),
-    };
-    // With no events of its own, a function may still be in a function_graph trace.
-    let graph_function = args.function.as_deref().filter(|_| probes.is_empty());
+    });
     let timer = source.analyse(&watch, || Timer::new(&source, graph_function, args.answer.top))?;
     let report = timer.spans.finish(&timer.scheduler);
     let Some(wall) = &report.wall else {
@@ -156,8 +151,9 @@ fn watch_for(function: &str, source: &Source) -> Watch {
     })
 }
 
-fn record(args: &Args) -> Result<(Source, Vec<String>)> {
-    let mut recipe = Recipe::new()?;
+/// Gives the recording, and the events of a function's probes.
+fn record(args: &Args) -> Result<(Source, Option<Watch>)> {
+    let (mut recipe, mut probes) = (Recipe::new()?, None);
     if let Some(function) = &args.function {
         if function.contains([' ', '%']) && !function.contains("operator") {
             return Err(UsageError::new(
@@ -170,16 +166,14 @@ fn record(args: &Args) -> Result<(Source, Vec<String>)> {
             .program()?
             .filter(|program| !args.kernel && crate::probing::has_function(program, function));
         let program = args.exec.clone().or(own);
-        let flag = if program.is_some() { "--probe" } else { "--kprobe" };
-        program.into_iter().for_each(|program| recipe.flag("-x", program));
-        recipe.flag(flag, function);
-        recipe.flag(flag, format!("{function}%return"));
+        let [from, to] = recipe.probe(program, [function.clone(), format!("{function}%return")])?;
+        probes = Some(Watch { from, to });
     }
     args.from.iter().chain(&args.to).for_each(|event| recipe.flag("-e", event));
     recipe.causes();
     // Events that a field ties together, such as a disk's, often happen outside the command.
     let scope = if args.by.is_empty() { Scope::Command } else { Scope::System };
-    args.trace.record(recipe, scope, args.answer.is_json())
+    Ok((args.trace.record(recipe, scope, args.answer.is_json())?, probes))
 }
 
 struct Timer {

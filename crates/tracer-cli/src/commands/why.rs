@@ -38,9 +38,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (source, probes) =
-        if args.trace.is_recording() { record(&args)? } else { (args.trace.open()?, Vec::new()) };
-    let events = if probes.is_empty() { End::of([&args.event]) } else { End::of(probes) };
+    let (source, events) = if args.trace.is_recording() {
+        record(&args)?
+    } else {
+        (args.trace.open()?, End::of([&args.event]))
+    };
     let longest_ns = explain(&source, &args.event, events, args.long, &args.answer)?;
     Ok(args.answer.judge("gap", longest_ns, source.finish()))
 }
@@ -102,20 +104,20 @@ fn explain(
     Ok(summary.totals.max_ns)
 }
 
-fn record(args: &Args) -> Result<(Source, Vec<String>)> {
+fn record(args: &Args) -> Result<(Source, End)> {
     let mut recipe = Recipe::new()?;
     let is_function = |program: &std::path::PathBuf| {
         !recipe.finds_event(&args.event) && crate::probing::has_function(program, &args.event)
     };
-    match args.trace.program()?.filter(is_function) {
-        Some(program) => {
-            recipe.flag("-x", program);
-            recipe.flag("--probe", &args.event);
+    let [events] = match args.trace.program()?.filter(is_function) {
+        Some(program) => recipe.probe(Some(program), [args.event.clone()])?,
+        None => {
+            recipe.flag("-e", &args.event);
+            [End::of([&args.event])]
         }
-        None => recipe.flag("-e", &args.event),
-    }
+    };
     recipe.causes();
-    args.trace.record(recipe, Scope::Command, args.answer.is_json())
+    Ok((args.trace.record(recipe, Scope::Command, args.answer.is_json())?, events))
 }
 
 struct Explainer {
