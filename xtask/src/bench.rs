@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: tcmd beside its peer, in the same run.
 
+mod answers;
 mod export;
 mod flame;
 mod measure;
@@ -20,6 +21,7 @@ enum Area {
     Report,
     Record,
     Probe,
+    Answers,
     Flame,
     Export,
 }
@@ -60,6 +62,7 @@ pub fn run(args: &Args) -> Result<()> {
             Area::Report => report::run(&bench)?,
             Area::Record => record::run(&bench)?,
             Area::Probe => probe::run(&bench)?,
+            Area::Answers => answers::run(&bench)?,
             Area::Flame => flame::run(&bench)?,
             Area::Export => export::run(&bench)?,
         }
