@@ -123,8 +123,8 @@ test("a task's name stays text", async (t) => {
   tcmd("convert", "-i", CRC, "-o", plain, "--file-version", "6");
   // The table of task names is a length and then `pid name` lines; a line of the same length replaces some.
   const bytes = readFileSync(plain);
-  const start = bytes.indexOf("\n83 hog\n") + 1;
-  const line = `83 ${name}\n9 `;
+  const start = bytes.indexOf("83 hog\n");
+  const line = `83 ${name}\n9999 `;
   assert.ok(start > 0);
   bytes.write(line.padEnd(bytes.indexOf("\n", start + line.length + 1) - start, "x"), start);
   writeFileSync(plain, bytes);
