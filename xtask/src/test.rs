@@ -28,6 +28,7 @@ const PACKAGES: &[&str] = &[
     "imagemagick",
     "kernelshark",
     "libc6-dev-arm64-cross",
+    "libgl1-mesa-dri",
     "linux-perf",
     "lld",
     "openssh-client",

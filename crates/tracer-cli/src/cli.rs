@@ -1,5 +1,8 @@
 //! The command line's top level.
 
+#[cfg(all(test, feature = "export", feature = "listen", feature = "view"))]
+mod manual_tests;
+
 use std::ffi::OsString;
 
 use clap::error::{ContextKind, ErrorKind};
