@@ -306,7 +306,9 @@ impl Machine {
         address: u64,
         is_return_address: bool,
     ) -> Frame {
-        let inside = address.wrapping_sub(is_return_address.into());
+        // A broken chain of frame pointers often ends in 0.
+        let is_return_address = is_return_address && address != 0;
+        let inside = address - u64::from(is_return_address);
         let site = match cpu_mode {
             PERF_RECORD_MISC_KERNEL => self.symbols.kernel_site(inside),
             PERF_RECORD_MISC_USER => self.symbols.user_site(self.tasks.space(pid), inside),

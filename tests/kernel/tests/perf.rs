@@ -16,6 +16,7 @@ fn three_to_one_shows_under_the_right_callers() {
     let guest = Guest::enter();
     let recorded =
         guest.sh("tcmd perf record -F 499 -g -e cycles -- $PROGRAMS/split 1200").succeeds();
+    guest.keep("perf.data");
     recorded.says("CPU clock").says(" 0 lost");
     let folded = guest.sh("tcmd flame --folded --samples --no-inline").succeeds().stdout;
     assert!(
@@ -25,16 +26,15 @@ fn three_to_one_shows_under_the_right_callers() {
     let report = guest.sh("tcmd perf report --stdio --no-children --no-inline").succeeds().stdout;
     let first_row = report.lines().find(|line| !line.starts_with('#')).unwrap();
     assert!(first_row.ends_with("[.] work") && report.contains("%--heavy\n"), "{report}");
-    guest.keep("perf.data");
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn every_kind_of_frame_is_recorded() {
     let guest = Guest::enter();
-    let runs: Vec<_> = MAZES.iter().map(|maze| format!("$PROGRAMS/{maze} 500")).collect();
+    let runs: Vec<_> = MAZES.iter().map(|maze| format!("$PROGRAMS/{maze} 600")).collect();
     let script = format!("{}; $PROGRAMS/names", runs.join("; "));
-    guest.sh(&format!("tcmd perf record -F 1500 -g -o maze.data bash -c '{script}'")).succeeds();
+    guest.sh(&format!("tcmd perf record -F 1000 -g -o maze.data bash -c '{script}'")).succeeds();
     guest.keep("maze.data");
 }
 
@@ -44,17 +44,16 @@ fn a_tracepoint_gives_one_sample_a_hit() {
     let guest = Guest::enter();
     let reads = "dd if=/dev/zero of=/dev/null bs=4321 count=500";
     let record = format!(
-        "tcmd perf record -g -e syscalls:sys_enter_read,sched:sched_process_exit -o reads.data {reads}"
+        "tcmd perf record --call-graph dwarf,1024 -e syscalls:sys_enter_read,sched:sched_process_exit -o reads.data {reads}"
     );
-    guest.sh(&record).succeeds();
+    guest.sh(&format!("{record} && cat /proc/kallsyms >kallsyms")).succeeds();
+    guest.keep("reads.data");
+    guest.keep("kallsyms");
     let script = guest.sh("tcmd perf script -i reads.data -G").succeeds().prints("comm=dd");
     assert_eq!(
         script.stdout.lines().filter(|line| line.contains("count: 0x000010e1")).count(),
         500
     );
-    guest.sh("cat /proc/kallsyms >kallsyms").succeeds();
-    guest.keep("reads.data");
-    guest.keep("kallsyms");
 }
 
 #[test]
@@ -73,10 +72,9 @@ fn flame_records_the_whole_system_and_draws_it() {
 #[ignore = "needs the guest"]
 fn a_signal_leaves_a_whole_file_and_ends_the_command() {
     let guest = Guest::enter();
-    let mut recording = guest.spawn(
-        "echo old >perf.data; exec tcmd perf record -F 499 bash -c 'echo $$; while :; do :; done'",
+    let recording = guest.spawn(
+        "echo old >perf.data; exec tcmd perf record -e cpu-clock:u -F 499 bash -c 'echo $$; while :; do :; done'",
     );
-    recording.wait_for("\n");
     kernel_tests::wait_until("the command runs", || !recording.stdout().is_empty());
     std::thread::sleep(std::time::Duration::from_millis(200));
     recording.signal(Signal::SIGHUP);

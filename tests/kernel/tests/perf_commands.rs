@@ -101,7 +101,7 @@ fn a_probe_event_goes_through_a_pipe() {
             .succeeds()
             .stdout
             .lines()
-            .filter(|line| line.contains("(read_zero+0x0") && line.ends_with("size=4321"))
+            .filter(|line| line.contains(" probe:zeroes: (") && line.ends_with("size=4321"))
             .count(),
         500
     );

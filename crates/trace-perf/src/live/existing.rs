@@ -1,7 +1,7 @@
 //! Records for what was there before sampling began: the kernel reports only changes.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::Read;
 
 use debug_info::BuildId;
 use linux_perf_event_reader::constants::{
@@ -174,19 +174,26 @@ fn process_of(thread: u32) -> Option<u32> {
 
 /// The symbol at the start of the kernel's text, its address, and the text's end.
 fn kernel_text() -> Option<(&'static str, u64, u64)> {
-    let mut start = None;
-    for line in BufReader::new(File::open("/proc/kallsyms").ok()?).lines().map_while(Result::ok) {
-        let address = || {
-            u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&address| address != 0)
-        };
-        match line.rsplit(' ').next()? {
-            "_text" => start = Some(("_text", address()?)),
-            "_stext" if start.is_none() => start = Some(("_stext", address()?)),
-            "_etext" => return Some((start?.0, start?.1, address()?)),
-            _ => {}
+    const PIECE: u64 = 64 << 10;
+    // The kernel is slow to print the list, so it is read only as far as needed.
+    let (file, mut text) = (File::open("/proc/kallsyms").ok()?, Vec::new());
+    let mut end = None;
+    while end.is_none() {
+        let last_line = memchr::memrchr(b'\n', &text).unwrap_or(0);
+        if (&file).take(PIECE).read_to_end(&mut text).ok()? == 0 {
+            break;
         }
+        end = address_in(&text[last_line..], "_etext");
     }
-    start.map(|(name, address)| (name, address, address))
+    let mut anchors = ["_text", "_stext"].into_iter();
+    let (name, start) = anchors.find_map(|name| Some((name, address_in(&text, name)?)))?;
+    Some((name, start, end.unwrap_or(start)))
+}
+
+fn address_in(kallsyms: &[u8], symbol: &str) -> Option<u64> {
+    let before = &kallsyms[..memchr::memmem::find(kallsyms, format!(" {symbol}\n").as_bytes())?];
+    let line = str::from_utf8(before.rsplit(|&byte| byte == b'\n').next()?).ok()?;
+    u64::from_str_radix(line.split(' ').next()?, 16).ok()
 }
 
 /// Each module's address, size and name. A size includes data that may lie elsewhere, so they are

@@ -5,8 +5,8 @@ use std::io;
 use libc::{
     E2BIG, EACCES, EBUSY, EINVAL, EMFILE, ENODEV, ENOENT, ENOSYS, ENXIO, EOPNOTSUPP, EPERM, ESRCH,
 };
-use linux_perf_event_reader::AttrFlags;
 use linux_perf_event_reader::constants::PERF_TYPE_SOFTWARE;
+use linux_perf_event_reader::{AttrFlags, SampleFormat};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::spec::{EventSpec, PRECISION_SHIFT};
@@ -55,6 +55,10 @@ pub(super) fn open_all(
     };
     for (thread, cpu) in spots.iter().filter(is_covered).copied().collect::<Vec<_>>() {
         loop {
+            // Recent kernels take a call chain as a request for their own addresses.
+            let hides_kernel = event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
+                && event.attr.samples(SampleFormat::CALLCHAIN);
+            event.attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL, hides_kernel);
             match Descriptor::open(&event.attr, thread, cpu) {
                 Ok(descriptor) => opened.push(((thread, cpu), descriptor)),
                 Err(error) if error.raw_os_error() == Some(ESRCH) => {}

@@ -70,7 +70,10 @@ impl Sampler {
             .events
             .iter()
             .any(|event| !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL));
-        if samples_kernel && !Existing::new(&mut pending, &first).kernel(&mut metadata) {
+        if samples_kernel
+            && !options.no_kernel_maps
+            && !Existing::new(&mut pending, &first).kernel(&mut metadata)
+        {
             adjustments.push(Adjustment::HiddenKernel);
         }
         Ok(Self {

@@ -48,6 +48,8 @@ pub struct SamplerOptions {
     pub sample_cpu: bool,
     /// Notes whether the task runs 32-bit code.
     pub sample_word_size: bool,
+    /// Leaves out where the kernel and its modules lie, which is slow to find out.
+    pub no_kernel_maps: bool,
     /// The bytes in each CPU's buffer, rounded up to a power of two. By default it suits the rate.
     pub ring_size: Option<usize>,
 }

@@ -59,7 +59,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let (events, calls) = choose(&args.event)?;
     let mut output = args.output.as_deref().map(OutputFile::create).transpose()?;
     let mut options = SamplerOptions::default();
-    (options.sample_word_size, options.ring_size) = (true, args.mmap_pages);
+    (options.sample_word_size, options.no_kernel_maps) = (true, true);
+    options.ring_size = args.mmap_pages;
     let mut session = Session::open(&args.target, events, &options)?;
     let payloads = Payloads::new(&session.metadata, Some(running_kallsyms()));
     let out: Box<dyn Write> = match &mut output {
