@@ -170,3 +170,23 @@ fn stack_traces_are_drawn_by_count() {
         "{stacks:?}"
     );
 }
+
+#[cfg(feature = "tui")]
+#[test]
+fn the_screen_ends_when_its_terminal_hangs_up() {
+    use std::io::Read;
+
+    let pty = nix::pty::openpty(None, None).unwrap();
+    // Unlike the originals, the copies are closed on exec.
+    let [mut near, far] =
+        [pty.master, pty.slave].map(|end| std::fs::File::from(end.try_clone().unwrap()));
+    let mut command = Command::new("timeout");
+    command.args(["-sKILL", "20", env!("CARGO_BIN_EXE_tcmd"), "perf", "report", "--tui", "-i"]);
+    command.arg(fixture("arm64-stack/perf.data")).stderr(std::process::Stdio::null());
+    let mut screen = command.stdin(far.try_clone().unwrap()).stdout(far).spawn().unwrap();
+    drop(command);
+    near.read_exact(&mut [0]).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    drop(near);
+    assert!(matches!(screen.wait().unwrap().code(), Some(0 | 1)));
+}

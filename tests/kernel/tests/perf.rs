@@ -2,7 +2,7 @@
 
 mod profiling;
 
-use kernel_tests::{Guest, Signal};
+use kernel_tests::Guest;
 use profiling::count;
 
 #[cfg(target_arch = "arm")]
@@ -66,24 +66,4 @@ fn flame_records_the_whole_system_and_draws_it() {
         .succeeds()
         .prints(">heavy<");
     assert_eq!(guest.sh("ls -A").stdout, "flame.svg\n");
-}
-
-#[test]
-#[ignore = "needs the guest"]
-fn a_signal_leaves_a_whole_file_and_ends_the_command() {
-    let guest = Guest::enter();
-    let recording = guest.spawn(
-        "echo old >perf.data; exec tcmd perf record -e cpu-clock:u -F 499 bash -c 'echo $$; while :; do :; done'",
-    );
-    kernel_tests::wait_until("the command runs", || !recording.stdout().is_empty());
-    std::thread::sleep(std::time::Duration::from_millis(200));
-    recording.signal(Signal::SIGHUP);
-    recording.signal_group(Signal::SIGINT);
-    let command = recording.wait().succeeds().stdout;
-    assert!(!std::path::Path::new("/proc").join(command.trim()).exists());
-    guest
-        .sh("tcmd perf report --sort comm; cat perf.data.old")
-        .succeeds()
-        .prints("bash")
-        .prints("\nold\n");
 }

@@ -1,7 +1,7 @@
 //! The targets, refusals and live commands of `tcmd perf`, which do not differ by architecture.
 #![cfg(target_arch = "x86_64")]
 
-use kernel_tests::Guest;
+use kernel_tests::{Guest, Signal};
 
 /// Leaves the kernel out, which spares each recording the reading of kallsyms.
 const RECORD: &str = "tcmd perf record -e cpu-clock:u";
@@ -214,4 +214,24 @@ fn both_screens_show_the_table_and_obey_keys() {
     let report = "tmux new -d 'tcmd perf report --no-children --no-inline; tcmd perf top -e cpu-clock:u -F 199 -d .3 $PROGRAMS/split 60000'";
     let keys = "wait_for '[.] work'; tmux send Enter; wait_for '<- heavy'; tmux send q; wait_for 'f freeze'; wait_for '[.] work'; tmux send q";
     guest.sh(&format!("{wait}; {report}; {keys}")).succeeds();
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_signal_leaves_a_whole_file_and_ends_the_command() {
+    let guest = Guest::enter();
+    let recording = guest.spawn(
+        "echo old >perf.data; exec tcmd perf record -e cpu-clock:u -F 499 bash -c 'echo $$; while :; do :; done'",
+    );
+    kernel_tests::wait_until("the command runs", || !recording.stdout().is_empty());
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    recording.signal(Signal::SIGHUP);
+    recording.signal_group(Signal::SIGINT);
+    let command = recording.wait().succeeds().stdout;
+    assert!(!std::path::Path::new("/proc").join(command.trim()).exists());
+    guest
+        .sh("tcmd perf report --sort comm; cat perf.data.old")
+        .succeeds()
+        .prints("bash")
+        .prints("\nold\n");
 }

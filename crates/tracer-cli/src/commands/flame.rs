@@ -3,8 +3,7 @@
 mod samples;
 mod trace;
 
-use std::fs::File;
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,7 +11,7 @@ use tempfile::NamedTempFile;
 use trace_export::flame::{Caption, FoldedStacks, Unit};
 
 use super::perf::filter::FilterArgs;
-use super::perf::input::{DEFAULT_FILE, SymbolArgs};
+use super::perf::input::{DEFAULT_FILE, SymbolArgs, is_perf_data};
 use super::perf::record::record;
 use super::perf::session::{SamplingArgs, Session, USUAL_CALL_GRAPH};
 use super::perf::target::TargetArgs;
@@ -127,10 +126,7 @@ fn fold_file(args: &Args) -> Result<Folded> {
 
 /// A pipe cannot be looked at twice, and is taken for a perf.data.
 fn is_trace(path: &Path) -> bool {
-    let mut start = Vec::new();
-    path.is_file()
-        && File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).is_ok()
-        && !trace_perf::is_perf_data(&start)
+    path.is_file() && !is_perf_data(path)
 }
 
 /// Goes through a file, since looking names up meanwhile would show in the profile.

@@ -8,7 +8,6 @@ use trace_analysis::calls::CallTracker;
 use trace_analysis::{Decoder, What};
 use trace_export::flame::{FoldedStacks, Frame, FrameKind, Unit};
 use trace_format::{Metadata, Record};
-use trace_perf::UNKNOWN;
 
 use super::{Args, Folded};
 use crate::commands::perf::filter::FilterArgs;
@@ -37,7 +36,6 @@ impl Paths {
         let mut stacks = FoldedStacks::default();
         for (path, &weight) in &self.weights {
             let name = |&address| match metadata.symbols().lookup(address) {
-                _ if address == 0 => UNKNOWN.to_owned(),
                 Some(symbol) => symbol.name.to_owned(),
                 None => format!("{address:#x}"),
             };
@@ -73,7 +71,12 @@ pub fn fold(path: &Path, args: &Args, filter: &FilterArgs) -> Result<Folded> {
             filter.accepts_task(seen.pid, seen.pid, Some(seen.cpu), task_name(metadata, seen.pid))
         };
         if let Some(call) = tracker.observe(&seen).filter(|_| is_wanted()) {
-            calls.add(call.pid, call.callers.iter().copied().chain([call.function]), call.self_ns);
+            // A caller whose entry the trace lacks is 0.
+            calls.add(
+                call.pid,
+                call.callers.iter().copied().filter(|&caller| caller != 0).chain([call.function]),
+                call.self_ns,
+            );
         } else if let What::Stack(frames) = seen.what
             && is_wanted()
         {

@@ -114,6 +114,9 @@ impl Events {
 fn find_tracepoints(pattern: &str, known: &mut Option<Tracepoints>) -> Result<Vec<(String, u64)>> {
     let tracefs = Tracefs::locate()?;
     let events = tracefs.find_events(pattern)?;
+    crate::probing::check_unchanged(
+        events.iter().map(|event| (event.system.as_str(), event.name.as_str())),
+    )?;
     let tracepoints = match known {
         Some(tracepoints) => tracepoints,
         None => known.insert(describe_tracing(&tracefs)?),
