@@ -22,6 +22,8 @@ use crate::workload::request_stop;
 
 /// The listener gives up after five silent seconds.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
+/// How every trace.dat begins.
+const FILE_START: &[u8] = b"\x17\x08\x44tracing";
 const USE_TCMD: &str = "run `tcmd listen` there instead";
 
 pub struct Sender {
@@ -96,6 +98,8 @@ impl Destination for Sender {
     fn open(mut self: Box<Self>, head: Head, _capacity: u64) -> Result<Box<dyn Store>> {
         let cannot = format!("cannot start a recording at {}", self.listener);
         let ports = self.negotiate(&head).context(cannot.clone())?;
+        // The listener crashes if the first part that it gets is empty.
+        self.control.write_all(&encode(command::DATA, &[], FILE_START))?;
         let control = Arc::new(Mutex::new(self.control.try_clone()?));
         let keep_alive = keep_alive(Arc::clone(&control))?;
         let cpus = ports
@@ -152,7 +156,7 @@ impl Sending {
         let description = self.description()?;
         drop((self.cpus, self.keep_alive));
         let mut control = self.control.lock().unwrap_or_else(PoisonError::into_inner);
-        for part in description.chunks(MAX_MESSAGE - HEADER_SIZE) {
+        for part in description[FILE_START.len()..].chunks(MAX_MESSAGE - HEADER_SIZE) {
             control.write_all(&encode(command::DATA, &[], part))?;
         }
         control.write_all(
