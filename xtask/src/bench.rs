@@ -7,6 +7,7 @@ mod measure;
 mod probe;
 mod record;
 mod report;
+mod view;
 
 use std::path::PathBuf;
 
@@ -23,6 +24,7 @@ enum Area {
     Probe,
     Answers,
     Flame,
+    View,
     Export,
 }
 
@@ -64,6 +66,7 @@ pub fn run(args: &Args) -> Result<()> {
             Area::Probe => probe::run(&bench)?,
             Area::Answers => answers::run(&bench)?,
             Area::Flame => flame::run(&bench)?,
+            Area::View => view::run(&bench)?,
             Area::Export => export::run(&bench)?,
         }
     }
