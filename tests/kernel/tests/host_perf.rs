@@ -155,18 +155,18 @@ fn the_kernel_is_named_from_vmlinux_or_the_list_of_any_boot() {
         let Some(kallsyms) = kept(desk.arch, "kallsyms") else { continue };
         std::fs::write(desk.path("moved"), moved(&kallsyms, "", 0x60_0000)).unwrap();
         std::fs::write(desk.path("other"), moved(&kallsyms, " _etext", 64)).unwrap();
-        let flame = "tcmd flame --folded --no-inline --symfs root -e sched:sched_process_exit";
+        let flame = "tcmd flame --folded --no-inline --symfs root -e sched:sched_process_exec";
         let named = desk
             .sh(&format!("{flame} --kallsyms {}", kallsyms.display()))
             .succeeds()
-            .prints(";do_group_exit;do_exit");
+            .prints(";bprm_execve");
         assert!(!named.stderr.contains("another build"));
         assert_eq!(desk.sh(&format!("{flame} --kallsyms moved")).succeeds().stdout, named.stdout);
         desk.sh(&format!("{flame} -k {}", vmlinux(desk.arch).display()))
             .succeeds()
-            .prints(";do_group_exit;do_exit");
+            .prints(";bprm_execve");
         desk.sh(&format!("{flame} --kallsyms other")).says("another build");
-        assert!(!desk.sh(flame).succeeds().says("-k").stdout.contains("do_exit"));
+        assert!(!desk.sh(flame).succeeds().says("-k").stdout.contains("bprm_execve"));
     }
 }
 

@@ -44,12 +44,12 @@ fn a_tracepoint_gives_one_sample_a_hit() {
     let guest = Guest::enter();
     let reads = "dd if=/dev/zero of=/dev/null bs=4321 count=500";
     let record = format!(
-        "tcmd perf record --call-graph dwarf,1024 -e syscalls:sys_enter_read,sched:sched_process_exit -o reads.data {reads}"
+        "tcmd perf record --call-graph dwarf,1024 -e syscalls:sys_enter_read,sched:sched_process_exec -o reads.data {reads}"
     );
     guest.sh(&format!("{record} && cat /proc/kallsyms >kallsyms")).succeeds();
     guest.keep("reads.data");
     guest.keep("kallsyms");
-    let script = guest.sh("tcmd perf script -i reads.data -G").succeeds().prints("comm=dd");
+    let script = guest.sh("tcmd perf script -i reads.data -G").succeeds().prints("/dd pid=");
     assert_eq!(
         script.stdout.lines().filter(|line| line.contains("count: 0x000010e1")).count(),
         500
