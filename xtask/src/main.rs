@@ -1,7 +1,5 @@
 //! Builds, tests, measures and packages tcmd. Run it as `cargo xtask`.
 
-#![allow(dead_code, reason = "the benchmarks are being wired up")]
-
 mod arch;
 mod bench;
 mod build;

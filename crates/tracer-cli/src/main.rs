@@ -1,7 +1,5 @@
 //! tcmd: records, probes, samples and explains Linux traces.
 
-#![allow(dead_code, unused_macros, reason = "the commands are being wired up")]
-
 #[macro_use]
 mod console;
 

@@ -1,8 +1,7 @@
 //! Writes a result beside its place and moves it there when it is whole, keeping what was there.
 
-use std::fs::{self, File, OpenOptions, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -36,12 +35,24 @@ impl OutputFile {
         let (file, draft) = tempfile::Builder::new()
             .prefix(".tcmd-")
             .suffix(".part")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder_of(&target))
-            .map_err(|error| io::Error::from(error.kind()))
+            .make_in(folder_of(&target), |draft| File::create_new(draft))
             .with_context(cannot)?
             .into_parts();
         Ok(Self { file, draft: Some(draft), target })
+    }
+
+    /// [`OutputFile::create`] for what is made from a recording, and must not take one's place.
+    pub fn create_derived(target: &Path) -> Result<Self> {
+        let mut start = [0; 8];
+        let is_read = target.is_file()
+            && File::open(target).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+        if is_read && (start.starts_with(b"\x17\x08\x44trac") || trace_perf::is_perf_data(&start)) {
+            bail!(
+                "{} is a recording, which this would replace\n  name another file with -o",
+                target.display()
+            );
+        }
+        Self::create(target)
     }
 
     pub fn file(&mut self) -> &mut File {
@@ -91,6 +102,12 @@ mod tests {
     use std::io::Write;
 
     use super::*;
+
+    #[test]
+    fn a_picture_does_not_replace_a_recording() {
+        let trace = test_corpus::fixture("x86_64-crc-with-hog.dat");
+        assert!(OutputFile::create_derived(&trace).is_err());
+    }
 
     #[test]
     fn the_old_file_survives_both_failure_and_success() {

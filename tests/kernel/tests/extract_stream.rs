@@ -93,7 +93,8 @@ fn stream_merges_cpus_in_order_with_task_names() {
     let rig = Rig::new();
     let both =
         "taskset 1 ./load markers 1500 0 a & taskset 2 ./load markers 1500 0 b; wait; exit 5";
-    let streamed = rig.sh(&format!("tcmd stream --format json -e sys_enter_reboot sh -c '{both}'")).exits(5);
+    let streamed =
+        rig.sh(&format!("tcmd stream --format json -e sys_enter_reboot sh -c '{both}'")).exits(5);
     assert_run(&numbers(&streamed.stdout, "a"), 0, 1500);
     assert_run(&numbers(&streamed.stdout, "b"), 0, 1500);
     let events = streamed.json_lines();

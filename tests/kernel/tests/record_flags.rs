@@ -78,8 +78,10 @@ fn stacks_follow_functions_and_triggers() {
 fn a_module_that_is_unloaded_keeps_its_names() {
     let rig = Rig::new();
     rig.sh("insmod $MODULES/trace-events-sample.ko").succeeds();
-    let report =
-        recorded(&rig, "-p function --module trace_events_sample sh -c 'sleep 1.1; rmmod trace_events_sample'");
+    let report = recorded(
+        &rig,
+        "-p function --module trace_events_sample sh -c 'sleep 1.1; rmmod trace_events_sample'",
+    );
     assert!(lines_with(&report, "function:") > 0);
     assert_eq!(lines_with(&report, " 0xffff"), 0, "{report}");
 }

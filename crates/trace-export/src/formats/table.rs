@@ -8,9 +8,6 @@ use trace_format::{Event, Lost};
 
 /// The columns that SQLite and Parquet give every table. A field with such a name gives way.
 pub const COMMON_COLUMNS: [&str; 6] = ["ts", "cpu", "pid", "comm", "instance", "trace"];
-const CODE_FIELDS: &[&str] =
-    &["ip", "parent_ip", "func", "retaddr", "caller", "call_site", "function", "__probe_ip"];
-const OPAQUE_EVENTS: &[&str] = &["bprint", "bputs", "blktrace"];
 const LOSSES: &str = "lost";
 /// Leaves room for an ending in a file's name.
 const LONGEST_NAME: usize = 200;
@@ -158,12 +155,12 @@ fn column(label: &str, kind: Type, source: Source) -> Column {
 
 fn columns_of(format: &EventFormat) -> Vec<Column> {
     let mut columns: Vec<_> = format.fields().iter().map(field_column).collect();
-    for field in format.fields().iter().filter(|field| CODE_FIELDS.contains(&field.name())) {
+    for field in format.fields().iter().filter(|field| field.holds_code_address()) {
         let names =
             column(&format!("{}_symbol", field.name()), Type::Text, Source::Symbol(field.clone()));
         columns.push(Column { is_list: field.kind() == FieldKind::Array, ..names });
     }
-    if format.system() == "ftrace" && OPAQUE_EVENTS.contains(&format.name()) {
+    if format.is_opaque() {
         columns.push(column("text", Type::Text, Source::Text));
     }
     columns

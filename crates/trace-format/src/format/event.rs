@@ -77,6 +77,12 @@ impl EventFormat {
         &self.system
     }
 
+    /// Whether its fields say little without the file's tables, so that its text must go with them.
+    #[doc(hidden)]
+    pub fn is_opaque(&self) -> bool {
+        self.system() == "ftrace" && ["bprint", "bputs", "blktrace"].contains(&self.name())
+    }
+
     /// The ABI of the kernel that it describes.
     #[inline]
     pub fn abi(&self) -> Abi {

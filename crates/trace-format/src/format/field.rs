@@ -235,6 +235,13 @@ impl Field {
         self.storage == Storage::Single && self.type_name.contains('*')
     }
 
+    /// Whether the field holds addresses of kernel code, going by its name.
+    #[doc(hidden)]
+    pub fn holds_code_address(&self) -> bool {
+        ["ip", "parent_ip", "func", "retaddr", "caller", "call_site", "function", "__probe_ip"]
+            .contains(&self.name())
+    }
+
     /// Whether the field is a `__data_loc` or `__rel_loc`.
     #[inline]
     pub fn is_dynamic(&self) -> bool {

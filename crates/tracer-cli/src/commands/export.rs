@@ -121,7 +121,7 @@ fn export_events(input: &Input, kind: Kind, output: &Path) -> Result<()> {
 }
 
 fn into_file<T>(target: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-    let file = OutputFile::create(target)?;
+    let file = OutputFile::create_derived(target)?;
     let written = write(file.draft_path())?;
     file.commit().map(|()| written)
 }

@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let name =
         Path::new(args.input.file_name().filter(|name| *name != "-").unwrap_or("trace".as_ref()));
     let path = args.output.clone().unwrap_or_else(|| name.with_extension("html"));
-    let mut output = OutputFile::create(&path)?;
+    let mut output = OutputFile::create_derived(&path)?;
 
     let mut timeline = Timeline::default();
     timeline.title = name.display().to_string();
