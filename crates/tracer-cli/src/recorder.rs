@@ -12,6 +12,7 @@ mod limits;
 mod live_line;
 mod local;
 mod losses;
+mod opening;
 mod pump;
 mod recovery;
 mod room;
@@ -27,8 +28,6 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use trace_format::FileOption;
-use trace_format::write::Head;
 use tracefs::Tracefs;
 
 pub use catalog::describe;
@@ -49,9 +48,8 @@ pub use task_names::TaskNames;
 use crate::exit::Outcome;
 use crate::workload::{Ending, Workload};
 use capture::Capture;
-use catalog::Catalog;
+use opening::Opening;
 use summary::Summary;
-use symbols::shows_addresses;
 
 /// All that a recording needs to know, except where it goes.
 #[derive(Default)]
@@ -87,35 +85,19 @@ impl Recorded {
 /// Records until the workload ends, and puts the kernel back as it was.
 pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Recorded> {
     let tracefs = Tracefs::locate()?;
-    let mut workload = Workload::hold(&request.setup.command, request.setup.user.as_deref())?;
+    let setup = &request.setup;
+    let mut workload = Workload::hold(&setup.command, setup.user.as_deref())?;
     let command_pid = workload.pid();
     // Under a tracer, reading the symbols would take several times as long.
-    let early = request.setup.tracers().next().is_some() || destination.is_small();
-    let (tracing, mut symbols) = Symbols::load_during(early, || {
-        Tracing::set_up(&tracefs, &request.setup, destination.file())
+    let (tracing, mut symbols) = Symbols::load_during(setup.tracers().next().is_some(), || {
+        Tracing::set_up(&tracefs, setup, destination.file())
     });
     let mut tracing = tracing?;
-
     let sources = tracing.sources()?;
     allow_descriptors(&sources)?;
-    let formats =
-        if request.all_formats { tracefs.all_formats() } else { tracing.session().formats() }?;
-    if early || tracing.session().needs_symbols() || shows_addresses(&formats) {
-        symbols.load();
-    }
-    let mut catalog = Catalog::new(&formats);
-    let mut description = describe(&tracefs, &sources, formats)?;
-    if destination.is_small() {
-        // Only in the head are they compressed from the start.
-        description.kallsyms = symbols.take();
-    }
-    description.extras = tracing.extras(&request.setup);
-    description.options.extend(request.time_options(&sources)?);
-    let head = Head::new(&description, sources.specs(), destination.encoding())?;
-    let lens = tally::Lens::new(&description, &tracefs);
-    drop(description);
+    let Opening { store, mut catalog, lens } =
+        Opening::new(&tracefs, request, &tracing, &sources, &mut symbols, destination)?;
 
-    let store = destination.open(head, sources.capacity())?;
     let capture = Capture {
         tracefs: &tracefs,
         sources: &sources,
@@ -131,18 +113,22 @@ pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Re
             return Err(error);
         }
     };
-    let completed = catalog.complete(&tracefs, &captured.tallies, &*store);
+    let recorded = Recorded {
+        ending: captured.ending,
+        lost: captured.losses.total(),
+        command_pid,
+        probe_events: tracing.probe_events(),
+        asked_events: tracing.asked_events(),
+    };
     let asked = tracing.asked();
-    let (probe_events, asked_events) = (tracing.probe_events(), tracing.asked_events());
-    let restored = tracing.finish();
-    workload.end();
-
     let mut failures = Vec::from_iter(store.trouble());
     failures.append(&mut captured.failures);
-    failures.extend(completed.err().into_iter().chain(restored.err()));
-    let delivered = store.finish()?;
+    failures.extend(catalog.complete(&tracefs, &captured.tallies, &*store).err());
+    failures.extend(tracing.finish().err());
+    workload.end();
+
     let summary = Summary {
-        delivered: &delivered,
+        delivered: &store.finish()?,
         sources: &sources,
         catalog: &catalog,
         tallies: &captured.tallies,
@@ -154,14 +140,8 @@ pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Re
         summary.print(&asked);
     }
     summary.warn_of_losses();
-    conclude(failures, request.fail_on_loss, captured.losses.total())?;
-    Ok(Recorded {
-        ending: captured.ending,
-        lost: captured.losses.total(),
-        command_pid,
-        probe_events,
-        asked_events,
-    })
+    conclude(failures, request.fail_on_loss, recorded.lost)?;
+    Ok(recorded)
 }
 
 /// Fails with the first failure, which the others usually follow from.
@@ -181,14 +161,6 @@ fn conclude(failures: Vec<anyhow::Error>, fail_on_loss: bool, lost: u64) -> Resu
         bail!("{lost} events were lost, and --fail-on-loss was given");
     }
     Ok(())
-}
-
-impl Request {
-    fn time_options(&self, sources: &Sources) -> Result<Vec<FileOption>> {
-        let date = self.date.then(|| sources.date_option()).transpose()?;
-        let offset = self.timestamp_offset.map(|offset| FileOption::Offset(offset.to_string()));
-        Ok(date.into_iter().chain(offset).collect())
-    }
 }
 
 /// How often all that has been recorded is made to survive a power cut.

@@ -14,7 +14,7 @@ struct SmallDisk<'a>(&'a Rig);
 
 impl<'a> SmallDisk<'a> {
     fn mount(rig: &'a Rig, size: &str) -> Self {
-        rig.sh(&format!("mkdir disk && mount -t tmpfs -o size={size} none disk")).succeeds();
+        rig.sh(&format!("mkdir -p disk && mount -t tmpfs -o size={size} none disk")).succeeds();
         Self(rig)
     }
 }
@@ -70,7 +70,6 @@ fn recover_joins_the_spool_and_the_kernel_after_kill_9() {
         recorder.signal(SIGKILL);
         recorder.wait().exits(137);
         rig.sh("./load markers 100 0 late").succeeds();
-        rig.sh("tcmd list -t").succeeds().says("tcmd recover");
         rig.sh("tcmd record -e sched_switch true").exits(1).says("tcmd recover");
         rig.sh("tcmd recover trace.dat").succeeds();
         let report = rig.report("");
@@ -81,6 +80,16 @@ fn recover_joins_the_spool_and_the_kernel_after_kill_9() {
         rig.assert_restored();
         rig.sh("rm trace.dat; tcmd recover trace.dat").exits(1).says("no unfinished recording");
     }
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn any_later_run_notices_a_dead_recording() {
+    let rig = Rig::new();
+    rig.sh(&format!("tcmd record -e {GETPPID} sh -c 'kill -9 $PPID'")).exits(137);
+    rig.sh("tcmd list -t").succeeds().says("tcmd recover");
+    rig.sh("tcmd recover").succeeds();
+    assert_eq!(rig.sh("tcmd list -t").succeeds().stderr, "");
 }
 
 #[test]
@@ -102,15 +111,20 @@ fn the_spool_alone_has_all_but_the_last_seconds() {
 #[ignore = "needs the guest"]
 fn a_full_disk_stops_the_recording_and_keeps_both_files() {
     let rig = Rig::new();
-    let _disk = SmallDisk::mount(&rig, "6m");
     let flags = format!("-e {GETPPID} -b 512 -r 10 -o disk/t.dat");
-    rig.sh(&format!("echo old > disk/t.dat; tcmd record {flags} ./load noise 200000"))
-        .exits(1)
-        .says("the disk is full");
-    assert_eq!(rig.read("disk/t.dat.old"), "old\n");
-    let markers = rig.markers("disk/t.dat");
-    assert!(markers.len() > 5000, "{}", markers.len());
-    assert_run(&markers, 0, markers.len() as u64);
+    for (size, least) in [("6m", 5000), ("1m", 500)] {
+        let _disk = SmallDisk::mount(&rig, size);
+        rig.sh(&format!("echo old > disk/t.dat; tcmd record {flags} ./load noise 200000"))
+            .exits(1)
+            .says("the disk is full");
+        assert_eq!(rig.read("disk/t.dat.old"), "old\n");
+        let markers = rig.markers("disk/t.dat");
+        assert!(markers.len() > least, "{}", markers.len());
+        assert_run(&markers, 0, markers.len() as u64);
+    }
+    let _disk = SmallDisk::mount(&rig, "128k");
+    rig.sh(&format!("tcmd record {flags} touch disk/ran")).exits(1).says("no room");
+    assert_eq!(rig.sh("ls -A disk").stdout, "");
 }
 
 #[test]

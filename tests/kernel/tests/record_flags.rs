@@ -182,6 +182,17 @@ fn date_gives_the_time_of_day() {
 
 #[test]
 #[ignore = "needs the guest"]
+fn profile_formats_and_an_offset_reach_the_file() {
+    let rig = Rig::new();
+    rig.sh("tcmd record --profile -a --ts-offset 5000000000000 sleep 0.1").succeeds();
+    rig.sh("tcmd report --profile").succeeds().prints("sleep");
+    rig.sh("trace-cmd report -E | grep -c kmalloc").succeeds();
+    let first = rig.sh("tcmd report --format json | head -n 1").json();
+    assert!(first["ts"].as_u64() > Some(5_000_000_000_000), "{first}");
+}
+
+#[test]
+#[ignore = "needs the guest"]
 fn a_terminal_gets_a_live_line() {
     let rig = Rig::new();
     let record = format!("tcmd record -e {GETPPID} sh -c \"./load syscalls 99; sleep 1\"");

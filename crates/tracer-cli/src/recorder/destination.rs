@@ -17,9 +17,9 @@ pub trait Destination {
         None
     }
 
-    /// Whether it may be full soon, so that nothing that must be stored can wait until the end.
-    fn is_small(&self) -> bool {
-        false
+    /// The bytes that it has room for.
+    fn free_bytes(&self) -> u64 {
+        u64::MAX
     }
 
     /// Takes the metadata, before tracing starts. The kernel's buffers hold `capacity` bytes.
@@ -52,15 +52,20 @@ pub trait Store: Sync {
 
 /// Takes one CPU's data of one buffer, on that CPU's thread.
 pub trait CpuSink: Send {
+    /// Fails unless `bytes` of sub-buffers can be stored. It is asked before they leave the kernel.
+    fn make_room(&mut self, _bytes: usize) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Takes whole sub-buffers, and may hold them back to compress them with the next ones.
     fn write(&mut self, sub_buffers: &[u8]) -> io::Result<()>;
 
     /// Holds nothing back any more: what was written outlives this process.
     fn flush(&mut self) -> io::Result<()>;
 
-    /// A file that takes up to `bytes` of sub-buffers as they are, if they are compressed later.
-    fn raw_file(&mut self, _bytes: usize) -> io::Result<Option<&File>> {
-        Ok(None)
+    /// A file that takes sub-buffers as they are, if they are compressed later.
+    fn raw_file(&self) -> Option<&File> {
+        None
     }
 }
 

@@ -15,8 +15,6 @@ use super::spool_folder::{Mark, SpoolFolder};
 use crate::output_file::{OutputFile, folder_of};
 use crate::units::format_bytes;
 
-const SMALL_DISK: u64 = 64 * 1024 * 1024;
-
 /// How a recording is kept on disk.
 #[derive(Default, Clone)]
 pub struct Storage {
@@ -87,8 +85,8 @@ impl Destination for LocalFile {
         Some(&self.path)
     }
 
-    fn is_small(&self) -> bool {
-        free_bytes(self.folder.home()).min(free_bytes(folder_of(&self.path))) < SMALL_DISK
+    fn free_bytes(&self) -> u64 {
+        free_bytes(self.folder.home()).min(free_bytes(folder_of(&self.path)))
     }
 
     fn open(mut self: Box<Self>, head: Head, capacity: u64) -> Result<Box<dyn Store>> {
@@ -101,7 +99,12 @@ impl Destination for LocalFile {
             }
         };
         let store = self.with_spool(spool, capacity);
-        store.disk.room.set_aside();
+        let Disk { spool, room } = &*store.disk;
+        if room.set_aside(spool).is_err() {
+            let shown = store.file.shown.display().to_string();
+            Box::new(store).discard();
+            bail!("the disk is full: there is no room for {shown}\n  free some space, or use -o");
+        }
         Ok(Box::new(store))
     }
 }
@@ -250,10 +253,12 @@ struct CompressingSink {
 }
 
 impl CpuSink for CompressingSink {
+    fn make_room(&mut self, bytes: usize) -> io::Result<()> {
+        self.disk.room.admit(bytes / LEAST_COMPRESSION, &self.disk.spool)
+    }
+
     fn write(&mut self, sub_buffers: &[u8]) -> io::Result<()> {
-        let Disk { spool, room } = &*self.disk;
-        room.admit(sub_buffers.len() / LEAST_COMPRESSION, spool)?;
-        room.or_retry(self.spool.write_pages(sub_buffers), || self.spool.flush())
+        self.disk.room.or_retry(self.spool.write_pages(sub_buffers), || self.spool.flush())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -267,8 +272,11 @@ struct RawSink {
 }
 
 impl CpuSink for RawSink {
+    fn make_room(&mut self, bytes: usize) -> io::Result<()> {
+        self.disk.room.admit(bytes, &self.disk.spool)
+    }
+
     fn write(&mut self, sub_buffers: &[u8]) -> io::Result<()> {
-        self.disk.room.admit(sub_buffers.len(), &self.disk.spool)?;
         io::Write::write_all(&mut self.file, sub_buffers)
     }
 
@@ -276,10 +284,7 @@ impl CpuSink for RawSink {
         Ok(())
     }
 
-    fn raw_file(&mut self, bytes: usize) -> io::Result<Option<&File>> {
-        if bytes > 0 {
-            self.disk.room.admit(bytes, &self.disk.spool)?;
-        }
-        Ok(Some(&self.file))
+    fn raw_file(&self) -> Option<&File> {
+        Some(&self.file)
     }
 }

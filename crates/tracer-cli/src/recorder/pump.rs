@@ -122,7 +122,8 @@ impl Lane {
 
     /// Moves a batch of full sub-buffers, and returns its size.
     fn move_full(&mut self, batch: &mut Vec<u8>) -> Result<usize> {
-        let moved = if let Some(file) = self.sink.raw_file(BATCH).context(CANNOT_STORE)? {
+        self.sink.make_room(BATCH).context(CANNOT_STORE)?;
+        let moved = if let Some(file) = self.sink.raw_file() {
             self.reader.splice_to(file, BATCH)?
         } else {
             self.reader.read_full(batch, BATCH)?;
@@ -147,7 +148,7 @@ impl Lane {
 
     fn write(&mut self, batch: &[u8]) -> io::Result<()> {
         self.sink.write(batch)?;
-        if self.sink.raw_file(0)?.is_none() {
+        if self.sink.raw_file().is_none() {
             self.tally.count(batch, self.reader.subbuf_size(), &self.lens, &mut self.tasks);
         }
         Ok(())
@@ -185,7 +186,7 @@ impl Lane {
 
     /// Data that was spliced straight to a file has not been looked at yet.
     fn count_raw_file(&mut self, batch: &mut Vec<u8>) -> io::Result<()> {
-        let Some(file) = self.sink.raw_file(0)? else { return Ok(()) };
+        let Some(file) = self.sink.raw_file() else { return Ok(()) };
         let subbuf_size = self.reader.subbuf_size();
         let length = file.metadata()?.len();
         let step = BATCH.max(subbuf_size);

@@ -19,7 +19,7 @@ const MIB: u64 = 1024 * 1024;
 
 /// For the chunks that are in hand, the task names and the statistics.
 const SLACK: u64 = 128 * 1024;
-const LARGEST_RESERVE: u64 = 8 * MIB;
+const LARGEST_MARGIN: u64 = 8 * MIB;
 const LONGEST_STRETCH: u64 = 64 * MIB;
 
 pub struct Room {
@@ -50,13 +50,24 @@ impl Room {
         }
     }
 
-    /// Allocates the reserve, where the file system can do so without writing it.
-    pub fn set_aside(&self) {
-        let size = LARGEST_RESERVE.min(free_bytes(&self.spool_home) / 4);
-        let Ok(file) = File::create(&self.reserve) else { return };
-        if fallocate(&file, FallocateFlags::empty(), 0, size as libc::off_t).is_ok() {
-            self.reserved.store(size, Relaxed);
+    /// Allocates the reserve, where the file system can do so without writing it. Fails if there
+    /// is no room even to begin.
+    pub fn set_aside(&self, spool: &Spool) -> io::Result<()> {
+        let free = free_bytes(&self.spool_home);
+        let to_finish = match self.other_disk {
+            None => spool.room_to_finish(Space::Reclaim)? + SLACK,
+            Some(_) => SLACK,
+        };
+        if self.spare(spool)? <= self.for_draining + SLACK {
+            return Err(io::ErrorKind::StorageFull.into());
         }
+        let size = to_finish + (free / 8).clamp(2 * SLACK, LARGEST_MARGIN);
+        let file = File::create(&self.reserve)?;
+        match fallocate(&file, FallocateFlags::empty(), 0, size as libc::off_t) {
+            Ok(()) => self.reserved.store(size, Relaxed),
+            Err(_) => self.give_back(),
+        }
+        Ok(())
     }
 
     pub fn give_back(&self) {
@@ -83,14 +94,7 @@ impl Room {
 
     /// Returns the bytes to spare, and stops the recording if they are few.
     pub fn look(&self, spool: &Spool) -> io::Result<u64> {
-        let free = free_bytes(&self.spool_home).saturating_add(self.reserved.load(Relaxed));
-        let spare = match &self.other_disk {
-            None => free.saturating_sub(spool.room_to_finish(Space::Reclaim)?),
-            Some(folder) => {
-                free.min(free_bytes(folder).saturating_sub(spool.room_to_finish(Space::Keep)?))
-            }
-        };
-        let spare = spare.saturating_sub(SLACK);
+        let spare = self.spare(spool)?;
         let before_stop = spare.saturating_sub(self.for_draining);
         if before_stop == 0 {
             self.stop();
@@ -119,6 +123,18 @@ impl Room {
         let needed = spool.room_to_finish(Space::Keep)? + SLACK;
         let roomy = self.other_disk.is_some() || free_bytes(&self.spool_home) >= needed;
         Ok(if roomy { Space::Keep } else { Space::Reclaim })
+    }
+
+    /// The bytes that are free beyond what finishing takes.
+    fn spare(&self, spool: &Spool) -> io::Result<u64> {
+        let free = free_bytes(&self.spool_home).saturating_add(self.reserved.load(Relaxed));
+        let spare = match &self.other_disk {
+            None => free.saturating_sub(spool.room_to_finish(Space::Reclaim)?),
+            Some(folder) => {
+                free.min(free_bytes(folder).saturating_sub(spool.room_to_finish(Space::Keep)?))
+            }
+        };
+        Ok(spare.saturating_sub(SLACK))
     }
 
     fn stop(&self) {

@@ -31,7 +31,7 @@ impl Summary<'_> {
     pub fn print(&self, asked: &[Asked]) {
         note!("{}", self.headline());
         if self.delivered.trimmed {
-            note!("  -m kept only the newest of these");
+            note!("  with -m, the file has only the newest of them");
         }
         let mut silent = Vec::new();
         for Asked { buffer, what } in asked {

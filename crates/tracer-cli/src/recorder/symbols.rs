@@ -34,7 +34,7 @@ pub fn shows_addresses(formats: &Formats) -> bool {
 pub struct Symbols {
     /// `None` until the kernel's own symbols have been read.
     table: Option<Kallsyms>,
-    /// They cannot be read, and the user has been told.
+    /// They cannot be had, and the user has been told.
     unavailable: bool,
     modules: Modules,
     /// Lines that have been read and not stored.
@@ -99,6 +99,11 @@ impl Symbols {
     /// What has been read and not stored.
     pub fn take(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.pending)
+    }
+
+    /// Reads no more.
+    pub fn abandon(&mut self) {
+        (self.table, self.unavailable) = (None, true);
     }
 
     /// Stores what has been read.
@@ -184,7 +189,7 @@ impl Symbols {
     }
 
     fn give_up(&mut self, error: &std::io::Error) {
-        (self.table, self.unavailable) = (None, true);
+        self.abandon();
         warn!(
             "cannot read {}, so functions will show as addresses: {error}\n  \
              mount /proc, and build the kernel with CONFIG_KALLSYMS=y",
