@@ -1,4 +1,5 @@
 //! `tcmd extract`, `tcmd stream`, and the tracers that measure noise and disks.
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused_imports, reason = "fewer tests run there"))]
 
 mod recording;
 
@@ -23,6 +24,7 @@ fn extract_makes_sure_of_the_output_before_it_empties_the_buffer() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn extract_takes_only_the_buffers_that_it_is_told_to() {
     let mut rig = Rig::new();
@@ -41,6 +43,7 @@ fn extract_takes_only_the_buffers_that_it_is_told_to() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn extract_reads_a_snapshot_and_leaves_the_live_buffer() {
     let rig = Rig::new();
@@ -69,6 +72,7 @@ fn extract_and_recover_save_a_latency_tracers_section() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn stream_shows_a_lone_marker_without_waiting_for_another() {
     let rig = Rig::new();
@@ -103,6 +107,7 @@ fn stream_merges_cpus_in_order_with_task_names() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn stream_ends_quietly_with_its_reader() {
     let rig = Rig::new();

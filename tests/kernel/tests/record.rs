@@ -1,4 +1,5 @@
 //! The everyday recordings. `host_record` shows the files that they keep to trace-cmd.
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused_imports, reason = "fewer tests run there"))]
 
 mod recording;
 
@@ -24,6 +25,7 @@ fn an_injected_irqsoff_delay_is_on_the_first_screen() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn events_are_recorded_beside_a_latency_tracer() {
     let rig = Rig::new();
@@ -78,7 +80,7 @@ fn the_function_tracer_keeps_to_its_filter() {
 fn the_graph_tracer_sees_each_write_of_dd() {
     let rig = Rig::new();
     let dd = "dd if=/dev/zero of=out bs=512 count=10";
-    rig.sh(&format!("tcmd record -p function_graph -o graph.dat {dd}")).succeeds();
+    rig.sh(&format!("tcmd record -p function_graph --fail-on-loss -o graph.dat {dd}")).succeeds();
     rig.keep("graph.dat");
 }
 
@@ -109,6 +111,7 @@ fn a_million_system_calls_are_a_million_events() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn a_task_whose_only_event_is_its_exit_has_its_own_name() {
     let rig = Rig::new();
@@ -117,6 +120,7 @@ fn a_task_whose_only_event_is_its_exit_has_its_own_name() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn an_event_without_hits_is_a_warning() {
     let rig = Rig::new();
@@ -124,6 +128,7 @@ fn an_event_without_hits_is_a_warning() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn mistakes_get_a_clear_error_and_change_nothing() {
     let rig = Rig::new();

@@ -1,4 +1,5 @@
 //! A recording comes through signals, death, a full disk and other users of the kernel.
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused_imports, reason = "fewer tests run there"))]
 
 mod recording;
 
@@ -52,6 +53,7 @@ fn every_stop_signal_leaves_a_whole_file_and_ends_the_command() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn a_command_that_ignores_signals_is_killed_when_time_is_up() {
     let rig = Rig::new();
@@ -83,6 +85,7 @@ fn recover_joins_the_spool_and_the_kernel_after_kill_9() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn any_later_run_notices_a_dead_recording() {
     let rig = Rig::new();
@@ -93,6 +96,7 @@ fn any_later_run_notices_a_dead_recording() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn the_spool_alone_has_all_but_the_last_seconds() {
     let rig = Rig::new();
@@ -128,6 +132,7 @@ fn a_full_disk_stops_the_recording_and_keeps_both_files() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn a_disk_that_someone_else_fills_still_gets_the_file() {
     let rig = Rig::new();
@@ -140,6 +145,7 @@ fn a_disk_that_someone_else_fills_still_gets_the_file() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn only_a_recording_that_succeeds_moves_the_old_file() {
     let rig = Rig::new();
@@ -176,6 +182,7 @@ fn an_overrun_is_counted_exactly() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn someone_elses_tracing_stays_whole() {
     let mut rig = Rig::new();
@@ -190,6 +197,7 @@ fn someone_elses_tracing_stays_whole() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn two_recorders_each_get_everything() {
     let rig = Rig::new();
@@ -220,6 +228,7 @@ fn names_outlive_their_tasks_and_modules() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn hidden_symbols_cost_one_warning_and_no_events() {
     let rig = Rig::new();

@@ -20,7 +20,7 @@ use super::sources::{Source, Sources};
 use super::symbols::Symbols;
 use super::tally::{Lens, Tally};
 use super::{Request, limits};
-use crate::workload::{Ending, Workload, request_stop};
+use crate::workload::{Ending, Workload, request_stop, stop_requested};
 
 /// Hundreds of threads with the default stack would use up a 32-bit address space.
 const STACK_SIZE: usize = 512 * 1024;
@@ -118,8 +118,8 @@ impl Capture<'_> {
             let _ = tracing.session().stop();
             return Err(error);
         }
-        let start = Instant::now();
-        if !self.request.quiet && setup.command.is_empty() {
+        let (start, started) = (Instant::now(), !stop_requested());
+        if started && !self.request.quiet && setup.command.is_empty() {
             note!("recording; Ctrl-C ends it");
         }
         let mut line = LiveLine::new(!self.request.quiet);
@@ -132,7 +132,7 @@ impl Capture<'_> {
         let turned_off = self.sources.instances().any(|buffer| matches!(buffer.is_on(), Ok(false)));
         let mut failures = Vec::from_iter(tracing.session().stop().err().map(Into::into));
         drop(line);
-        if turned_off {
+        if turned_off && started {
             warn!("tracing was turned off before the end, by a trigger or another program");
         }
         let ending = ending.map_err(|error| failures.push(error)).unwrap_or(Ending::Interrupted);

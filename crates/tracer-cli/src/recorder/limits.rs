@@ -1,4 +1,4 @@
-//! What the recorder asks of the system for itself: descriptors and priority.
+//! What the recorder asks of the system for itself: descriptors, memory and priority.
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
@@ -22,6 +22,11 @@ pub fn allow_descriptors(sources: &Sources) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// The machine's memory.
+pub fn memory_kb() -> u64 {
+    nix::sys::sysinfo::sysinfo().map_or(0, |system| system.ram_total() / 1024)
 }
 
 /// Gives the calling thread a `SCHED_FIFO` priority.

@@ -10,10 +10,13 @@ use tracefs::{BufferRequest, EventName, EventRequest, Mode, Plan, Session, Trace
 
 use super::sources::Sources;
 use crate::probing::{self, ProbeArgs, TemporaryProbes};
-use crate::workload::Workload;
+use crate::workload::{Workload, stop_requested};
 
 /// How full a buffer is when its reader wakes. The kernel's 50 leaves too little for a burst.
 const WAKE_AT_PERCENT: u8 = 15;
+
+/// Function tracers fill the kernel's default buffer in a few milliseconds.
+const FUNCTION_BUFFER_KB: u64 = 16 * 1024;
 
 /// What to trace, and for how long.
 #[derive(Default)]
@@ -74,6 +77,11 @@ impl Setup {
         let named = plan.instances.iter_mut().map(|(_, buffer)| buffer);
         for buffer in [&mut plan.top].into_iter().chain(named) {
             buffer.buffer_percent = Some(WAKE_AT_PERCENT);
+            let traces_functions =
+                matches!(buffer.tracer.as_deref(), Some("function" | "function_graph"));
+            if traces_functions && buffer.size_kb.is_none() && !self.plan.keep_contents {
+                buffer.size_kb = roomier_buffer_kb(tracefs)?;
+            }
             // With offsets in its text, a latency trace can be mapped to source lines.
             let is_latency = buffer.tracer.as_deref().is_some_and(tracefs::is_latency_tracer);
             if is_latency && !buffer.options.iter().any(|option| option.ends_with("sym-offset")) {
@@ -82,6 +90,14 @@ impl Setup {
         }
         Ok(plan)
     }
+}
+
+/// A larger size for each CPU's buffer, where memory is plentiful and nobody has chosen one.
+fn roomier_buffer_kb(tracefs: &Tracefs) -> Result<Option<u64>> {
+    let top = tracefs.top();
+    let affordable = super::limits::memory_kb() / 64 / top.cpus()?.len().max(1) as u64;
+    let size = FUNCTION_BUFFER_KB.min(affordable);
+    Ok((size > top.buffer_size_kb()?).then_some(size))
 }
 
 /// A tracer or a pattern of events that was asked for, whose hits the summary gives.
@@ -142,6 +158,10 @@ impl Tracing {
         self.session.hide_threads(own_threads)?;
         if let Some(pid) = workload.pid() {
             self.session.follow(pid)?;
+        }
+        if stop_requested() {
+            warn!("told to stop while tracing was still being set up, so it never ran");
+            return Ok(());
         }
         self.session.start()?;
         workload.release(duration)

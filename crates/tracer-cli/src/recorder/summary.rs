@@ -8,6 +8,7 @@ use tracefs::EventName;
 use super::catalog::Catalog;
 use super::destination::Delivered;
 use super::latency::Section;
+use super::limits::memory_kb;
 use super::losses::{Account, Losses};
 use super::setup::{Asked, Subject};
 use super::sources::Sources;
@@ -116,10 +117,6 @@ impl Summary<'_> {
 /// Enough for all that was lost, if memory allows, and always a real step up.
 fn size_to_hold(size_kb: u64, lost_kb: u64, affordable_kb: u64) -> u64 {
     (size_kb + lost_kb).next_power_of_two().min(affordable_kb).max(size_kb * 2)
-}
-
-fn memory_kb() -> u64 {
-    nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total() / 1024)
 }
 
 /// The summary's lines for one thing that was asked for.
