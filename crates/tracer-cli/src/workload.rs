@@ -75,10 +75,6 @@ impl Workload {
         self.child.map(|pid| pid.as_raw().cast_unsigned())
     }
 
-    pub fn executable(&self) -> Option<&Path> {
-        self.executable.as_deref()
-    }
-
     /// Lets the command run and starts the clock. After a stop signal it is not run at all.
     pub fn release(&mut self, limit: Option<Duration>) -> Result<()> {
         if !stop_requested()
