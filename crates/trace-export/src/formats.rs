@@ -9,8 +9,9 @@ mod table;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
-use trace_format::{Event, Loss};
+use trace_format::{Event, Loss, Metadata};
 
 pub use self::sqlite::samples::{Sample, SampleFrame, SampleWriter, write_samples};
 use self::table::{Cell, Table, Tables};
@@ -47,6 +48,15 @@ pub enum Error {
     Parquet(#[from] ::parquet::errors::ParquetError),
 }
 
+/// A trace file that events come from.
+#[derive(Clone)]
+pub struct Origin {
+    /// What the `trace` column calls it.
+    pub name: String,
+    /// Its formats.
+    pub metadata: Arc<Metadata>,
+}
+
 /// What a format could not hold as it was.
 #[derive(Debug, Default)]
 pub struct Compromises {
@@ -54,14 +64,15 @@ pub struct Compromises {
     pub delayed_events: u64,
 }
 
-/// Writes the events that `feed` gives to `path`, which is an empty file or folder. `sources` names
-/// the trace files, in the order of `Stream::file`.
+/// Writes the events that `feed` gives to `path`, which is an empty file or folder. `origins` are
+/// in the order of `Stream::file`.
 pub fn write<E: From<Error>>(
     format: Format,
     path: &Path,
-    sources: &[String],
+    origins: &[Origin],
     feed: impl FnOnce(&mut Exporter<'_>) -> Result<(), E>,
 ) -> Result<Compromises, E> {
+    let sources: &Vec<_> = &origins.iter().map(|origin| origin.name.clone()).collect();
     let database;
     let sink: Box<dyn Sink> = match format {
         Format::Perfetto => Box::new(perfetto::Writer::create(path)?),
@@ -72,7 +83,7 @@ pub fn write<E: From<Error>>(
             Box::new(sqlite::Writer::new(&database, sources))
         }
     };
-    let mut exporter = Exporter { sink, tables: Tables::default() };
+    let mut exporter = Exporter { sink, tables: Tables::new(origins) };
     feed(&mut exporter)?;
     Ok(exporter.sink.finish()?)
 }

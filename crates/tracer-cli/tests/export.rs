@@ -250,6 +250,26 @@ for packet in Trace.FromString(open('out', 'rb').read()).packet:
 }
 
 #[test]
+fn boards_of_different_word_sizes_share_an_events_table() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, long_size, extra) in [("a.dat", 4, "int old"), ("b.dat", 8, "int new")] {
+        let mut trace = TraceBuilder::for_target(false, long_size);
+        let event = trace.event_type("s", "e", &["long state", extra], r#""""#);
+        trace.event(0, long_size.into(), 1, event, &[(-1).into(), 5.into()]);
+        std::fs::write(folder.path().join(name), trace.bytes(Encoding::default())).unwrap();
+    }
+    tcmd(
+        folder.path(),
+        &["export", "--format", "sqlite", "-i", "a.dat", "-i", "b.dat", "-o", "out"],
+    );
+    if has_program("sqlite3") {
+        let rows =
+            run("sqlite3", folder.path(), &["out", "SELECT state, old, new, trace FROM e"]).0;
+        assert_eq!(rows, "-1|5||a.dat\n-1||5|b.dat\n");
+    }
+}
+
+#[test]
 fn filters_apply_and_a_folder_is_never_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let trace = fixture("x86_64-crc-with-hog.dat");

@@ -6,6 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use trace_format::format::{EventFormat, Field, FieldKind, Value};
 use trace_format::{Event, Lost};
 
+use super::Origin;
+
 /// The columns that SQLite and Parquet give every table. A field with such a name gives way.
 pub const COMMON_COLUMNS: [&str; 6] = ["ts", "cpu", "pid", "comm", "instance", "trace"];
 const LOSSES: &str = "lost";
@@ -56,6 +58,8 @@ enum Source {
     Text,
     Id,
     Data,
+    /// Only other traces have this column.
+    Absent,
 }
 
 pub struct Table {
@@ -70,6 +74,7 @@ pub struct Table {
 
 #[derive(Default)]
 pub struct Tables {
+    origins: Vec<Origin>,
     /// By file and event id. Alike events of different files have the same index and name.
     by_event: FxHashMap<(usize, u16), Table>,
     losses: Option<Table>,
@@ -84,12 +89,18 @@ struct Identities {
 }
 
 impl Tables {
+    pub fn new(origins: &[Origin]) -> Self {
+        Self { origins: origins.to_owned(), ..Self::default() }
+    }
+
     pub fn of(&mut self, event: Event<'_>) -> &Table {
         self.by_event.entry((event.stream().file, event.id())).or_insert_with(|| {
             match event.format() {
-                Some(format) => {
-                    self.identities.table(format.system(), format.name(), columns_of(format))
-                }
+                Some(format) => self.identities.table(
+                    format.system(),
+                    format.name(),
+                    shared_columns(format, &self.origins),
+                ),
                 None => {
                     let columns = vec![
                         column("id", Type::Unsigned, Source::Id),
@@ -153,6 +164,33 @@ fn column(label: &str, kind: Type, source: Source) -> Column {
     Column { label: label.to_owned(), name: String::new(), kind, is_list: false, size: 8, source }
 }
 
+/// The columns that an event has in any of the traces, so that other kernels and word sizes share
+/// its table.
+fn shared_columns(format: &EventFormat, origins: &[Origin]) -> Vec<Column> {
+    let is_alike =
+        |a: &Column, b: &Column| (&a.label, a.kind, a.is_list) == (&b.label, b.kind, b.is_list);
+    let versions = origins
+        .iter()
+        .filter_map(|origin| origin.metadata.formats().find(format.system(), format.name()));
+    let mut shared = Vec::<Column>::new();
+    for column in versions.flat_map(columns_of) {
+        match shared.iter_mut().find(|known| is_alike(known, &column)) {
+            Some(known) => known.size = known.size.max(column.size),
+            None => shared.push(Column { source: Source::Absent, ..column }),
+        }
+    }
+    for own in columns_of(format) {
+        match shared
+            .iter_mut()
+            .find(|known| is_alike(known, &own) && matches!(known.source, Source::Absent))
+        {
+            Some(known) => (known.size, known.source) = (known.size.max(own.size), own.source),
+            None => shared.push(own),
+        }
+    }
+    shared
+}
+
 fn columns_of(format: &EventFormat) -> Vec<Column> {
     let mut columns: Vec<_> = format.fields().iter().map(field_column).collect();
     for field in format.fields().iter().filter(|field| field.holds_code_address()) {
@@ -178,7 +216,10 @@ fn field_column(field: &Field) -> Column {
         FieldKind::Strings => (Type::Text, true, 1),
         _ => (Type::Text, false, 1),
     };
-    let size = if size.is_power_of_two() { size.min(8) } else { 8 };
+    // A word is 64 bits from any board, so that separate exports can be read as one.
+    let is_word = ["long", "*", "size_t"].iter().any(|word| field.type_name().contains(word));
+    let size =
+        if size.is_power_of_two() && !(is_word && kind == integer) { size.min(8) } else { 8 };
     Column { is_list, size, ..column(field.name(), kind, Source::Field(field.clone())) }
 }
 
@@ -219,6 +260,7 @@ impl Column {
                 });
                 Cell::Text(String::from_utf8_lossy(text.trim_ascii_end()).into_owned().into())
             }
+            Source::Absent => Cell::Null,
             Source::Id => Cell::Unsigned(event.id().into()),
             Source::Data => Cell::Bytes(event.data()),
         }

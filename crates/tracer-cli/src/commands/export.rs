@@ -7,13 +7,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use trace_export::formats::{self, Format};
+use trace_export::formats::{self, Format, Origin};
 use trace_format::Record;
 
 use crate::answers::words::counted;
 use crate::commands::perf::input::{SymbolArgs, is_perf_data};
 use crate::exit::{Outcome, UsageError};
-use crate::input::{Input, InputArgs, SelectArgs};
+use crate::input::{Input, InputArgs, InputFile, SelectArgs};
 use crate::output_file::{OutputFile, folder_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -93,11 +93,19 @@ fn export_events(input: &Input, kind: Kind, output: &Path) -> Result<()> {
         Kind::Sqlite => Format::Sqlite,
         Kind::Parquet => Format::Parquet,
     };
-    let sources: Vec<_> =
-        input.files().iter().map(|file| file.path.display().to_string()).collect();
+    let origin = |file: &InputFile| Origin {
+        name: file.path.display().to_string(),
+        metadata: file.trace.metadata().clone(),
+    };
+    let origins: Vec<_> = input.files().iter().map(origin).collect();
+    if origins.len() > 1 && matches!(kind, Kind::Perfetto | Kind::Ctf) {
+        warn!(
+            "the traces become one machine's, with the same CPUs\n  export those of different machines one by one"
+        );
+    }
     let mut events = 0;
     let write = |draft: &Path| {
-        let written = formats::write(format, draft, &sources, |exporter| {
+        let written = formats::write(format, draft, &origins, |exporter| {
             input.for_each_named(|record, comm| match record {
                 Record::Event(event) => {
                     events += 1;

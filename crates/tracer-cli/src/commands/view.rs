@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use trace_analysis::Decoder;
-use trace_export::timeline::Timeline;
+use trace_export::timeline::{Lane, Timeline, Track};
 use trace_format::Record;
 
 use self::findings::Analyses;
@@ -69,7 +69,16 @@ pub fn run(args: Args) -> Result<Outcome> {
 fn draw_events(input: &Input, timeline: &mut Timeline) -> Result<()> {
     let metadata = input.files()[0].trace.metadata();
     let decoder = Decoder::new(metadata);
-    let mut losses = tracks::survey(input, &decoder)?.replay();
+    let survey = tracks::survey(input, &decoder)?;
+    for (cpu, time) in survey.doubtful_ends {
+        timeline.span(
+            Track::Cpu(cpu),
+            Lane::Lost,
+            time,
+            "the file is damaged, and events may be missing",
+        );
+    }
+    let mut losses = survey.losses.replay();
     let mut analyses = Analyses::new(metadata);
     let mut tracks = Tracks::new(metadata, timeline);
     input.for_each(|record| {

@@ -131,9 +131,9 @@ impl Wording<'_> {
             };
             let cause = gap.causes.iter().max_by_key(excess).map(|share| {
                 format!(
-                    ": {} for {}",
-                    describe(&share.cause, &self.names),
-                    format_nanos(share.total_ns)
+                    ": {} {}",
+                    format_nanos(share.total_ns),
+                    describe(&share.cause, &self.names)
                 )
             });
             let text = format!("{}{}", self.names.task(gap.pid), cause.unwrap_or_default());

@@ -41,7 +41,12 @@ pub fn draw(trace: &Trace, timeline: &mut Timeline) -> Result<Outcome> {
     }
     let header = &section.header;
     let places = Places::new(Some(trace.metadata().symbols()), &[])?;
-    let track = if is_alone { track_of(header.pid, header.cpu) } else { Track::Cpu(header.cpu) };
+    // While a woken task waits, the calls are those of the CPU's other tasks.
+    let track = if is_alone && !header.tracer.is_wakeup() {
+        track_of(header.pid, header.cpu)
+    } else {
+        Track::Cpu(header.cpu)
+    };
     let mut chart = Chart { timeline, places: &places, track, start, open: Vec::new() };
     chart.draw(&section);
     let findings = chart.findings(&section);
@@ -65,6 +70,8 @@ fn list_entries(text: impl BufRead, section: &Section, timeline: &mut Timeline) 
         };
         let (name, text) = entry_text(&step);
         let Step { cpu, pid, comm, .. } = step;
+        // An entry has room for only eight characters of the name.
+        let comm = if pid == section.header.pid { &section.header.comm } else { comm };
         timeline.event(Row {
             timestamp,
             cpu,
@@ -94,7 +101,7 @@ fn entry_text(step: &Step<'_>) -> (&'static str, String) {
         Action::Wakeup(woken) => ("wakeup", task(woken.comm, woken.pid)),
         Action::Switch(next) => ("context_switch", task(next.comm, next.pid)),
         Action::Event(text) => ("event", text.to_owned()),
-        _ => ("event", String::new()),
+        _ => ("stack_trace", String::new()),
     }
 }
 
@@ -141,6 +148,11 @@ impl Chart<'_> {
         }
         match label.kind {
             StepKind::Exit { .. } => self.end_from(depth, row.start_ns),
+            StepKind::Wakeup { .. } | StepKind::Switch { .. } | StepKind::Event => {
+                let depth = self.open.last().map_or(1, |(open, ..)| open + 1);
+                self.begin(depth, row.start_ns, self.name_of(row));
+                self.end_from(depth, row.start_ns.saturating_add(row.duration_ns));
+            }
             StepKind::Leaf { duration_ns } if row.count == 1 => {
                 self.begin(depth, row.start_ns, self.name_of(row));
                 self.end_from(depth, row.start_ns.saturating_add(duration_ns));
@@ -165,6 +177,12 @@ impl Chart<'_> {
         let calls = steps_of(row).filter(|label| !matches!(label.kind, StepKind::Exit { .. }));
         let names: Vec<_> = calls.take(3).map(|label| self.places.function(&label.text)).collect();
         match &row.kind {
+            RowKind::Step(Label { kind: StepKind::Wakeup { pid }, text, .. }) => {
+                format!("waking {}", task(text, *pid))
+            }
+            RowKind::Step(Label { kind: StepKind::Switch { pid, .. }, text, .. }) => {
+                format!("switching to {}", task(text, *pid))
+            }
             RowKind::Step(label) if row.count == 1 => self.places.function(&label.text),
             RowKind::Step(label) => {
                 format!("{}, {}", self.places.function(&label.text), counted(row.count, "call"))

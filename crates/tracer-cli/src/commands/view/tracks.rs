@@ -1,5 +1,7 @@
 //! Turns a trace's events into the timeline's tracks and table.
 
+use std::ops::Range;
+
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use trace_analysis::calls::{Call, CallTracker};
@@ -13,12 +15,21 @@ use crate::answers::words::counted;
 use crate::input::Input;
 use crate::printer::{Options, Printer};
 
-/// A first pass: refuses a trace that is too long for a page, and finds where events were lost.
-pub fn survey(input: &Input, decoder: &Decoder<'_>) -> Result<LossWindows> {
+/// Where a trace's events are missing, or may be.
+pub struct Survey {
+    pub losses: LossWindows,
+    /// In a damaged file, the time after each CPU's last event: its data may have been cut there.
+    pub doubtful_ends: Vec<(u32, Range<u64>)>,
+}
+
+/// A first pass, which also refuses a trace that is too long for a page.
+pub fn survey(input: &Input, decoder: &Decoder<'_>) -> Result<Survey> {
+    let mut last_on_cpu = FxHashMap::default();
     let mut losses = LossWindows::default();
     let (mut events, mut start, mut last_fitting) = (0, None, 0);
     input.for_each(|record| {
         losses.observe(&decoder.decode(&record));
+        last_on_cpu.insert(record.stream().cpu, record.timestamp());
         let start = *start.get_or_insert(record.timestamp());
         events += usize::from(matches!(record, Record::Event(_)));
         if events > MOST_EVENTS {
@@ -30,7 +41,15 @@ pub fn survey(input: &Input, decoder: &Decoder<'_>) -> Result<LossWindows> {
         last_fitting = record.timestamp().saturating_sub(1);
         Ok(())
     })?;
-    Ok(losses)
+    let mut doubtful_ends = Vec::new();
+    if !input.files()[0].trace.damage().is_empty() {
+        let end = last_on_cpu.values().copied().max().unwrap_or(0);
+        for (cpu, last) in last_on_cpu.into_iter().filter(|(_, last)| *last < end) {
+            losses.add(cpu, last, end);
+            doubtful_ends.push((cpu, last..end));
+        }
+    }
+    Ok(Survey { losses, doubtful_ends })
 }
 
 fn narrower(start: u64, end: u64) -> String {
@@ -56,6 +75,7 @@ pub struct Tracks<'a> {
     /// The time of the latest event of each buffer's CPU.
     last_in_stream: FxHashMap<usize, u64>,
     lost_stretches: u64,
+    lost_events: u64,
 }
 
 impl<'a> Tracks<'a> {
@@ -71,6 +91,7 @@ impl<'a> Tracks<'a> {
             last_time: 0,
             last_in_stream: FxHashMap::default(),
             lost_stretches: 0,
+            lost_events: 0,
         }
     }
 
@@ -125,6 +146,8 @@ impl<'a> Tracks<'a> {
         let time = start.unwrap_or(loss.timestamp)..loss.timestamp;
         self.timeline.span(Track::Cpu(loss.stream.cpu), Lane::Lost, time, &label);
         self.lost_stretches += 1;
+        let count = if let Lost::Counted(count) = loss.count { count } else { 1 };
+        self.lost_events = self.lost_events.saturating_add(count);
     }
 
     /// Adds an event to the table, and to its counter if it has one.
@@ -159,9 +182,9 @@ impl<'a> Tracks<'a> {
         analyses.scheduler().finish(self.last_time, |stretch| self.stretches.push(stretch));
         self.draw_stretches(analyses);
         if self.lost_stretches > 0 {
-            let places = counted(self.lost_stretches, "place");
+            let (least, places) = (self.lost_events, counted(self.lost_stretches, "place"));
             self.timeline.warnings.push(format!(
-                "Events were lost in {places}, hatched on the CPUs' tracks. What they may hide is left blank."
+                "Events were lost: at least {least} in {places}, hatched on the CPUs' tracks. What they may hide is left blank."
             ));
         }
     }
