@@ -4,6 +4,7 @@
 //! depends on earlier ones. A [`Renderer`] then needs only the event and its notes, so several can
 //! work at once. [`Printer`] does both, for callers that have one event at a time.
 
+mod address_cache;
 mod columns;
 pub mod csv;
 mod history;
@@ -12,6 +13,7 @@ mod options;
 mod prototypes;
 mod renderer;
 pub mod safe;
+mod snippet;
 mod style;
 mod type_table;
 

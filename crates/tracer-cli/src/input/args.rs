@@ -138,9 +138,13 @@ impl From<WindowArgs> for SelectArgs {
 impl SelectArgs {
     /// Whether every event is selected.
     pub fn is_empty(&self) -> bool {
-        let has_list = self.filter.len() + self.cpu.len() + self.pid.len() + self.comm.len() > 0;
-        let has_window = !self.window.is_empty();
-        !(has_list || has_window || self.grep.is_some() || self.no_irqs || self.no_softirqs)
+        self.cpu.is_empty() && self.window.is_empty() && !self.tests_events()
+    }
+
+    /// Whether a flag has to look into each event.
+    pub(super) fn tests_events(&self) -> bool {
+        let has_list = self.filter.len() + self.pid.len() + self.comm.len() > 0;
+        has_list || self.grep.is_some() || self.no_irqs || self.no_softirqs
     }
 
     /// The filters that keep events, and those that drop them.

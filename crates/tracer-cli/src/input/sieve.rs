@@ -66,6 +66,7 @@ pub(super) struct Rules {
     stacks: Vec<Vec<u16>>,
     /// For each file, the only event types that can be shown, if the filters say.
     wanted: Vec<Option<Vec<u16>>>,
+    /// Whatever the reader gives is shown.
     keeps_all: bool,
 }
 
@@ -91,7 +92,7 @@ impl Rules {
             pids: args.pid.clone(),
             comms: args.comm.clone(),
             pattern: args.grep.as_ref().map(pattern).transpose()?,
-            keeps_all: args.is_empty(),
+            keeps_all: !args.tests_events(),
         })
     }
 

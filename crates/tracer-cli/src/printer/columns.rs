@@ -5,6 +5,7 @@ use trace_format::print::number;
 use trace_format::{Event, Metadata};
 
 use super::safe;
+use super::snippet::{Snippet, pad, spaces};
 
 const IRQS_OFF: u8 = 0x01;
 /// "Interrupt state unknown" until Linux 6.12, "lazy rescheduling" since 6.13.
@@ -49,11 +50,12 @@ pub fn timestamp(out: &mut Vec<u8>, time: u64, unit: TimeUnit) {
 pub struct TimeColumn {
     /// The time that `text` was made for, without its last three digits.
     thousands: Option<(u64, TimeUnit)>,
-    text: Vec<u8>,
+    text: Snippet<32>,
+    scratch: Vec<u8>,
 }
 
 impl TimeColumn {
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, out: &mut Vec<u8>, time: u64, unit: TimeUnit) {
         if unit == TimeUnit::Ticks {
             timestamp(out, time, unit);
@@ -61,23 +63,38 @@ impl TimeColumn {
         }
         let count = unit.count(time);
         if self.thousands != Some((count / 1000, unit)) {
-            self.thousands = Some((count / 1000, unit));
-            self.text.clear();
-            self.text.push(b' ');
-            timestamp(&mut self.text, time, unit);
-            self.text.truncate(self.text.len() - 3);
+            self.advance(time, unit);
         }
         let [hundreds, tens, ones] = three_digits(count % 1000);
-        out.extend_from_slice(&self.text);
+        self.text.append_to(out);
         out.extend_from_slice(&[hundreds, tens, ones, b':']);
+    }
+
+    #[inline(never)]
+    fn advance(&mut self, time: u64, unit: TimeUnit) {
+        self.thousands = Some((unit.count(time) / 1000, unit));
+        self.scratch.clear();
+        self.scratch.push(b' ');
+        timestamp(&mut self.scratch, time, unit);
+        self.text = Snippet::new(&self.scratch[..self.scratch.len() - 3]);
     }
 }
 
 /// A number below 1000, with leading zeros.
 #[inline]
 pub fn three_digits(value: u64) -> [u8; 3] {
-    let value = value as u16;
-    [value / 100, value / 10 % 10, value % 10].map(|digit| b'0' + digit as u8)
+    static DIGITS: [[u8; 3]; 1000] = {
+        let mut table = [[b'0'; 3]; 1000];
+        let mut value = 0;
+        while value < table.len() {
+            table[value][0] += (value / 100) as u8;
+            table[value][1] += (value / 10 % 10) as u8;
+            table[value][2] += (value % 10) as u8;
+            value += 1;
+        }
+        table
+    };
+    DIGITS[value as usize]
 }
 
 /// Appends the time since `previous`, in the unit of the time column's last digit.
@@ -92,16 +109,10 @@ pub fn difference(out: &mut Vec<u8>, previous: Option<u64>, time: u64, unit: Tim
     pad(out, start, 8);
 }
 
-/// Pads what was written since `start` to `width`.
-#[inline]
-pub fn pad(out: &mut Vec<u8>, start: usize, width: usize) {
-    out.resize(out.len().max(start + width), b' ');
-}
-
 /// Appends the task and the CPU; `narrow` leaves room for the flags.
 pub fn task(out: &mut Vec<u8>, comm: &[u8], pid: i32, cpu: u32, narrow: bool) {
     let (comm, width) = if narrow { (shortened(comm, 8), 8usize) } else { (comm, 16) };
-    out.resize(out.len() + width.saturating_sub(comm.len()), b' ');
+    spaces(out, width.saturating_sub(comm.len()));
     safe::name(out, comm);
     out.push(b'-');
     let start = out.len();

@@ -4,8 +4,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use trace_format::Event;
-use trace_format::format::{Field, SymbolTable};
+use trace_format::format::Field;
 
+use super::address_cache::AddressCache;
 use super::options::Treatment;
 use super::style::GRAPH_ENTRIES;
 use super::{Format, Options, Renderer, TypeTable, grown_to};
@@ -113,7 +114,7 @@ impl History {
     }
 
     /// Takes in the next event.
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, event: Event<'_>, slot: usize) -> Notes {
         let (file, data) = (event.stream().file, event.data());
         let has_learnt_name = !self.named.is_empty() && self.named.contains(&(file, event.pid()));
@@ -123,10 +124,11 @@ impl History {
             Role::CallEntry { .. } => notes.opens_call = true,
             Role::Function { ip, parent } => {
                 let ids = grown_to(&mut self.function_ids, file);
-                let symbols = self.options.symbols(event.metadata());
-                let mut id = |field: &Field| ids.of(field.u64(data)?, symbols);
-                if let Some(parent) = id(parent) {
-                    notes.indent = place_call(grown_to(&mut self.callers, slot), parent, id(ip));
+                if let (Some(ip), Some(parent)) = (ip.u64(data), parent.u64(data))
+                    && let Some(parent) = ids.of(parent, event, &self.options)
+                {
+                    let callee = ids.of(ip, event, &self.options);
+                    notes.indent = place_call(grown_to(&mut self.callers, slot), parent, callee);
                 }
             }
             Role::NamesTasks(pairs) => {
@@ -215,31 +217,17 @@ fn place_call(callers: &mut Vec<u32>, parent: u32, callee: Option<u32>) -> u16 {
 /// Numbers the functions by name, so that callers compare as integers.
 #[derive(Default)]
 struct FunctionIds {
-    by_address: FxHashMap<u64, Option<u32>>,
+    by_address: AddressCache<Option<u32>>,
     by_name: FxHashMap<Box<str>, u32>,
 }
 
 impl FunctionIds {
-    /// A damaged file may hold any number of different addresses.
-    const MOST_ADDRESSES: usize = 1 << 17;
-
-    #[inline]
-    fn of(&mut self, address: u64, symbols: &SymbolTable) -> Option<u32> {
-        match self.by_address.get(&address) {
-            Some(&id) => id,
-            None => self.look_up(address, symbols),
-        }
-    }
-
-    #[cold]
-    fn look_up(&mut self, address: u64, symbols: &SymbolTable) -> Option<u32> {
-        if self.by_address.len() >= Self::MOST_ADDRESSES {
-            self.by_address.clear();
-        }
-        let unused = self.by_name.len() as u32;
-        let symbol = symbols.lookup(address);
-        let id = symbol.map(|symbol| *self.by_name.entry(symbol.name.into()).or_insert(unused));
-        self.by_address.insert(address, id);
-        id
+    #[inline(always)]
+    fn of(&mut self, address: u64, event: Event<'_>, options: &Options) -> Option<u32> {
+        *self.by_address.get(address, || {
+            let name = options.symbols(event.metadata()).lookup(address)?.name;
+            let (known, unused) = (self.by_name.get(name).copied(), self.by_name.len() as u32);
+            Some(known.unwrap_or_else(|| *self.by_name.entry(name.into()).or_insert(unused)))
+        })
     }
 }

@@ -5,6 +5,7 @@ use trace_format::format::{EventFormat, Field, SymbolTable, Value};
 use trace_format::print::number;
 
 use super::Options;
+use super::snippet::Snippet;
 
 /// Fields that hold the address of kernel code.
 const CODE_FIELDS: &[&str] =
@@ -15,7 +16,7 @@ const OPAQUE_EVENTS: &[&str] = &["bprint", "bputs", "blktrace"];
 
 /// A field and the text before its value.
 struct Member {
-    key: Vec<u8>,
+    key: Snippet<32>,
     field: Field,
 }
 
@@ -24,7 +25,7 @@ impl Member {
         let mut key = Vec::new();
         string(&mut key, field.name().as_bytes());
         key.push(b':');
-        Self { key, field: field.clone() }
+        Self { key: Snippet::new(&key), field: field.clone() }
     }
 }
 
@@ -65,7 +66,7 @@ impl Fields {
             return out.push(b'}');
         };
         sequence(out, *b"{}", members, |out, member| {
-            out.extend_from_slice(&member.key);
+            member.key.append_to(out);
             value(out, member.field.value(event.data()));
         });
     }
@@ -78,7 +79,7 @@ impl Fields {
         for member in &self.code {
             let before = out.len();
             out.extend_from_slice(opening);
-            out.extend_from_slice(&member.key);
+            member.key.append_to(out);
             if functions(out, member.field.value(event.data()), options.symbols(event.metadata())) {
                 opening = b",";
             } else {

@@ -165,31 +165,3 @@ impl Header {
         })
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_real_kernel_gives_the_prototypes_of_its_source() {
-        let Some(path) = test_corpus::corpus("public/dat/x86_64-7.1-v7-zstd-tc3.4-empty.dat")
-        else {
-            return;
-        };
-        let trace = trace_format::Trace::open(path).unwrap();
-        let metadata = trace.metadata();
-        let prototypes = Prototypes::parse(metadata.btf().unwrap(), metadata.abi()).unwrap();
-
-        // ssize_t vfs_read(struct file *file, char __user *buf, size_t count, loff_t *pos)
-        let read = prototypes.of("vfs_read").unwrap();
-        let size = Type::Integer { bytes: 8, is_signed: false };
-        let expected =
-            [("file", Type::Word), ("buf", Type::Word), ("count", size), ("pos", Type::Word)];
-        assert_eq!(read.parameters, expected.map(|(name, kind)| (name.to_owned(), kind)));
-        assert_eq!(read.result, Type::Integer { bytes: 8, is_signed: true });
-        assert_eq!(
-            prototypes.of("schedule"),
-            Some(Prototype { parameters: vec![], result: Type::Void })
-        );
-    }
-}

@@ -7,7 +7,8 @@ use trace_format::{Event, Loss, Lost, Stream};
 
 use super::columns::{self, FlagColumns, TimeColumn};
 use super::history::LearntNames;
-use super::style::Style;
+use super::snippet::{Snippet, pad};
+use super::style::{Style, Text};
 use super::{Format, Notes, Options, TimeUnit, TypeTable, csv, grown_to, json, safe};
 
 const NAME_WIDTH: usize = 22;
@@ -34,7 +35,7 @@ impl<'a> Line<'a> {
 /// What is the same for all events of a type.
 struct Plan {
     /// The event's name as the format writes it, with the punctuation around it.
-    name: Vec<u8>,
+    name: Snippet<64>,
     style: Style,
     flags: FlagColumns,
     fields: json::Fields,
@@ -45,9 +46,9 @@ struct Plan {
 struct Task {
     /// The pid, and whether its name was learnt.
     key: Option<(i32, bool)>,
-    columns: Vec<u8>,
+    columns: Snippet<64>,
     /// The instance and the file, in JSON and CSV.
-    ending: Vec<u8>,
+    ending: Snippet<32>,
     unit: TimeUnit,
 }
 
@@ -79,12 +80,12 @@ impl Renderer {
         let (options, event) = (&*self.options, line.event);
         let task = grown_to(&mut self.tasks, line.notes.slot);
         if task.key != Some((event.pid(), line.notes.has_learnt_name)) || line.comm.is_some() {
-            task.change(line, options, &self.names);
+            task.change(line, options, &self.names, &mut self.scratch);
         }
         let plan = self.plans.get(event, || Plan::new(event, options));
         match options.format {
             Format::Text => {
-                out.extend_from_slice(&task.columns);
+                task.columns.append_to(out);
                 if options.latency_flags {
                     plan.write_flags(event, options, out);
                 }
@@ -97,7 +98,7 @@ impl Renderer {
                         task.unit,
                     );
                 }
-                out.extend_from_slice(&plan.name);
+                plan.name.append_to(out);
                 plan.write_body(line, options, out);
                 if let Some(latency) = line.notes.wakeup_latency {
                     write_wakeup_latency(out, latency);
@@ -107,8 +108,8 @@ impl Renderer {
             Format::Json => {
                 out.extend_from_slice(b"{\"ts\":");
                 number::decimal(out, event.timestamp());
-                out.extend_from_slice(&task.columns);
-                out.extend_from_slice(&plan.name);
+                task.columns.append_to(out);
+                plan.name.append_to(out);
                 plan.fields.write(event, out);
                 plan.fields.write_symbols(event, options, out);
                 if plan.fields.need_text() {
@@ -117,19 +118,19 @@ impl Renderer {
                     out.extend_from_slice(b",\"text\":");
                     json::string(out, &self.scratch);
                 }
-                out.extend_from_slice(&task.ending);
+                task.ending.append_to(out);
             }
             Format::Csv => {
                 number::decimal(out, event.timestamp());
-                out.extend_from_slice(&task.columns);
-                out.extend_from_slice(&plan.name);
+                task.columns.append_to(out);
+                plan.name.append_to(out);
                 self.scratch.clear();
                 plan.fields.write(event, &mut self.scratch);
                 csv::cell(out, &self.scratch);
                 self.scratch.clear();
                 plan.write_body(line, options, &mut self.scratch);
                 csv::cell(out, self.scratch.trim_ascii());
-                out.extend_from_slice(&task.ending);
+                task.ending.append_to(out);
             }
         }
     }
@@ -176,7 +177,7 @@ impl Plan {
                 name.push(b' ');
                 safe::name(&mut name, event_name.as_bytes());
                 name.push(b':');
-                columns::pad(&mut name, 0, NAME_WIDTH);
+                pad(&mut name, 0, NAME_WIDTH);
                 name.push(b' ');
             }
             Format::Json => {
@@ -190,7 +191,7 @@ impl Plan {
             }
         }
         let (flags, fields) = (FlagColumns::new(event), json::Fields::new(event.format()));
-        Self { name, style: Style::new(event, options), flags, fields }
+        Self { name: Snippet::new(&name), style: Style::new(event, options), flags, fields }
     }
 
     fn write_flags(&self, event: Event<'_>, options: &Options, out: &mut Vec<u8>) {
@@ -202,31 +203,41 @@ impl Plan {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_body(&mut self, line: &Line<'_>, options: &Options, out: &mut Vec<u8>) {
         let start = out.len();
-        self.style.write(line, options, out);
-        safe::tame(out, start);
+        if self.style.write(line, options, out) == Text::Unchecked {
+            safe::tame(out, start);
+        }
     }
 }
 
 impl Task {
-    fn change(&mut self, line: &Line<'_>, options: &Options, names: &LearntNames) {
+    #[inline(never)]
+    fn change(
+        &mut self,
+        line: &Line<'_>,
+        options: &Options,
+        names: &LearntNames,
+        text: &mut Vec<u8>,
+    ) {
         let (event, learnt) = (line.event, line.notes.has_learnt_name);
         let stream = event.stream();
         self.key = line.comm.is_none().then_some((event.pid(), learnt));
         self.unit = options.time_unit(options.source(stream));
-        self.ending.clear();
-        write_ending(&mut self.ending, stream, options);
-        self.columns.clear();
+        text.clear();
+        write_ending(text, stream, options);
+        self.ending = Snippet::new(text);
+        text.clear();
         let mut write = |comm: Option<&[u8]>| {
-            write_task(&mut self.columns, event, comm.unwrap_or(b"<...>"), options);
+            write_task(text, event, comm.unwrap_or(b"<...>"), options);
         };
         match line.comm {
             Some(comm) => write(Some(comm)),
             None if learnt => names.with((stream.file, event.pid()), write),
             None => write(event.comm().map(str::as_bytes)),
         }
+        self.columns = Snippet::new(text);
     }
 }
 

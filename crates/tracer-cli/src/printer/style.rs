@@ -8,6 +8,7 @@ mod block;
 mod function;
 mod futex;
 mod graph;
+mod names;
 mod sampling;
 mod sched;
 mod subsystems;
@@ -17,6 +18,7 @@ use trace_format::format::{EventFormat, Field, SymbolTable};
 use trace_format::print::{Tables, number};
 
 use super::options::Treatment;
+use super::snippet::{pad, spaces};
 use super::{Line, Options};
 
 /// The events that open a function_graph call.
@@ -35,8 +37,18 @@ fn writer(
 pub enum Style {
     Raw,
     Plain,
-    Styled(Writer),
+    Styled(Writer, Text),
 }
+
+/// Whether a text may hold control characters from the trace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Text {
+    Safe,
+    Unchecked,
+}
+
+/// The `ftrace` events whose styles make each name safe as they write it.
+const SAFE_STYLES: &[&str] = &["function", "funcgraph_entry", "funcgraph_exit", "kernel_stack"];
 
 impl Style {
     pub fn new(event: Event<'_>, options: &Options) -> Self {
@@ -44,33 +56,46 @@ impl Style {
         match options.treatment(format) {
             Treatment::Raw => Self::Raw,
             Treatment::Plain => Self::Plain,
-            Treatment::Styled => styled(event, format, options).map_or(Self::Plain, Self::Styled),
+            Treatment::Styled => {
+                let is_safe = format.system() == "ftrace" && SAFE_STYLES.contains(&format.name());
+                let text = if is_safe { Text::Safe } else { Text::Unchecked };
+                styled(event, format, options)
+                    .map_or(Self::Plain, |write| Self::Styled(write, text))
+            }
         }
     }
 
     /// Appends the text, without a final newline.
-    #[inline]
-    pub fn write(&mut self, line: &Line<'_>, options: &Options, out: &mut Vec<u8>) {
+    #[inline(always)]
+    pub fn write(&mut self, line: &Line<'_>, options: &Options, out: &mut Vec<u8>) -> Text {
         let subject = Subject { line, options, data: line.event.data() };
         let start = out.len();
         match self {
             Self::Raw => subject.write_raw(out),
             Self::Plain => subject.write_plain(out),
-            Self::Styled(write) => {
-                if write(&subject, out).is_none() {
+            Self::Styled(write, text) => match write(&subject, out) {
+                Some(()) if *text == Text::Safe => return Text::Safe,
+                Some(()) => {}
+                None => {
                     out.truncate(start);
                     subject.write_plain(out);
                 }
-            }
+            },
         }
         if out[start..].ends_with(b"\n") {
             out.pop();
         }
+        Text::Unchecked
     }
 }
 
 fn styled(event: Event<'_>, format: &EventFormat, options: &Options) -> Option<Writer> {
     let styles = options.styles;
+    // Some styles hold large caches, and a damaged file can give one name to every format.
+    let first = || event.metadata().formats().find("ftrace", format.name());
+    if format.system() == "ftrace" && first().is_some_and(|first| first.id() != format.id()) {
+        return None;
+    }
     match (format.system(), format.name()) {
         ("ftrace", "function") => function::call(format, styles),
         ("ftrace", "func_repeats") => function::repeats(format, styles),
@@ -140,29 +165,24 @@ fn fields<const N: usize>(format: &EventFormat, names: [&str; N]) -> Option<[Fie
     found?.try_into().ok()
 }
 
-#[inline]
+#[inline(always)]
 fn text(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(text.as_bytes());
 }
 
-#[inline]
-fn spaces(out: &mut Vec<u8>, count: usize) {
-    out.resize(out.len() + count, b' ');
-}
-
-#[inline]
+#[inline(always)]
 fn decimal(out: &mut Vec<u8>, before: &str, value: u64) {
     text(out, before);
     number::decimal(out, value);
 }
 
-#[inline]
+#[inline(always)]
 fn signed(out: &mut Vec<u8>, before: &str, value: i64) {
     text(out, before);
     number::signed(out, value);
 }
 
-#[inline]
+#[inline(always)]
 fn hex(out: &mut Vec<u8>, before: &str, value: u64) {
     text(out, before);
     number::hex(out, value);

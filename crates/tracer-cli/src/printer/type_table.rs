@@ -13,7 +13,7 @@ impl<T> Default for TypeTable<T> {
 
 impl<T> TypeTable<T> {
     /// The value for the type of `event`.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, event: Event<'_>, make: impl FnOnce() -> T) -> &mut T {
         let types = grown_to(&mut self.0, event.stream().file);
         grown_to(types, usize::from(event.id())).get_or_insert_with(|| boxed(make))
@@ -32,10 +32,16 @@ fn boxed<T>(make: impl FnOnce() -> T) -> Box<T> {
 }
 
 /// The item at `index`, after growing `items` to hold it.
-#[inline]
+#[inline(always)]
 pub fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
     if index >= items.len() {
-        items.resize_with(index + 1, T::default);
+        grow(items, index + 1);
     }
     &mut items[index]
+}
+
+#[cold]
+#[inline(never)]
+fn grow<T: Default>(items: &mut Vec<T>, length: usize) {
+    items.resize_with(length, T::default);
 }

@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
                 continue;
             }
             match record {
-                Record::Event(event) => lines.extend(self.plan(&pair, position, event)),
+                Record::Event(event) => self.plan(&pair, position, event, lines),
                 Record::Lost(loss) => {
                     self.sieve.count_loss(&loss);
                     if let Some(wakeups) = &mut self.wakeups {
@@ -121,14 +121,14 @@ impl<'a> Planner<'a> {
         Some(pair)
     }
 
-    #[inline]
-    fn plan(&mut self, pair: &Pair, position: usize, event: Event<'_>) -> Option<Planned> {
+    #[inline(always)]
+    fn plan(&mut self, pair: &Pair, position: usize, event: Event<'_>, lines: &mut Vec<Planned>) {
         if let Some(latest_times) = &mut self.latest_times {
             check_time(grown_to(latest_times, event.stream().index), event);
         }
         let verdict = self.sieve.judge(event);
         if verdict == Verdict::Hidden {
-            return None;
+            return;
         }
         let mut notes = self.history.note(event, event.stream().index);
         let following = if notes.opens_call { pair.following(position, event) } else { None };
@@ -141,10 +141,12 @@ impl<'a> Planner<'a> {
         }
         if verdict == Verdict::ShownIfMatching {
             let line = Line { event, exit: exit.map(|(_, exit)| exit), notes, comm: None };
-            self.sieve.matches(&line).then_some(())?;
+            if !self.sieve.matches(&line) {
+                return;
+            }
         }
         self.history.mark_shown(event, &mut notes);
-        Some(Planned { position, exit: exit.map(|(position, _)| position as u32), notes })
+        lines.push(Planned { position, exit: exit.map(|(position, _)| position as u32), notes });
     }
 }
 

@@ -4,22 +4,32 @@ use rustc_hash::FxHashMap;
 use trace_format::format::{EventFormat, Field};
 
 use super::{Subject, decimal, hex, signed, text};
-use crate::printer::StyleOptions;
 use crate::printer::prototypes::{Prototype, Prototypes, Type};
+use crate::printer::{StyleOptions, safe};
 
 const LARGEST_ERROR_NUMBER: i64 = 4095;
 
 /// The prototypes of the functions met so far, by their addresses.
 #[derive(Default)]
-struct Known(FxHashMap<u64, Option<Prototype>>);
+struct Known {
+    by_address: FxHashMap<u64, Option<Prototype>>,
+    file_has_none: bool,
+}
 
 impl Known {
+    #[inline(always)]
     fn of(&mut self, subject: &Subject<'_>, address: u64) -> Option<&Prototype> {
+        if self.file_has_none { None } else { self.look_up(subject, address) }
+    }
+
+    fn look_up(&mut self, subject: &Subject<'_>, address: u64) -> Option<&Prototype> {
         let event = subject.line.event;
         let parse = || Prototypes::parse(event.metadata().btf()?, event.metadata().abi());
-        let all = subject.options.source(event.stream())?.prototypes.get_or_init(parse).as_ref()?;
-        let function = subject.symbols().lookup(address)?;
-        self.0.entry(function.address).or_insert_with(|| all.of(function.name)).as_ref()
+        let source = subject.options.source(event.stream());
+        let all = source.and_then(|source| source.prototypes.get_or_init(parse).as_ref());
+        self.file_has_none = all.is_none();
+        let (all, function) = (all?, subject.symbols().lookup(address)?);
+        self.by_address.entry(function.address).or_insert_with(|| all.of(function.name)).as_ref()
     }
 }
 
@@ -36,13 +46,17 @@ impl Arguments {
     }
 
     /// Appends the list with its parentheses, if the record has one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(
         &mut self,
         subject: &Subject<'_>,
         function: u64,
         out: &mut Vec<u8>,
     ) -> bool {
+        self.field.is_some() && self.write_list(subject, function, out)
+    }
+
+    fn write_list(&mut self, subject: &Subject<'_>, function: u64, out: &mut Vec<u8>) -> bool {
         let registers = self.field.as_ref().and_then(|field| field.array(subject.data));
         let Some(registers) = registers.filter(|registers| !registers.is_empty()) else {
             return false;
@@ -54,7 +68,7 @@ impl Arguments {
             text(out, if index == 0 { "" } else { ", " });
             match parameters.map(|parameters| &parameters[index]) {
                 Some((name, kind)) => {
-                    text(out, name);
+                    safe::name(out, name.as_bytes());
                     write_typed(out, "=", value, *kind);
                 }
                 None => hex(out, "0x", value),
@@ -92,7 +106,7 @@ impl ReturnValue {
     }
 
     /// The value in the record `exit`, with its type if that is known. `None` if it returns nothing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(
         &mut self,
         subject: &Subject<'_>,
@@ -116,5 +130,56 @@ impl ReturnValue {
             _ if is_error || self.options.decimal_return_value => signed(out, " = ", guess),
             _ => hex(out, " = 0x", value),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use trace_format::{Event, Metadata, Record, Stream, Trace};
+
+    use crate::printer::{Options, Printer, Source};
+
+    /// A little-endian record of the `ftrace` event `name`, with words at its fields.
+    fn record(metadata: &Metadata, name: &str, values: &[(&str, &[u64])]) -> Vec<u8> {
+        let format = metadata.formats().find("ftrace", name).unwrap();
+        let mut data = format.id().to_le_bytes().to_vec();
+        for (field, words) in values {
+            data.resize(format.field(field).unwrap().offset(), 0);
+            data.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+        }
+        data
+    }
+
+    #[test]
+    fn a_real_kernels_types_name_the_arguments_and_hide_a_void_result() {
+        let Some(path) = test_corpus::corpus("public/dat/x86_64-7.1-v7-zstd-tc3.4-empty.dat")
+        else {
+            return;
+        };
+        let trace = Trace::open(path).unwrap();
+        let metadata = trace.metadata();
+        let stream = Stream::new(Arc::clone(metadata), "", 0);
+        let symbols = b"1000 T ksys_write\n2000 T schedule\n3000 T last\n".to_vec();
+        let mut printer = Printer::new(Options {
+            sources: vec![vec![Source::default()]],
+            symbols: Some(Arc::new(trace_format::format::SymbolTable::new(symbols))),
+            ..Options::default()
+        });
+        let mut call = |function: u64| {
+            let registers = [0xdead_0000_0001, 0x7000, 12, 4, 5, 6];
+            let entry = [("func", &[function][..]), ("args", &registers)];
+            let exit = [("func", &[function][..]), ("retval", &[12]), ("rettime", &[1000])];
+            let entry = record(metadata, "funcgraph_entry", &entry);
+            let exit = record(metadata, "funcgraph_exit", &exit);
+            let [entry, exit] = [&entry, &exit].map(|data| Event::new(&stream, 0, data));
+            let mut line = Vec::new();
+            assert!(printer.print(Record::Event(entry), Some(exit), None, &mut line));
+            String::from_utf8(line).unwrap().split_once("|  ").unwrap().1.to_owned()
+        };
+        // ssize_t ksys_write(unsigned int fd, const char __user *buf, size_t count)
+        assert_eq!(call(0x1000), "ksys_write(fd=1, buf=0x7000, count=12); /* = 12 */\n");
+        assert_eq!(call(0x2000), "schedule();\n");
     }
 }

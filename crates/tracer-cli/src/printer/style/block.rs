@@ -3,8 +3,7 @@
 use trace_format::format::{EventFormat, Field};
 use trace_format::print::number;
 
-use super::{Subject, Writer, decimal, fields, hex, spaces, text, writer};
-use crate::printer::columns::pad;
+use super::{Subject, Writer, decimal, fields, hex, pad, spaces, text, writer};
 
 // The upper half of `action` holds these categories, and the lower half what happened.
 const WRITE: u64 = 1 << 17;

@@ -1,9 +1,10 @@
 //! The function tracer's calls and stacks.
 
-use trace_format::format::{EventFormat, Field, Symbol};
+use trace_format::format::{EventFormat, Field};
 use trace_format::print::number;
 
 use super::arguments::Arguments;
+use super::names::{FunctionNames, write_symbol};
 use super::{Subject, Writer, decimal, fields, hex, spaces, text, writer};
 use crate::printer::{StyleOptions, timestamp};
 
@@ -12,6 +13,7 @@ const INDENT: usize = 3;
 struct Call {
     ip: Field,
     parent: Field,
+    names: FunctionNames,
     arguments: Arguments,
     options: StyleOptions,
 }
@@ -19,37 +21,21 @@ struct Call {
 impl Call {
     fn new(format: &EventFormat, options: StyleOptions) -> Option<Self> {
         let [ip, parent] = fields(format, ["ip", "parent_ip"])?;
-        Some(Self { ip, parent, arguments: Arguments::new(format, options), options })
+        let names = FunctionNames::new("0x", options.offset);
+        Some(Self { ip, parent, names, arguments: Arguments::new(format, options), options })
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, subject: &Subject<'_>, out: &mut Vec<u8>) -> Option<()> {
         spaces(out, INDENT * usize::from(subject.line.notes.indent));
         let function = self.ip.u64(subject.data)?;
-        self.write_function(subject, function, out);
+        self.names.write(subject, function, out);
         self.arguments.write(subject, function, out);
         if self.options.parent {
             text(out, " <-- ");
-            self.write_function(subject, self.parent.u64(subject.data)?, out);
+            self.names.write(subject, self.parent.u64(subject.data)?, out);
         }
         Some(())
-    }
-
-    #[inline]
-    fn write_function(&self, subject: &Subject<'_>, address: u64, out: &mut Vec<u8>) {
-        match subject.symbols().lookup(address) {
-            Some(symbol) => write_symbol(out, symbol, address, self.options),
-            None => hex(out, "0x", address),
-        }
-    }
-}
-
-#[inline]
-fn write_symbol(out: &mut Vec<u8>, symbol: Symbol<'_>, address: u64, options: StyleOptions) {
-    text(out, symbol.name);
-    if options.offset {
-        hex(out, "+0x", address.wrapping_sub(symbol.address));
-        out.push(b' ');
     }
 }
 
@@ -83,7 +69,7 @@ pub(super) fn stack(format: &EventFormat, options: StyleOptions) -> Option<Write
             text(out, "\n=> ");
             match subject.symbols().lookup(address) {
                 Some(symbol) => {
-                    write_symbol(out, symbol, address, options);
+                    write_symbol(out, symbol, address, options.offset);
                     hex(out, " (", address);
                     out.push(b')');
                 }

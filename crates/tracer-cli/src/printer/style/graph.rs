@@ -5,9 +5,10 @@ use trace_format::format::{EventFormat, Field};
 use trace_format::print::number;
 
 use super::arguments::{Arguments, ReturnValue};
-use super::{Subject, Writer, fields, signed, spaces, text, writer};
+use super::names::FunctionNames;
+use super::{Writer, fields, pad, signed, spaces, text, writer};
 use crate::printer::StyleOptions;
-use crate::printer::columns::{pad, three_digits};
+use crate::printer::columns::three_digits;
 
 const INDENT: usize = 2;
 /// Far beyond the kernel's own limit, so that only a damaged record meets it.
@@ -28,7 +29,7 @@ impl Exit {
         Some(Self { function, depth, start, end, value: ReturnValue::new(format, options) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_duration(&self, data: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let nanoseconds = self.end.u64(data)?.wrapping_sub(self.start.u64(data)?);
         let mark = match nanoseconds {
@@ -61,6 +62,7 @@ pub(super) fn entry(
     let mut exit = Exit::new(metadata.formats().find("ftrace", "funcgraph_exit")?, options)?;
     let mut arguments = Arguments::new(format, options);
     let caller = format.field("retaddr").cloned();
+    let mut names = FunctionNames::new("", false);
     writer(move |subject, out| {
         let (data, returned) = (subject.data, subject.line.exit.map(|exit| exit.data()));
         match returned {
@@ -69,11 +71,14 @@ pub(super) fn entry(
         }
         let depth = write_indent(&depth, data, out)?;
         let function = function.u64(data)?;
-        write_function(subject, function, out);
+        names.write(subject, function, out);
         if !arguments.write(subject, function, out) {
             text(out, "()");
         }
-        text(out, if returned.is_some() { ";" } else { " {" });
+        match returned {
+            Some(_) => out.push(b';'),
+            None => text(out, " {"),
+        }
 
         let caller = caller.as_ref().and_then(|caller| caller.u64(data));
         let value = returned.and_then(|returned| exit.value.read(subject, function, returned));
@@ -81,7 +86,7 @@ pub(super) fn entry(
             text(out, " /*");
             if let Some(caller) = caller {
                 text(out, " <-");
-                write_function(subject, caller, out);
+                names.write(subject, caller, out);
             }
             if let Some(value) = value {
                 exit.value.write(value, out);
@@ -95,6 +100,7 @@ pub(super) fn entry(
 
 pub(super) fn exit(format: &EventFormat, options: StyleOptions) -> Option<Writer> {
     let mut exit = Exit::new(format, options)?;
+    let mut names = FunctionNames::new("", false);
     writer(move |subject, out| {
         let data = subject.data;
         exit.write_duration(data, out)?;
@@ -104,7 +110,7 @@ pub(super) fn exit(format: &EventFormat, options: StyleOptions) -> Option<Writer
         let value = exit.value.read(subject, function, data);
         if value.is_some() || options.tail && subject.symbols().lookup(function).is_some() {
             text(out, " /* ");
-            write_function(subject, function, out);
+            names.write(subject, function, out);
             if let Some(value) = value {
                 exit.value.write(value, out);
             }
@@ -116,22 +122,14 @@ pub(super) fn exit(format: &EventFormat, options: StyleOptions) -> Option<Writer
 }
 
 /// Indents to the record's depth, and gives that depth.
-#[inline]
+#[inline(always)]
 fn write_indent(depth: &Field, data: &[u8], out: &mut Vec<u8>) -> Option<i64> {
     let depth = depth.i64(data)?;
     spaces(out, INDENT * depth.clamp(0, DEEPEST) as usize);
     Some(depth)
 }
 
-#[inline]
-fn write_function(subject: &Subject<'_>, address: u64, out: &mut Vec<u8>) {
-    match subject.symbols().lookup(address) {
-        Some(symbol) => text(out, symbol.name),
-        None => number::hex(out, address),
-    }
-}
-
-#[inline]
+#[inline(always)]
 fn write_depth(depth: i64, options: StyleOptions, out: &mut Vec<u8>) {
     if options.depth {
         signed(out, " (", depth);

@@ -3,8 +3,7 @@
 use trace_format::format::EventFormat;
 use trace_format::print::number;
 
-use super::{Writer, decimal, fields, text, writer};
-use crate::printer::columns::pad;
+use super::{Writer, decimal, fields, pad, text, writer};
 
 fn write_left(out: &mut Vec<u8>, before: &str, value: u64, width: usize) {
     let start = out.len() + before.len();
