@@ -9,16 +9,17 @@ mod summary;
 mod turnstile;
 mod wakeups;
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::bail;
 
 pub use args::Args;
 
-use crate::console;
 use crate::exit::{Outcome, UsageError};
 use crate::input::Input;
 use crate::printer::{Format, Options};
+use crate::{answers, console};
 
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     args.absent.refuse()?;
@@ -29,9 +30,18 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if options.format == Format::Text && !options.nanoseconds {
         input.round_window();
     }
+    args.warn_of_idle_flags(&input);
 
+    // What fails in reading is named where it fails, or is damage.
+    show(&args, &input, options).map_err(|error| {
+        let is_bare = error.is::<io::Error>() && error.chain().count() == 1;
+        if is_bare { error.context("cannot write the report") } else { error }
+    })
+}
+
+fn show(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome> {
     if args.facts.are_asked_for() {
-        return facts::show(&args.facts, &input, &options);
+        return facts::show(&args.facts, input, &options);
     }
     let wants_events = args.events_only || args.summary || args.profile || args.wakeups;
     let outcome = match input.files().iter().find(|file| file.trace.has_latency_text()) {
@@ -43,16 +53,16 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
                     file.path.display()
                 );
             }
-            latency::show(&args, &input, options)?
+            latency::show(args, input, options)?
         }
         Some(file) if file.trace.buffers().is_empty() => bail!(
             "{} holds a latency tracer's section, and no events\n  \
              `tcmd report` alone shows the section; record with -e to get events as well",
             file.path.display()
         ),
-        _ => show_events(&args, &input, options)?,
+        _ => show_events(args, input, options)?,
     };
-    Ok(conclude(outcome, &args, &input))
+    Ok(conclude(outcome, args, input))
 }
 
 fn show_events(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome> {
@@ -63,15 +73,15 @@ fn show_events(args: &Args, input: &Input, options: Options) -> anyhow::Result<O
         if format == Format::Csv {
             return Err(UsageError::new("--profile and -w print text or JSON, not CSV").into());
         }
-        let mut out = crate::console::stdout();
+        let mut out = console::stdout();
         if args.profile {
-            crate::answers::profile(input, format == Format::Json, &mut out)?;
+            answers::profile(input, format == Format::Json, &mut out)?;
         } else {
-            crate::answers::wakeups(input, &mut out)?;
+            answers::wakeups(input, &mut out)?;
         }
-        std::io::Write::flush(&mut out)?;
+        out.flush()?;
     } else {
-        events::show(args, input, Arc::new(options))?;
+        events::show(args, input, Arc::new(options), &mut io::stdout())?;
     }
     Ok(Outcome::Done)
 }

@@ -7,7 +7,7 @@ use trace_format::{Encoding, FileOption};
 use crate::run::{
     Report, assert_like_peer, assert_same_lines, has_peer, peer, report, tcmd, without_states,
 };
-use crate::traces::{SECOND, file_of, kernel, note_type, recorded, saved};
+use crate::traces::{SECOND, TEXT, file_of, kernel, note_type, recorded, saved, stack_type};
 
 #[test]
 fn layout_and_selection_flags_match_trace_cmd() {
@@ -153,6 +153,32 @@ fn what_tcmd_lacks_is_refused_by_name() {
         report(recorded(), &[flag]).exits(2).says(flag).says("trace-cmd.md");
     }
     report(recorded(), &["-O", "colour"]).exits(2).says("tailprint");
+}
+
+#[test]
+fn a_flag_that_changes_nothing_is_named() {
+    report(recorded(), &["--ts-diff", "--format", "json"]).exits(0).says("--ts-diff");
+    report(recorded(), &["-r", "nosuch"]).exits(0).says("nosuch");
+}
+
+#[test]
+fn time_that_goes_backwards_is_warned_of_on_request() {
+    let mut trace = kernel();
+    let note = note_type(&mut trace);
+    trace.event(0, 5000, 7, note, &["x".into()]);
+    let trace =
+        saved(trace.lost(0, trace_format::Lost::Counted(1)).event(0, 3000, 7, note, &["y".into()]));
+    report(&trace, &["--ts-check"]).exits(0).says("CPU 0 went back by 2000");
+}
+
+#[test]
+fn kallsyms_replaces_the_files_symbols() {
+    let mut trace = kernel();
+    let stack = stack_type(&mut trace);
+    let trace = saved(trace.event(0, SECOND, 7, stack, &[1.into(), TEXT.into()]));
+    let symbols = file_of(format!("{TEXT:x} T renamed\n").as_bytes());
+    let text = report(&trace, &["--kallsyms", symbols.to_str().unwrap()]).exits(0);
+    assert_eq!(text.bodies()[1], "=> renamed (c0100000)");
 }
 
 #[test]

@@ -28,6 +28,11 @@ fn saved_text_gives_the_view_and_raw_gives_the_text() {
     let trace = saved(kernel().latency_text(TEXT));
     assert_eq!(report(&trace, &["-R"]).exits(0).stdout, TEXT);
     report(&trace, &["--format", "csv"]).exits(2);
+    assert_eq!(report(&trace, &["-R", "--format", "json"]).json()[0]["latency_us"], 500);
+    report(&trace, &["--cpus"]).exits(1).says("no events");
+    report(&console, &["-p"]).exits(1).says("saved text");
+    let full = std::fs::File::create("/dev/full").unwrap();
+    Report::of(tcmd().arg(&trace).stdout(full)).exits(1).says("cannot write the report");
     report(&trace, &["--summary"]).exits(1).says("no events");
     Report::of(tcmd().arg(&trace).arg(recorded())).exits(1).says("cannot be merged");
 }

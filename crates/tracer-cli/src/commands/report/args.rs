@@ -9,7 +9,7 @@ use trace_format::format::SymbolTable;
 
 use super::facts::Facts;
 use crate::exit::UsageError;
-use crate::input::{InputArgs, SelectArgs};
+use crate::input::{Input, InputArgs, SelectArgs};
 use crate::printer::{Format, Options, StyleOptions};
 
 /// Print a recorded trace
@@ -110,6 +110,25 @@ pub struct Args {
 }
 
 impl Args {
+    /// Names the flags that change nothing in this report.
+    pub(super) fn warn_of_idle_flags(&self, input: &Input) {
+        for (flag, is_given) in [("-l", self.latency_flags), ("--ts-diff", self.ts_diff)] {
+            if is_given && self.format != Format::Text {
+                warn!("{flag} adds a column to text lines, and nothing to JSON or CSV");
+            }
+        }
+        let formats =
+            || input.files().iter().flat_map(|file| file.trace.metadata().formats().iter());
+        for (flag, patterns) in [("-r", &self.raw_events), ("-n", &self.plain_events)] {
+            for pattern in patterns {
+                let mut names = formats().flat_map(|format| [format.system(), format.name()]);
+                if !names.any(|name| pattern.is_match(name)) {
+                    warn!("{flag}: no event or system matches {pattern}; -E lists them");
+                }
+            }
+        }
+    }
+
     pub(super) fn printer_options(&self) -> anyhow::Result<Options> {
         let mut styles = StyleOptions::default();
         self.style_options.iter().try_for_each(|option| styles.set(option)).map_err(UsageError)?;

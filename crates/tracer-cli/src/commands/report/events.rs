@@ -9,8 +9,6 @@ use std::num::NonZero;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use anyhow::Context;
-
 use super::Args;
 use super::lines::Planner;
 use super::turnstile::{Closed, Turnstile};
@@ -27,11 +25,7 @@ struct Queue<'a> {
     batches_taken: u64,
 }
 
-pub fn show(args: &Args, input: &Input, options: Arc<Options>) -> anyhow::Result<()> {
-    write_all(args, input, options, &mut io::stdout()).context("cannot write the report")
-}
-
-fn write_all(
+pub fn show(
     args: &Args,
     input: &Input,
     options: Arc<Options>,

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use anyhow::ensure;
 use regex::{Regex, RegexBuilder};
 use trace_format::format::{ByteOrder, EventFormat, SymbolTable};
 use trace_format::{FileOption, Metadata};
@@ -66,12 +67,30 @@ impl Facts {
     pub(super) fn are_asked_for(&self) -> bool {
         *self != Self::default()
     }
+
+    fn lists_cpus(&self) -> bool {
+        self.cpus || self.first_event || self.last_event
+    }
+
+    fn check_file(&self, InputFile { path, trace, .. }: &InputFile) -> anyhow::Result<()> {
+        let (path, remedy) = (path.display(), "`tcmd report` alone shows the section");
+        ensure!(
+            trace.version().is_some(),
+            "{path} is a latency tracer's saved text, which lacks what a trace.dat records\n  {remedy}"
+        );
+        ensure!(
+            !(self.lists_cpus() && trace.has_latency_text() && trace.buffers().is_empty()),
+            "{path} holds a latency tracer's section, and no events\n  {remedy}, with its CPU"
+        );
+        Ok(())
+    }
 }
 
 pub fn show(facts: &Facts, input: &Input, options: &Options) -> anyhow::Result<Outcome> {
     if options.format != Format::Text {
         return Err(UsageError::new("facts about the file print only as text").into());
     }
+    input.files().iter().try_for_each(|file| facts.check_file(file))?;
     let mut text = Vec::new();
     if facts.stat || facts.uname || facts.recorder_version {
         write_cpu_counts(input, &mut text);
@@ -85,7 +104,7 @@ pub fn show(facts: &Facts, input: &Input, options: &Options) -> anyhow::Result<O
     for (index, file) in input.files().iter().enumerate() {
         write_recording(facts, file, &mut text)?;
         write_tables(facts, file.trace.metadata(), options, &mut text)?;
-        if facts.cpus || facts.first_event || facts.last_event {
+        if facts.lists_cpus() {
             write_cpus(facts, (index, file), options, &mut text)?;
         }
         if facts.check_events && !check_formats(file.trace.metadata(), &mut text)? {

@@ -28,7 +28,7 @@ pub fn show(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outc
     }
     let view = latency_view::Options {
         json: options.format == Format::Json,
-        raw: options.raw,
+        raw: options.raw && options.format == Format::Text,
         debug_files: &args.debug_files,
         symbols: Some(options.symbols.as_deref().unwrap_or(trace.metadata().symbols())),
     };
