@@ -7,13 +7,6 @@ use trace_format::print::number;
 use super::Options;
 use super::snippet::Snippet;
 
-/// Fields that hold the address of kernel code.
-const CODE_FIELDS: &[&str] =
-    &["ip", "parent_ip", "func", "retaddr", "caller", "call_site", "function", "__probe_ip"];
-
-/// The `ftrace` events whose fields say little without the rest of the file.
-const OPAQUE_EVENTS: &[&str] = &["bprint", "bputs", "blktrace"];
-
 /// A field and the text before its value.
 struct Member {
     key: Snippet<32>,
@@ -42,11 +35,11 @@ impl Fields {
         let Some(format) = format else {
             return Self { members: None, code: Vec::new(), opaque: false };
         };
-        let is_code = |field: &&Field| CODE_FIELDS.contains(&field.name());
+        let is_code = |field: &&Field| field.holds_code_address();
         Self {
             members: Some(format.fields().iter().map(Member::new).collect()),
             code: format.fields().iter().filter(is_code).map(Member::new).collect(),
-            opaque: format.system() == "ftrace" && OPAQUE_EVENTS.contains(&format.name()),
+            opaque: format.is_opaque(),
         }
     }
 

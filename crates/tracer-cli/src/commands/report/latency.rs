@@ -9,7 +9,7 @@ use trace_format::Record;
 
 use super::Args;
 use crate::exit::{Outcome, UsageError};
-use crate::input::Input;
+use crate::input::{Input, InputFile};
 use crate::printer::{Format, Options, Printer};
 use crate::{console, latency_view};
 
@@ -17,7 +17,7 @@ use crate::{console, latency_view};
 const CONTEXT: usize = 8;
 
 pub fn show(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome> {
-    let trace = &input.files()[0].trace;
+    let InputFile { path, trace, .. } = &input.files()[0];
     if options.format == Format::Csv {
         return Err(UsageError::new("a latency trace prints as text or JSON, not CSV").into());
     }
@@ -34,7 +34,14 @@ pub fn show(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outc
     };
     let text = trace.latency_text().context("the latency text cannot be read")?;
     let mut out = console::stdout();
-    let outcome = latency_view::show(text, &view, &mut out)?;
+    let outcome = latency_view::show(text, &view, &mut out).map_err(|error| {
+        if error.is::<io::Error>() {
+            return error;
+        }
+        // Damage is the likely cause of a text that cannot be read.
+        input.warn_of_damage();
+        error.context(format!("cannot show the section of {}", path.display()))
+    })?;
     if has_events && !view.json && !view.raw {
         show_events_around(input, latency_view::section_times(trace), options, &mut out)?;
     } else if has_events {
