@@ -60,6 +60,8 @@ pub struct Chain {
     pub is_graph: bool,
     /// Whether someone cut lines out and marked the place.
     pub abridged: bool,
+    /// Whether the text ends as a whole one does: with a stack, or with the mark of lines cut out.
+    pub has_ending: bool,
     /// Lines between the entries that the tracer did not write.
     pub foreign_lines: u64,
     /// Whether the trace clock was a counter, so that a "microsecond" is a thousand ticks.
@@ -157,6 +159,7 @@ impl ChainBuilder {
         self.chain.foreign_lines += std::mem::take(&mut self.pending_foreign_lines);
         self.chain.entries += 1;
         self.chain.counts_ticks |= step.clock == Clock::Ticks;
+        self.chain.has_ending = step.action == Action::Stack && self.chain.last.is_some();
         if step.action == Action::Stack {
             return self.begin_stack();
         }
@@ -209,7 +212,7 @@ impl ChainBuilder {
 
     /// The time until the next step belongs to the missing lines, not to the step before them.
     fn omission(&mut self) {
-        self.chain.abridged = true;
+        (self.chain.abridged, self.chain.has_ending) = (true, true);
         if self.chain.last.is_some() {
             return;
         }

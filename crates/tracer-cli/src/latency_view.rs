@@ -16,6 +16,7 @@ use trace_format::latency::{Header, LatencyError, LatencyReader};
 
 use crate::answers::places::Places;
 use crate::exit::Outcome;
+use crate::units::format_nanos;
 
 /// With the summary and two stacks, the view stays under 200 lines.
 const CHAIN_LINES: usize = 110;
@@ -85,7 +86,12 @@ impl Section {
 
     fn is_cut_short(&self) -> bool {
         let chain = &self.chain;
-        chain.last.is_none() && !chain.abridged && chain.entries < self.header.entries_kept
+        // Older kernels end a wakeup with its switch, and there only a full count shows that no
+        // stack is missing.
+        let is_countable = !chain.is_graph && !chain.abridged;
+        let ends_with_switch = self.header.tracer.is_wakeup() && chain.last.is_some();
+        let is_whole = chain.has_ending || ends_with_switch && !is_countable;
+        !is_whole && chain.entries < self.header.entries_kept
     }
 
     /// Says what is wrong with the text, as opposed to what the kernel or an editor left out.
@@ -102,6 +108,11 @@ impl Section {
         }
         Outcome::Done
     }
+}
+
+/// The text has whole microseconds, so a short time gets no decimals.
+fn format_time(nanos: u64) -> String {
+    if nanos < 1_000_000 { format!("{} us", nanos / 1000) } else { format_nanos(nanos) }
 }
 
 /// The section's place on the events' clock. The kernel's text does not say, but tcmd's recorder does.

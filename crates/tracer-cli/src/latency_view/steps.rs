@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use trace_analysis::chain::{Label, Row, RowKind, StepKind};
+use trace_analysis::chain::{Label, Row, RowKind, StepKind, is_tracer_function};
 use trace_format::latency::Context;
 
-use super::Section;
+use super::{Section, format_time};
 use crate::answers::places::Places;
 use crate::answers::words::{counted, percent, task};
 use crate::console::printable;
-use crate::units::format_nanos;
 
 const STACK_LINES: usize = 28;
 const DEEPEST_INDENT: usize = 24;
@@ -53,7 +52,7 @@ impl Table<'_> {
         if is_long {
             text += &format!("  ({}", percent(row.duration_ns, self.section.latency_ns()));
             if row.count > 1 && self.is_long(row.longest_ns) {
-                text += &format!("; longest {}", format_nanos(row.longest_ns));
+                text += &format!("; longest {}", format_time(row.longest_ns));
             }
             text += ")";
         }
@@ -110,6 +109,7 @@ fn write_stack(
     places: &Places<'_>,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    let stack = &stack[stack.iter().take_while(|frame| is_tracer_function(frame)).count()..];
     if !stack.is_empty() {
         writeln!(out, "\n{title}")?;
     }

@@ -5,10 +5,9 @@ use std::io::{self, Write};
 use trace_analysis::chain::{Chain, Label, RowKind, StepKind, is_tracer_function};
 use trace_format::latency::{Context, Header, Place, Tracer};
 
-use super::Section;
+use super::{Section, format_time};
 use crate::answers::places::Places;
 use crate::answers::words::{counted, fact, percent, task};
-use crate::units::format_nanos;
 
 /// Without function tracing the kernel writes the start, the end, its own record and a stack.
 const BARE_SECTION: u64 = 4;
@@ -47,7 +46,7 @@ pub fn write(section: &Section, places: &Places<'_>, out: &mut impl Write) -> io
 
 /// `interrupts were off for 50.07 ms`
 pub fn headline(section: &Section) -> String {
-    let length = format_nanos(section.latency_ns());
+    let length = format_time(section.latency_ns());
     match section.header.tracer {
         Tracer::IrqsOff => format!("interrupts were off for {length}"),
         Tracer::PreemptOff => format!("preemption was off for {length}"),
@@ -179,7 +178,7 @@ fn write_time(section: &Section, places: &Places<'_>, out: &mut impl Write) -> i
     }
     for (name, time) in [("in interrupts", chain.hard_irq_ns), ("in softirqs", chain.soft_irq_ns)] {
         if time > whole / 100 {
-            fact(out, name, format!("{}, {}", format_nanos(time), percent(time, whole)))?;
+            fact(out, name, format!("{}, {}", format_time(time), percent(time, whole)))?;
         }
     }
     Ok(())

@@ -54,6 +54,8 @@ fn a_serial_log_gives_the_answer_and_a_folded_loop() {
 fn raw_text_is_unchanged_and_a_cut_text_is_partial() {
     let trace = spin_trace();
     assert_eq!(text("report -R", saved(&trace).path()), trace);
+    let before_stack = trace.find("spin-12  1d..1 5002us").unwrap();
+    assert_eq!(tcmd("report", saved(&trace[..before_stack]).path()).status, Some(3));
     let run = tcmd("report", saved(&trace[..trace.len() / 2]).path());
     assert!(
         run.status == Some(3)
