@@ -12,7 +12,7 @@ use crate::per_cpu::PerCpu;
 /// Far beyond the kernel's return stack; a deeper record is damaged.
 const DEEPEST: usize = 1024;
 const SLEEPERS: &[&str] =
-    &["schedule", "__schedule", "schedule_timeout", "io_schedule", "schedule_idle"];
+    &["schedule", "__schedule", "schedule_timeout", "io_schedule", "schedule_idle", "__switch_to"];
 
 /// The system call that a kernel function such as `__x64_sys_fsync` stands for.
 pub fn system_call_of(function: &str) -> Option<&str> {

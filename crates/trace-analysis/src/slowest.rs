@@ -107,6 +107,8 @@ impl<'a> Slowest<'a> {
     pub fn observe(&mut self, seen: &Observation<'_>) {
         let had_entries = self.tracker.saw_entries();
         match self.tracker.observe(seen) {
+            // While the idle task is off its CPU, other tasks work: that makes no call slow.
+            Some(call) if call.pid == 0 && call.asleep_ns > 0 => {}
             // A trace of exits alone has nothing better to offer.
             Some(call) if call.certain && call.has_entry || !had_entries => self.ranker.add(&call),
             Some(_) => self.ranker.left_out += 1,

@@ -19,7 +19,7 @@ use crate::exit::Outcome;
 use crate::units::format_nanos;
 
 /// With the summary and two stacks, the view stays under 200 lines.
-const CHAIN_LINES: usize = 110;
+pub const CHAIN_LINES: usize = 110;
 
 /// How to show the trace.
 #[derive(Default)]
@@ -155,9 +155,14 @@ pub fn show(
     if options.json {
         json::write(&section, &places, out)?;
     } else {
-        summary::write(&section, &places, out)?;
-        steps::write(&section, &places, out)?;
+        write_text(&section, &places, out)?;
     }
     out.flush()?;
     Ok(section.report_damage())
+}
+
+/// The answer, the call chain and the stacks.
+pub fn write_text(section: &Section, places: &Places<'_>, out: &mut impl Write) -> io::Result<()> {
+    summary::write(section, places, out)?;
+    steps::write(section, places, out)
 }

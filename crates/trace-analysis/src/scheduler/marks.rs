@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Scheduler, TaskState};
-use crate::causes::{Cause, Ledger};
+use crate::causes::{Cause, Ledger, Name};
 use crate::losses::LossMoment;
 use crate::observation::Observation;
 
@@ -16,6 +16,8 @@ pub(crate) struct Mark {
     pub(crate) cpu: u32,
     ledger: Option<Rc<Ledger>>,
     _watch: Rc<()>,
+    /// The handler in which the mark was made. Its time is the work that is being measured.
+    handler: Option<Name>,
     doubts: u32,
     exits: u32,
     cpu_changes: u64,
@@ -36,6 +38,7 @@ impl Scheduler {
             cpu: seen.cpu,
             ledger: is_running.then(|| Rc::clone(&task.ledger)),
             _watch: Rc::clone(&task.watch),
+            handler: self.processors.at(seen.cpu).innermost_interrupt(),
             doubts: task.doubts,
             exits: task.exits,
             cpu_changes: self.processors.at(seen.cpu).changes,
@@ -79,8 +82,9 @@ impl Scheduler {
             return visit(&Cause::Unknown, rest);
         };
         if !Rc::ptr_eq(&task.ledger, earlier) {
-            for (cause, time_ns) in task.ledger.since(earlier) {
-                // An interrupt that was open at the mark is booked whole.
+            let is_own = |cause: &Cause| matches!(cause, Cause::Interrupt(name) if Some(name) == mark.handler.as_ref());
+            for (cause, time_ns) in task.ledger.since(earlier).filter(|(cause, _)| !is_own(cause)) {
+                // An outer handler that was open at the mark is booked whole.
                 visit(cause, time_ns.min(rest));
                 rest = rest.saturating_sub(time_ns);
             }

@@ -167,9 +167,9 @@ impl Source {
         Ok(())
     }
 
-    /// Whether an analysis has met a loss.
-    pub fn has_losses(&self) -> bool {
-        self.has_losses.get()
+    /// Whether an analysis has met a loss, or damage.
+    pub fn is_incomplete(&self) -> bool {
+        self.has_losses.get() || self.trace().is_some_and(|trace| !trace.damage().is_empty())
     }
 
     /// The error for a trace that lacks what a question needs, with the line that would record it.
@@ -177,6 +177,9 @@ impl Source {
         self.finish();
         let advice = match (&self.reader, self.recording) {
             (_, Some(_)) => "check that the recorded work reaches that code".to_owned(),
+            _ if !self.family.is_everyone() => {
+                "that is, in the threads that -P selects; leave -P out to count all".to_owned()
+            }
             (Reader::Lttng(folder), _) => {
                 format!("its events are: {}", folder.event_names().join(", "))
             }
@@ -189,9 +192,32 @@ impl Source {
         anyhow::anyhow!("{} has no {what}\n  {advice}", self.name())
     }
 
+    /// Suggests the trace's events that are spelt nearly like one of `names`, which it lacks.
+    pub fn suggest<'a>(
+        &self,
+        error: anyhow::Error,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> anyhow::Error {
+        let Some(formats) = self.metadata().map(Metadata::formats) else { return error };
+        let unknown = names.into_iter().filter(|&name| !self.may_have(&End::of([name])));
+        let nearest = unknown.filter_map(|name| {
+            let distances = formats
+                .iter()
+                .map(|format| (strsim::damerau_levenshtein(name, format.name()), format.name()));
+            distances
+                .min()
+                .filter(|(distance, _)| *distance <= name.len() / 4)
+                .map(|(_, near)| near)
+        });
+        match nearest.collect::<Vec<_>>().join(" and ") {
+            near if near.is_empty() => error,
+            near => anyhow::anyhow!("{error}\n  or did you mean {near}?"),
+        }
+    }
+
     /// Gives the closing warnings, and the outcome that they and the recording amount to.
     pub fn finish(&self) -> Outcome {
-        if self.has_losses() {
+        if self.has_losses.get() {
             warn!(
                 "the trace lost events, and whatever spans a loss is left out\n  record with a larger -b"
             );

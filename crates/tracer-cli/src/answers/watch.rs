@@ -157,6 +157,11 @@ impl Family {
 
     #[inline]
     pub fn has(&self, pid: i32) -> bool {
-        self.0.is_empty() || self.0.contains(&pid)
+        self.is_everyone() || self.0.contains(&pid)
+    }
+
+    #[inline]
+    pub fn is_everyone(&self) -> bool {
+        self.0.is_empty()
     }
 }

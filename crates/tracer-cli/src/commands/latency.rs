@@ -2,6 +2,7 @@
 
 mod detail;
 mod view;
+mod worst_only;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -128,7 +129,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     let Ranker { kind, sections, scheduler, .. } = ranker;
     let report = sections.finish();
     let (Some(kind), Some(summary)) = (kind, &report.summary) else {
-        return Err(nothing_found(&source, args.kind, &report));
+        return worst_only::answer(&args, &source, &places)?
+            .ok_or_else(|| nothing_found(&source, args.kind, &report));
     };
 
     let names = source.task_names(&scheduler);
@@ -152,6 +154,7 @@ pub fn run(args: Args) -> Result<Outcome> {
             args.answer.print(json, |out| detail.write(out))?;
         }
     }
+    view.note_nameless_places();
     Ok(args.answer.judge(kind.noun(), summary.totals.max_ns, source.finish()))
 }
 

@@ -132,7 +132,9 @@ impl Args {
                 " ({unfinished} without an end, {unstarted} without a beginning, {left_out} across lost events)"
             ),
         };
-        source.lacks(&(subject + &counts), &format!("{flags} -e sched_switch -e sched_waking"))
+        let error =
+            source.lacks(&(subject + &counts), &format!("{flags} -e sched_switch -e sched_waking"));
+        source.suggest(error, [&self.function, &self.from, &self.to].into_iter().flatten())
     }
 }
 

@@ -84,7 +84,7 @@ fn explain(
                 counted(hits, "hit")
             ),
         };
-        return Err(source.lacks(&what, &record_flags));
+        return Err(source.suggest(source.lacks(&what, &record_flags), &watch.from.events));
     };
 
     let names = source.task_names(&scheduler);

@@ -44,6 +44,8 @@ fn a_trace_that_lacks_the_events_gets_the_line_that_records_them() {
     let file = fixture("x86_64-crc-with-hog.dat");
     for (words, advice) in [
         ("latency irqsoff", "tcmd record -e preemptirq:irq_disable -e preemptirq:irq_enable"),
+        ("why main_L53", "did you mean main_L35"),
+        ("time crc32 -P 99999", "leave -P out"),
         ("slowest", "tcmd record -p function_graph"),
         ("time parse", "tcmd record --probe parse --probe parse%return"),
         ("why irq_handler_entry", "tcmd record -e irq_handler_entry -e sched_switch"),

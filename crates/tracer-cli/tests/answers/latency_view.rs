@@ -51,6 +51,16 @@ fn a_serial_log_gives_the_answer_and_a_folded_loop() {
 }
 
 #[test]
+fn latency_ranks_the_one_section_that_a_tracer_kept() {
+    let file = saved(&spin_trace());
+    assert_eq!(
+        pick(&json("latency", file.path())["worst"][0], "duration_ns at"),
+        json!([5_000_000, "busy_wait"])
+    );
+    assert_eq!(tcmd("latency irqsoff --max 1ms", file.path()).status, Some(1));
+}
+
+#[test]
 fn raw_text_is_unchanged_and_a_cut_text_is_partial() {
     let trace = spin_trace();
     assert_eq!(text("report -R", saved(&trace).path()), trace);

@@ -29,6 +29,20 @@ fn recursion_nests_and_a_call_may_end_on_another_cpu() {
 }
 
 #[test]
+fn a_handler_that_is_being_timed_is_running_and_not_interrupted() {
+    let mut scene = Scene::new();
+    scene.switch(0, 1, 0, RUNNABLE, LOOP).event(
+        0,
+        10,
+        LOOP,
+        "irq_handler_entry",
+        &[5.into(), "eth0".into()],
+    );
+    scene.event(0, 40, LOOP, "irq_handler_exit", &[5.into()]);
+    assert_eq!(json("time irq_handler", scene.file().path())["on_cpu"]["max_ns"], 30_000);
+}
+
+#[test]
 fn a_field_pairs_events_across_threads() {
     let mut scene = Scene::new();
     scene.event(0, 10, LOOP, "f", &[1.into()]).event(0, 20, LOOP, "f", &[2.into()]);

@@ -40,7 +40,7 @@ pub struct View<'a> {
 impl View<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { kind, report, summary, .. } = *self;
-        let left_out = match (report.left_out, self.source.has_losses()) {
+        let left_out = match (report.left_out, self.source.is_incomplete()) {
             (0, false) => "none lost".to_owned(),
             (0, true) => "some lost".to_owned(),
             (count, _) => format!("{count} more left out for missing events"),
@@ -82,6 +82,16 @@ impl View<'_> {
         }
         origins.write(&format!("by {group}"), out)?;
         write_histogram(summary, out)
+    }
+
+    pub fn note_nameless_places(&self) {
+        let is_nameless = |section: &Section| matches!(section.origin, Origin::Code(site) if self.places.is_nameless(&bare(site.address)));
+        if self.report.worst.iter().any(is_nameless) {
+            note!(
+                "the trace has no names for some addresses, as when a module was unloaded before its end\n  \
+                 `tcmd latency` and `tcmd record` keep such names; with other recorders, leave the module loaded"
+            );
+        }
     }
 
     /// Where a section began; for a wakeup, who caused it.

@@ -29,6 +29,9 @@ impl View<'_> {
         let [median, max] = [summary.median_ns, summary.totals.max_ns].map(format_nanos);
         let who = match report.series.as_slice() {
             [only] => self.series_name(only),
+            several if several.iter().all(|own| own.pid.is_none()) => {
+                counted(several.len() as u64, "CPU")
+            }
             several => counted(several.len() as u64, "thread"),
         };
         let (event, hits) = (printable(self.event), counted(report.hits, "hit"));
@@ -52,8 +55,11 @@ impl View<'_> {
 
         let mut longest = Table::new(&[">#", ">gap", "task", ">time", "where it went"]);
         for (index, gap) in report.longest.iter().enumerate() {
-            let task =
-                if report.series.len() > 1 { self.names.task(gap.pid) } else { String::new() };
+            let task = match (report.series.len(), gap.pid) {
+                (1, _) => String::new(),
+                (_, 0) => format!("CPU {}", gap.cpu),
+                (_, pid) => self.names.task(pid),
+            };
             let causes = describe_main(&gap.causes, gap.duration_ns, self.names);
             longest.row([
                 (index + 1).to_string(),
@@ -63,7 +69,7 @@ impl View<'_> {
                 causes,
             ]);
         }
-        longest.write("longest", out)
+        longest.write("longest of the long gaps", out)
     }
 
     fn write_verdict(&self, out: &mut impl Write) -> io::Result<()> {
@@ -75,7 +81,14 @@ impl View<'_> {
         }
         let Some(culprit) = self.report.culprit().filter(|share| share.cause != Cause::Unknown)
         else {
-            return writeln!(out, ".");
+            writeln!(out, ".")?;
+            if series.iter().any(|own| own.pid.is_none() && own.long_gaps > 0) {
+                writeln!(
+                    out,
+                    "Hits in interrupts or the idle task belong to no thread, so no cause can be named."
+                )?;
+            }
+            return Ok(());
         };
         let gaps = match culprit.count {
             1 if *long_gaps == 1 => "it".to_owned(),
