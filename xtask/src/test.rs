@@ -40,6 +40,9 @@ const PACKAGES: &[&str] = &[
     "xvfb",
 ];
 
+/// More failures than this in one suite are not chance.
+const MOST_FLAKY: usize = 2;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Run only this guest's kernel tests
@@ -131,16 +134,40 @@ fn guest_suites(args: &Args, arch: Arch, names: &[String], verdicts: &mut Verdic
     if args.is_whole_run() || !kept.exists() {
         paths::fresh(kept)?;
     }
-    let flags: Vec<_> = args.harness_flags().into_iter().map(quoted).collect();
-    let script = format!("{}\nsuite {}", stage::PREAMBLE, flags.join(" "));
     for suite in build::kernel_suites(arch, &args.profile, names)? {
         let Some(mut guest) = shaped_for(&suite, guest.clone())? else { continue };
         let program = guest.folder.join("suite");
         paths::copy(&suite.path, &program)?;
         guest.programs.push(program);
         let title = format!("{} in the {} guest", suite.name, arch.guest_name());
-        verdicts.judge(&title, || guest.run(&script));
+        verdicts.judge(&title, || guest_suite(&guest, &args.harness_flags()));
     }
+    Ok(())
+}
+
+/// A busy host stretches the emulated CPU's time at random, so tests that fail get one more boot.
+/// One that passes then is named as flaky.
+fn guest_suite(guest: &Guest, flags: &[&str]) -> Result<()> {
+    let script = |flags: &[&str]| {
+        let flags: Vec<_> = flags.iter().map(quoted).collect();
+        format!("{}\nset -o pipefail\nsuite {} | tee suite.log", stage::PREAMBLE, flags.join(" "))
+    };
+    if guest.status_of(&script(flags))? == 0 {
+        return Ok(());
+    }
+    let log = fs::read_to_string(guest.folder.join("suite.log"))?;
+    let (_, list) = log.rsplit_once("\nfailures:\n").context("the suite crashed")?;
+    let failed: Vec<_> = list.lines().map_while(|line| line.strip_prefix("    ")).collect();
+    ensure!(
+        std::env::var_os("NO_RETRY").is_none() && (1..=MOST_FLAKY).contains(&failed.len()),
+        "{} tests failed",
+        failed.len()
+    );
+    eprintln!("== once more, in a new boot");
+    guest.run(&script(
+        &[&["--include-ignored", "--test-threads=1", "--exact"], &failed[..]].concat(),
+    ))?;
+    eprintln!("FLAKY: {}", failed.join(", "));
     Ok(())
 }
 

@@ -1,5 +1,10 @@
 //! tcmd: records, probes, samples and explains Linux traces.
 
+#![cfg_attr(
+    not(feature = "default"),
+    allow(dead_code, reason = "a board's build lacks some callers")
+)]
+
 #[macro_use]
 mod console;
 
