@@ -155,6 +155,7 @@ impl Contents {
             }
         }
         contents.check_buffers(source, damage);
+        contents.check_for_second_trace(source, damage);
         let has_data = contents
             .buffers
             .iter()
@@ -213,6 +214,19 @@ impl Contents {
 
     fn order(&self) -> ByteOrder {
         self.facts.tables.order
+    }
+
+    /// `cat` does not merge traces.
+    fn check_for_second_trace(&self, source: &Source, damage: &DamageLog) {
+        let data = self.buffers.iter().flat_map(|buffer| &buffer.cpus);
+        let data_end = || data.map(|data| data.offset.saturating_add(data.size)).max();
+        // The walk through the sections takes a file's header for one more section.
+        let end = self.outline.sections.last().map(|section| section.offset).or_else(data_end);
+        if let Some(end) = end.filter(|&end| source.bytes_up_to(end, MAGIC.len()) == MAGIC) {
+            damage.note(format!(
+                "a second trace starts at byte {end}, and is not read: give each file its own -i"
+            ));
+        }
     }
 
     /// Adds a buffer, unless that would pass a limit.

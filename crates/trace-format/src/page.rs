@@ -163,6 +163,11 @@ impl<'a> Page<'a> {
         })
     }
 
+    /// Whether the header is all zeros, as in a file whose blocks never reached the disk.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.timestamp == 0 && self.commit == 0
+    }
+
     /// Whether every entry makes sense.
     pub(crate) fn is_sound(&self) -> bool {
         let mut walk = self.walk(0);

@@ -10,6 +10,9 @@ use crate::damage::{DamageLog, cpu_label};
 use crate::page::{Lost, Page, PageLayout, Step, Walk};
 use crate::{Buffer, CpuData, Trace};
 
+/// Nested events can start a page slightly early; a second is far beyond that.
+const MOST_TIME_BACKWARDS: u64 = 1_000_000_000;
+
 /// What a cursor stands on.
 enum Item {
     /// Its place in the block.
@@ -25,6 +28,8 @@ pub(super) struct Cursor {
     walk: Walk,
     block: Block,
     next_page: usize,
+    /// The kernel's timestamp of the last page that had something.
+    page_time: u64,
     /// The page is cut, and that has been reported.
     is_cut: bool,
     feed: Feed,
@@ -60,6 +65,7 @@ impl Cursor {
             walk: Walk::FINISHED,
             block: Block::default(),
             next_page: 0,
+            page_time: 0,
             is_cut: false,
             feed: Feed::start(reader, pool),
             layout: trace.metadata().layout,
@@ -176,15 +182,27 @@ impl Cursor {
         } else {
             Page::parse(bytes, self.layout).inspect_err(|_| self.note_broken_page()).ok()?
         };
+        if page.is_blank() {
+            self.note_page("holds only zeros");
+        } else if !page.is_empty() {
+            if self.page_time.saturating_sub(page.timestamp()) > MOST_TIME_BACKWARDS {
+                self.note_page("goes back in time, so some timestamps are wrong");
+            }
+            self.page_time = page.timestamp();
+        }
         self.walk = page.walk(start);
         page.lost()
     }
 
-    #[cold]
     fn note_broken_page(&self) {
+        self.note_page("is broken");
+    }
+
+    #[cold]
+    fn note_page(&self, fault: &str) {
         let (seconds, micros) = (self.time / 1_000_000_000, self.time % 1_000_000_000 / 1000);
         let label = &self.label;
-        self.damage.note(format!("a page of {label} is broken, after time {seconds}.{micros:06}"));
+        self.damage.note(format!("a page of {label} {fault}, after time {seconds}.{micros:06}"));
     }
 
     /// The time of the next event, selected or not.

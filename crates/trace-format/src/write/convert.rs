@@ -61,7 +61,7 @@ fn copy_cpu(
     each_block(BlockReader::pages(trace, buffer, data, 256 << 10), |block| {
         for bytes in block.chunks(page_size) {
             let page = Page::parse(bytes, layout);
-            if page.is_ok_and(|page| page.is_sound()) {
+            if page.is_ok_and(|page| page.is_sound() && !page.is_blank()) {
                 sink.write(bytes)?;
                 continue;
             }

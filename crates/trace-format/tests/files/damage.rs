@@ -96,3 +96,35 @@ fn a_broken_page_costs_only_its_own_events() {
     assert_eq!(times(trace.records()), tick_times((1..=20).chain(41..=60)));
     assert_eq!(trace.damage()[0].to_string(), "a page of CPU 0 is broken, after time 0.000020");
 }
+
+#[test]
+fn pages_of_zeros_are_noticed() {
+    let mut bytes = ticks(60, 1).bytes(ENCODINGS[3]);
+    let second_page = bytes.len() - 2 * 4096;
+    bytes[second_page..].fill(0);
+    let trace = open(&bytes);
+    assert_eq!(times(trace.records()), tick_times(1..=20));
+    assert_eq!(
+        trace.damage()[0].to_string(),
+        "a page of CPU 0 holds only zeros, after time 0.000020"
+    );
+}
+
+#[test]
+fn a_page_that_is_later_than_the_next_is_noticed() {
+    let mut bytes = ticks(60, 1).bytes(ENCODINGS[3]);
+    let second_page = bytes.len() - 2 * 4096;
+    bytes[second_page + 7] = 0x40;
+    let trace = open(&bytes);
+    assert_eq!(times(trace.records()).len(), 60);
+    assert!(trace.damage()[0].to_string().contains("goes back in time"));
+}
+
+#[test]
+fn a_second_trace_appended_to_the_first_is_noticed() {
+    for encoding in ENCODINGS {
+        let trace = open(&ticks(60, 2).bytes(encoding).repeat(2));
+        assert_eq!(times(trace.records()), tick_times(1..=60));
+        assert!(trace.damage()[0].to_string().starts_with("a second trace"), "{encoding:?}");
+    }
+}
