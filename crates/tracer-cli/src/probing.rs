@@ -71,7 +71,7 @@ impl ProbeArgs {
                 requests.push((ProbeTarget::Program(find_program(name)?), self.probes.clone()))
             }
             (None, None) => {
-                return Err(UsageError::new("--probe has no program\n  give a command or -x FILE; for the kernel, use --kprobe").into());
+                return Err(UsageError::new("--probe has no program\n  give a command or -x FILE; for the kernel, write --kprobe PROBE").into());
             }
         }
         let kprobes: Vec<_> =
@@ -122,7 +122,7 @@ impl TemporaryProbes {
                 ProbeTarget::Program(path) => locator.program(path)?,
                 ProbeTarget::Kernel { vmlinux } => locator.kernel(vmlinux.as_deref())?,
             };
-            for mut event in resolve(&target, &specs, options, false)? {
+            for mut event in resolve(&target, &specs, options, Use::Live, false)? {
                 installer.install(&target, &mut event)?;
                 events
                     .push((earlier_specs + event.spec, format!("{}:{}", event.group, event.name)));
@@ -178,9 +178,21 @@ pub fn resolve(
     target: &uprobe_builder::Target,
     specs: &[Spec],
     options: &Options,
+    purpose: Use,
     quiet: bool,
 ) -> Result<Vec<uprobe_builder::Event>> {
-    let resolution = target.resolve(specs, options)?;
+    let resolution = target.resolve(specs, options).or_else(|error| {
+        // A vmlinux does not hold the functions of loaded modules.
+        let may_be_in_module = purpose == Use::Live
+            && target.is_vmlinux()
+            && matches!(error, uprobe_builder::Error::NotFound { .. });
+        let symbols = may_be_in_module.then(locate::running_symbols).and_then(Result::ok);
+        symbols
+            .and_then(|symbols| {
+                uprobe_builder::Target::kernel_symbols(symbols, None).resolve(specs, options).ok()
+            })
+            .ok_or(error)
+    })?;
     for warning in resolution.warnings.iter().filter(|_| !quiet) {
         warn!("{warning}");
     }

@@ -13,6 +13,7 @@ use crate::dwarf::{Cfa, Row};
 use crate::function::Function;
 use crate::image::Image;
 use crate::program::Program;
+use crate::statements;
 
 pub(crate) struct Body<'a> {
     pub function: Function<'a>,
@@ -33,14 +34,13 @@ pub(crate) enum Slot {
     Empty,
 }
 
-/// The bytes of an argument that a probe at `site` wants to read.
+/// The bytes on the stack that a probe at `site` wants to read.
 pub(crate) struct SlotQuery {
     pub site: u64,
     pub base: Register,
     pub offset: i64,
     pub size: u64,
     pub is_aggregate: bool,
-    pub is_inlined: bool,
 }
 
 impl<'a> Body<'a> {
@@ -99,10 +99,18 @@ impl<'a> Body<'a> {
         })
     }
 
-    /// Whether the stack and frame pointers at `address` are what they are in the function's body.
-    pub fn has_frame(&self, program: &Program<'a>, address: u64) -> bool {
+    /// Whether the stack or frame pointer at `address` is what it is in the function's body.
+    pub fn has_frame(&self, program: &Program<'a>, register: Register, address: u64) -> bool {
         let entry = self.function.entry.address;
-        if (entry..self.prologue_end).contains(&address) {
+        // Only for the CFA's own register does the frame information tell the whole story.
+        let is_tracked = self.cfa(program, address).is_some_and(|cfa| cfa.register == register);
+        // A store that also moves the stack pointer has a negative offset.
+        let moves_no_register = |instruction: &Instruction| matches!(instruction.effect, Effect::Store(store) if store.source.is_some() && store.offset >= 0);
+        let is_being_built = || {
+            !self.code.complete
+                || !self.code.within(address..self.prologue_end).iter().all(moves_no_register)
+        };
+        if !is_tracked && (entry..self.prologue_end).contains(&address) && is_being_built() {
             return false;
         }
         let (at_entry, mut settled) =
@@ -139,7 +147,35 @@ impl<'a> Body<'a> {
             }
         }
         found.extend(addresses(self.code.straight_line(entry)));
+        let last = self.first_effect(function);
+        found.retain(|&address| address <= last);
         found
+    }
+
+    /// The first instruction that belongs to a statement of `function`. Past it, a parameter may
+    /// have changed: optimised code can store one only after working on it.
+    fn first_effect(&self, function: &Function<'a>) -> u64 {
+        let entry = function.entry.address;
+        let rows = &self.rows[self.rows.partition_point(|row| row.position.address < entry)..];
+        let Some(opening) = rows.first() else { return entry };
+        let header = if function.is_inlined() { function.line } else { opening.line };
+        let is_one_line = rows.iter().all(|row| row.file != opening.file || row.line <= header);
+        let is_statement = |row: &&Row| {
+            row.line != 0
+                && (is_one_line
+                    || row.file != opening.file
+                    || !(function.line..=header).contains(&row.line))
+        };
+        // Of the rows at one address, the last is the instruction's own.
+        let mut own = rows
+            .chunk_by(|a, b| a.position.address == b.position.address)
+            .filter_map(<[Row]>::last);
+        let first = own.find(is_statement).map_or(entry, |row| row.position.address);
+        if function.is_inlined() || statements::marks_statements(self) {
+            first
+        } else {
+            first.max(self.prologue_end)
+        }
     }
 
     fn prologue_always_ends(&self) -> bool {
@@ -162,8 +198,7 @@ impl<'a> Body<'a> {
             let Effect::Store(store) = instruction.effect else { return None };
             let (own_base, own_start) =
                 self.frame_address(program, instruction.address, store.base, store.offset);
-            let overlaps = own_start < start.saturating_add_unsigned(query.size)
-                && start < own_start.saturating_add_unsigned(store.size);
+            let overlaps = overlap(start, query.size, own_start, store.size);
             let source = store.source.filter(|_| own_start == start && store.size >= query.size);
             (own_base == base && overlaps).then_some((instruction.address, source))
         };
@@ -181,24 +216,62 @@ impl<'a> Body<'a> {
             Some((address, Some(source))) if address == query.site => Slot::InRegister(source),
             Some(_) => Slot::Empty,
             None if in_prologue => Slot::Empty,
+            // The optimiser may have dropped the store, and kept the slot.
+            None if self.code.complete && !self.may_copy_before(program, query, base) => {
+                Slot::Empty
+            }
             None => Slot::Filled,
         }
     }
 
+    /// Whether a local's slot is certainly still as the last user of the stack left it: the code
+    /// does write to it, but none of that can have run.
+    pub fn is_unassigned(&self, program: &Program<'a>, query: &SlotQuery) -> bool {
+        let (base, start) = self.frame_address(program, query.site, query.base, query.offset);
+        let may_assign = |instruction: &Instruction| {
+            let (own_base, offset, size) = match instruction.effect {
+                Effect::Store(store) => (store.base, store.offset, store.size),
+                Effect::TakesAddress(Some((base, offset))) => (base, offset, 1),
+                effect => return effect == Effect::TakesAddress(None),
+            };
+            let (own_base, own_start) =
+                self.frame_address(program, instruction.address, own_base, offset);
+            own_base == base && overlap(start, query.size, own_start, size)
+        };
+        let leads_back = |instruction: &Instruction| {
+            instruction.effect == Effect::IndirectJump
+                || instruction.target().is_some_and(|target| {
+                    (self.function.entry.address..=query.site).contains(&target)
+                })
+        };
+        let (before, after) =
+            (self.code.within(0..query.site), self.code.within(query.site..u64::MAX));
+        self.code.complete
+            && query.site >= self.function.entry.address
+            && !before.iter().any(may_assign)
+            && !after.iter().any(leads_back)
+            && after.iter().any(may_assign)
+    }
+
+    /// Whether a store that `slot` cannot place may have run before the site.
     fn may_copy_before(
         &self,
         program: &Program<'a>,
         query: &SlotQuery,
         slot_base: Option<Register>,
     ) -> bool {
-        let is_unseen = |instruction: &Instruction| match instruction.effect {
-            Effect::Store(Store { base, .. }) => {
-                self.frame_address(program, instruction.address, base, 0).0 != slot_base
+        let is_frame = |base| program.image.arch().is_some_and(|arch| arch.is_frame_register(base));
+        let mut has_address = false;
+        self.code.within(self.function.entry.address..query.site).iter().any(|instruction| {
+            has_address |= matches!(instruction.effect, Effect::TakesAddress(_));
+            match instruction.effect {
+                Effect::Store(Store { base, .. }) => {
+                    (has_address || is_frame(base))
+                        && self.frame_address(program, instruction.address, base, 0).0 != slot_base
+                }
+                effect => has_address && matches!(effect, Effect::Call | Effect::OtherStore),
             }
-            effect => matches!(effect, Effect::Call | Effect::OtherStore),
-        };
-        query.is_inlined
-            || self.code.within(self.function.entry.address..query.site).iter().any(is_unseen)
+        })
     }
 
     /// `base + offset` at `address`, from the CFA (no register) if it can be told from there.
@@ -214,4 +287,9 @@ impl<'a> Body<'a> {
             _ => (Some(base), offset),
         }
     }
+}
+
+fn overlap(start: i64, size: u64, other_start: i64, other_size: u64) -> bool {
+    other_start < start.saturating_add_unsigned(size)
+        && start < other_start.saturating_add_unsigned(other_size)
 }

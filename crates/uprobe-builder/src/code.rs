@@ -26,6 +26,8 @@ pub(crate) enum Effect {
     Store(Store),
     /// A store to an address that is computed.
     OtherStore,
+    /// It computes an address on the stack: this register plus this offset, if that is certain.
+    TakesAddress(Option<(Register, i64)>),
     Call,
     Jump(u64),
     Branch(u64),

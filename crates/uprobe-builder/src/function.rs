@@ -103,6 +103,21 @@ impl<'a> Function<'a> {
         demangled.filter(|name| name.contains('(')).map_or_else(|| self.name(), Into::into)
     }
 
+    /// Whether LLVM was free to stop it returning its result, which DWARF would not show: it is
+    /// private to its file, and has no parameter on the stack, as it would unoptimised.
+    pub fn may_have_lost_result(&self, program: &Program<'a>) -> bool {
+        let is_on_stack = |die: &Die<'a>| {
+            die.own(DW_AT_location)
+                .and_then(|location| location.exprloc_value())
+                .is_some_and(|expression| expression.0.first() == Some(&DW_OP_fbreg.0))
+        };
+        let is_exported =
+            program.image.binary.symbols().at(self.entry.address).any(|symbol| symbol.global);
+        !self.die.unit.compiler().is_gcc
+            && !is_exported
+            && !self.die.children().iter().any(is_on_stack)
+    }
+
     /// Whether it is the tail that gcc split off a function. A call reaches it only after the
     /// function's real entry, so it is no entry itself.
     pub fn is_split_tail(&self, program: &Program<'a>) -> bool {

@@ -23,6 +23,7 @@
 
 mod arch;
 mod body;
+mod cautions;
 mod code;
 mod definition;
 mod dwarf;

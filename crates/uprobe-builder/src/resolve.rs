@@ -6,9 +6,9 @@ use crate::error::some_of;
 use crate::events::{self, Draft};
 use crate::program::Program;
 use crate::sites::{self, Spot, count};
-use crate::spec::{Argument, Expression, Lines, Place, Point};
+use crate::spec::{Argument, Lines, Place, Point};
 use crate::value::{Column, Reader, Refusal};
-use crate::{Error, Event, Result, Site, Spec, markers, naming, statements};
+use crate::{Error, Event, Result, Site, Spec, cautions, markers, naming, statements};
 
 pub(crate) fn resolve(
     program: &Program<'_>,
@@ -30,17 +30,7 @@ fn drafts(program: &Program<'_>, spec: &Spec, warnings: &mut Vec<String>) -> Res
     let mut drafts = Vec::new();
     for spot in &spots {
         let (settled, columns) = settle(program, spot, spec);
-        if settled.position != spot.position
-            && spec.arguments.iter().any(|argument| {
-                argument.text.contains(['%', '$'])
-                    && matches!(argument.expression, Expression::Raw(_))
-            })
-        {
-            warnings.push(format!(
-                "{} is probed after its prologue, where registers and the stack may have changed",
-                spot.description
-            ));
-        }
+        warnings.extend(cautions::at(program, spec, spot, settled.position.address));
         let site = Site {
             place: program.image.place(settled.position.address, &spot.description)?,
             arguments: Vec::new(),
@@ -226,7 +216,7 @@ fn elsewhere<'a>(
         places.extend(readable.map(|line| (function.name(), line - function.line)));
     }
     match refusal {
-        Refusal::Unknown(_) if places.is_empty() => String::new(),
+        Refusal::Unknown(_) | Refusal::Undeclared(_) if places.is_empty() => String::new(),
         _ if places.is_empty() => {
             "\n  no line of the function can read it; rebuild its file with -O0 or -Og".to_owned()
         }

@@ -1,6 +1,7 @@
 //! Where a source line starts, such that each run of it is one hit.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use crate::body::Body;
 use crate::code::Effect;
@@ -46,6 +47,28 @@ pub(crate) fn lines<'a>(body: &Body<'a>, function: &Function<'a>) -> BTreeSet<u3
         .map(|row| row.line)
         .chain([function.line])
         .collect()
+}
+
+/// Whether `ranges` hold an instruction from `line` of `function`, or from a later one.
+pub(crate) fn reaches_line<'a>(
+    body: &Body<'a>,
+    function: &Function<'a>,
+    ranges: &[Range<u64>],
+    file: &str,
+    line: u32,
+) -> bool {
+    // Of the rows at one address, the last is the instruction's own.
+    let own = body
+        .rows
+        .chunk_by(|a, b| a.position.address == b.position.address)
+        .filter_map(<[Row]>::last);
+    let mut inside =
+        own.filter(|row| ranges.iter().any(|range| range.contains(&row.position.address)));
+    inside.any(|row| {
+        row.line >= line
+            && function.die.unit.file(row.file) == Some(file)
+            && owner(body, row).die.id() == function.die.id()
+    })
 }
 
 /// Whether the rows flagged as statements are exactly the starts of statements, as gcc's are

@@ -103,6 +103,11 @@ impl Target {
         self.image("").ok().map(|image| &image.binary)
     }
 
+    /// Whether it is the kernel's own file.
+    pub fn is_vmlinux(&self) -> bool {
+        matches!(&self.0, Backing::File(image) if matches!(image.role, Role::Kernel))
+    }
+
     /// The name of the module that it is.
     pub fn module_name(&self) -> Option<&str> {
         match &self.0 {

@@ -75,7 +75,7 @@ pub(crate) struct Reader<'r, 'a> {
 
 impl<'r, 'a> Reader<'r, 'a> {
     pub fn new(program: &'r Program<'a>, spot: &'r Spot<'a>, is_return: bool) -> Self {
-        Self { program, spot, is_return, locals: locals(spot) }
+        Self { program, spot, is_return, locals: locals(program, spot) }
     }
 
     pub fn columns(&self, arguments: &[Argument]) -> Vec<Column> {
@@ -252,7 +252,7 @@ impl fmt::Display for Refusal {
                 write!(f, "no variable of that name is in scope there, only {}", some_of(names))
             }
             Self::NotYet => {
-                f.write_str("it is not in its place there, as the stack frame is not set up")
+                f.write_str("it has not been stored on the stack there, and the debug information knows no other place")
             }
             Self::Undeclared(line) => {
                 write!(f, "it has no value yet: its declaration is on line {line} of the file")

@@ -168,7 +168,7 @@ fn running_id(notes: &Path) -> Option<BuildId> {
     BuildId::from_notes(&fs::read(notes).ok()?)
 }
 
-fn running_symbols() -> Result<KernelSymbols> {
+pub fn running_symbols() -> Result<KernelSymbols> {
     Ok(KernelSymbols::new(&tracefs::kallsyms()?.text))
 }
 

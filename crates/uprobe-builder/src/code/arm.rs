@@ -1,6 +1,7 @@
 //! Classifies 32-bit ARM instructions (not Thumb).
 
 use super::{Effect, Store, register, signed};
+use crate::arch::Arch;
 
 const ALWAYS: u32 = 0xe;
 const PC: u32 = 15;
@@ -33,9 +34,23 @@ pub(super) fn effect(word: u32, address: u64) -> Effect {
         // A jump table: ldr or add into pc, even if conditional, is followed by its entries.
         0b011 if word & 0x0010_f010 == 0x0010_f000 => Effect::IndirectJump,
         0b000 if word & 0x01e0_f010 == 0x0080_f000 => Effect::IndirectJump,
+        // An add, sub or mov from sp or fp, which may be one step of several.
+        0b000 | 0b001 if takes_stack_address(word) => Effect::TakesAddress(None),
         _ if bit(20) => Effect::Other,
         class => store(word, class),
     }
+}
+
+fn takes_stack_address(word: u32) -> bool {
+    let is_frame = |shift| Arch::Arm.is_frame_register(register(word, shift, 4));
+    let is_transfer = word & 0x0200_0090 == 0x0000_0090;
+    !is_transfer
+        && !is_frame(12)
+        && match word >> 21 & 0xf {
+            0b0010 | 0b0100 => is_frame(16),
+            0b1101 => word >> 25 & 1 == 0 && is_frame(0),
+            _ => false,
+        }
 }
 
 fn store(word: u32, class: u32) -> Effect {

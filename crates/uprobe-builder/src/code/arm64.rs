@@ -1,9 +1,11 @@
 //! Classifies arm64 instructions.
 
 use super::{Effect, Store, register, signed};
+use crate::arch::Arch;
 
 pub(super) fn effect(word: u32, address: u64) -> Effect {
     let target = |shift: u32, bits| address.wrapping_add_signed(signed(word >> shift, bits) * 4);
+    let is_frame = |shift| Arch::Arm64.is_frame_register(register(word, shift, 5));
     match word {
         0xd503_201f => Effect::Nop,
         _ if word & 0xfc00_0000 == 0x1400_0000 => Effect::Jump(target(0, 26)),
@@ -20,6 +22,10 @@ pub(super) fn effect(word: u32, address: u64) -> Effect {
         },
         _ if word & 0x3a40_0000 == 0x2800_0000 => store_pair(word),
         _ if word & 0x3a40_0000 == 0x3800_0000 => store_single(word),
+        // An add or sub from sp or x29, which may be one step of several.
+        _ if word & 0xbf80_0000 == 0x9100_0000 && is_frame(5) && !is_frame(0) => {
+            Effect::TakesAddress(None)
+        }
         _ => Effect::Other,
     }
 }

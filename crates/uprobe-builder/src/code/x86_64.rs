@@ -39,6 +39,9 @@ fn effect(decoded: &x86::Instruction, next: u64) -> Effect {
         Opcode::JMP => target.map_or(Effect::IndirectJump, Effect::Jump),
         Opcode::LOOP | Opcode::JRCXZ => target.map_or(Effect::Other, Effect::Branch),
         opcode if opcode.is_jcc() => target.map_or(Effect::Other, Effect::Branch),
+        Opcode::LEA | Opcode::MOV if let Some(address) = stack_address(decoded) => {
+            Effect::TakesAddress(Some(address))
+        }
         // These only read a first operand in memory.
         Opcode::CMP | Opcode::TEST | Opcode::PUSH | Opcode::BT | Opcode::FLD | Opcode::FILD => {
             Effect::Other
@@ -64,6 +67,20 @@ fn store(decoded: &x86::Instruction, base: RegSpec, offset: i32, value: Option<O
         _ => None,
     };
     Effect::Store(Store { base, offset: offset.into(), size: size.into(), source })
+}
+
+fn stack_address(decoded: &x86::Instruction) -> Option<(Register, i64)> {
+    let (base, offset) = match (decoded.opcode(), decoded.operand(0), decoded.operand(1)) {
+        // Setting up the frame pointer.
+        (Opcode::MOV, Operand::Register { reg }, _) if reg == RegSpec::rbp() => return None,
+        (Opcode::LEA, _, Operand::Disp { base, disp }) => (base, disp),
+        (Opcode::LEA, _, Operand::MemDeref { base })
+        | (Opcode::MOV, Operand::Register { .. }, Operand::Register { reg: base }) => (base, 0),
+        _ => return None,
+    };
+    [RegSpec::rsp(), RegSpec::rbp()]
+        .contains(&base)
+        .then(|| Some((general_register(base)?, offset.into())))?
 }
 
 fn general_register(register: RegSpec) -> Option<Register> {

@@ -191,7 +191,7 @@ impl<'a> Machine<'_, '_, 'a> {
         let Reader { program, spot, .. } = self.reader;
         if !self.is_exact && self.arch.is_frame_register(register) {
             let function = spot.function.as_ref().ok_or_else(computed)?;
-            if !program.body(function).has_frame(program, spot.position.address) {
+            if !program.body(function).has_frame(program, register, spot.position.address) {
                 return Err(Refusal::NotYet);
             }
         }
@@ -236,7 +236,9 @@ impl<'a> Machine<'_, '_, 'a> {
             };
         match place {
             Place::Memory(address) => Ok(address),
-            Place::Value(word) if is_exact || body.has_frame(program, spot.position.address) => {
+            Place::Value(word @ Word { base: Base::Register(register), .. })
+                if is_exact || body.has_frame(program, register, spot.position.address) =>
+            {
                 Ok(word)
             }
             Place::Value(_) => Err(Refusal::NotYet),

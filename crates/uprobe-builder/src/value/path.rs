@@ -156,14 +156,8 @@ impl<'a> Reader<'_, 'a> {
             (None, Place::Memory(_)) => (word.addend, size, is_aggregate),
             (None, _) => return Ok(place),
         };
-        let query = SlotQuery {
-            site: self.spot.position.address,
-            base,
-            offset,
-            size,
-            is_aggregate,
-            is_inlined: function.is_inlined(),
-        };
+        let query =
+            SlotQuery { site: self.spot.position.address, base, offset, size, is_aggregate };
         let source = match self.program.body(function).slot(self.program, &query) {
             Slot::Filled => return Ok(place),
             Slot::Empty => return Err(Refusal::NotYet),

@@ -6,9 +6,12 @@ use rustc_hash::FxHashSet;
 use super::path::{Located, find_member};
 use super::place::{Base, Place, Word};
 use super::{Read, Reader, Refusal, gone};
+use crate::body::SlotQuery;
 use crate::dwarf::{Die, Location, MAX_DEPTH, Position, Type, location_at};
+use crate::program::Program;
 use crate::sites::Spot;
 use crate::spec::Step;
+use crate::statements;
 
 pub(crate) struct Local<'a> {
     pub name: &'a str,
@@ -21,15 +24,16 @@ pub(crate) struct Local<'a> {
 }
 
 /// The variables of the spot's function and of the blocks around the spot, outermost first.
-pub(crate) fn locals<'a>(spot: &Spot<'a>) -> Vec<Local<'a>> {
+pub(crate) fn locals<'a>(program: &Program<'a>, spot: &Spot<'a>) -> Vec<Local<'a>> {
     let mut locals = Vec::new();
     if let Some(function) = &spot.function {
-        collect(&function.die, spot, 1, 4 * MAX_DEPTH, &mut locals);
+        collect(program, &function.die, spot, 1, 4 * MAX_DEPTH, &mut locals);
     }
     locals
 }
 
 fn collect<'a>(
+    program: &Program<'a>,
     scope: &Die<'a>,
     spot: &Spot<'a>,
     depth: usize,
@@ -63,10 +67,37 @@ fn collect<'a>(
             .filter(|local| depth > 0 || local.undeclared.is_none()),
     );
     for block in blocks.iter().filter(|_| nesting_left > 0) {
+        let holds_address =
+            || block.ranges().iter().any(|range| range.contains(&spot.position.address));
         let holds_spot =
-            depth > 0 && block.ranges().iter().any(|range| range.contains(&spot.position.address));
-        collect(block, spot, if holds_spot { depth + 1 } else { 0 }, nesting_left - 1, locals);
+            depth > 0 && (holds_address() || hides_a_local(program, block, spot, locals));
+        collect(
+            program,
+            block,
+            spot,
+            if holds_spot { depth + 1 } else { 0 },
+            nesting_left - 1,
+            locals,
+        );
     }
+}
+
+/// Whether the spot's line lies in `block`, though its instruction does not, and an optimised
+/// variable of the block has an outer one's name. The outer one must not be taken for it.
+fn hides_a_local<'a>(
+    program: &Program<'a>,
+    block: &Die<'a>,
+    spot: &Spot<'a>,
+    outer: &[Local<'a>],
+) -> bool {
+    let (Some(function), Some((file, line))) = (&spot.function, spot.source) else { return false };
+    let hides = |die: &Die<'a>| {
+        outer.iter().any(|local| Some(local.name) == die.name())
+            && die.declared_line().is_some_and(|declared| declared < line)
+            && !matches!(location_at(die, DW_AT_location, spot.position), Location::Fixed(..))
+    };
+    contents(block).1.iter().any(hides)
+        && statements::reaches_line(&program.body(function), function, &block.ranges(), file, line)
 }
 
 /// The blocks and the variables directly in `scope`.
@@ -153,9 +184,34 @@ impl<'a> Reader<'_, 'a> {
             }
             _ if self.is_return => Err(gone()),
             Some(line) if !listed => Err(Refusal::Undeclared(line)),
-            _ if listed || !local.is_parameter => place.map(located),
+            _ if listed => place.map(located),
+            _ if !local.is_parameter => self.fixed_local(local, located(place?)),
             _ => self.fixed_parameter(located(place?)),
         }
+    }
+
+    /// C and C++ let a local stay without a value after its declaration.
+    fn fixed_local(&self, local: &Local<'a>, located: Located<'a>) -> Read<Located<'a>> {
+        let is_unassigned = || {
+            let Place::Memory(Word { base: Base::Register(base), loads, addend, .. }) =
+                &located.place
+            else {
+                return None;
+            };
+            let is_checkable =
+                loads.is_empty() && !located.in_aggregate && !local.die.unit.compiler().is_rust;
+            let function = self.spot.function.as_ref().filter(|_| is_checkable)?;
+            let (site, size) = (self.spot.position.address, located.kind.size()?);
+            let query = SlotQuery { site, base: *base, offset: *addend, size, is_aggregate: false };
+            Some(
+                self.program.image.arch()?.is_frame_register(*base)
+                    && self.program.body(function).is_unassigned(self.program, &query),
+            )
+        };
+        if is_unassigned() == Some(true) {
+            return Err(Refusal::OutOfReach("nothing has been assigned to it yet".to_owned()));
+        }
+        Ok(located)
     }
 
     /// A parameter whose location list starts after the spot.

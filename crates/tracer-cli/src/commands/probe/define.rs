@@ -13,7 +13,8 @@ use crate::probing::{parse_specs, registry, resolve};
 
 pub fn print(args: &Args, out: &mut impl Write) -> Result<()> {
     let specs = parse_specs(&args.definition)?;
-    let events = resolve(&args.target(Use::Offline)?, &specs, &args.options(), args.quiet)?;
+    let events =
+        resolve(&args.target(Use::Offline)?, &specs, &args.options(), Use::Offline, args.quiet)?;
     let mut places = events.iter().flat_map(|event| &event.sites).map(|site| &site.place);
     if let Some(place) =
         places.find(|place| place.contains(|c: char| c.is_whitespace() || c == '#'))
@@ -32,7 +33,7 @@ pub fn add(args: &Args, out: &mut impl Write) -> Result<()> {
     let specs = parse_specs(&args.add)?;
     let purpose = if args.dry_run && args.program.is_some() { Use::Offline } else { Use::Live };
     let target = args.target(purpose)?;
-    let mut events = resolve(&target, &specs, &args.options(), args.quiet)?;
+    let mut events = resolve(&target, &specs, &args.options(), purpose, args.quiet)?;
     if !args.delete.is_empty() {
         defined::delete(args, out)?;
     }

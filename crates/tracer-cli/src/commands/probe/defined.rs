@@ -76,6 +76,9 @@ pub fn delete(args: &Args, out: &mut impl Write) -> Result<()> {
         selected.retain(|site| !doomed.contains(site));
         doomed.extend(selected);
     }
+    if doomed.is_empty() && args.add.is_empty() && !args.quiet {
+        note!("There are no probes to remove.");
+    }
     let mut failure = None;
     for site in doomed {
         match if args.dry_run { Ok(()) } else { tracefs.remove(site.kind, &site.event) } {

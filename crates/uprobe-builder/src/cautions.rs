@@ -1,0 +1,68 @@
+//! What a user should know about a site that can be probed.
+
+use crate::Spec;
+use crate::arch::Arch;
+use crate::code::Code;
+use crate::program::Program;
+use crate::sites::Spot;
+use crate::spec::{Argument, Expression};
+
+/// Warnings for `spot`, which is probed at `address`.
+pub(crate) fn at<'a>(
+    program: &Program<'a>,
+    spec: &Spec,
+    spot: &Spot<'a>,
+    address: u64,
+) -> Vec<String> {
+    let uses_registers = |argument: &Argument| matches!(&argument.expression, Expression::Raw(text) if text.contains('%') || text.contains("$stack"));
+    let uses_result =
+        |argument: &Argument| matches!(argument.expression, Expression::ReturnValue { .. });
+    let checks = [
+        (
+            address != spot.position.address && spec.arguments.iter().any(uses_registers),
+            "is probed after its prologue, where registers and the stack may have changed",
+        ),
+        (
+            spec.arguments.iter().any(uses_result)
+                && spot
+                    .function
+                    .as_ref()
+                    .is_some_and(|function| function.may_have_lost_result(program)),
+            "is private and optimised, so its $retval is right only if a caller uses it and it is not a constant",
+        ),
+        (
+            (spot.is_entry || spec.is_return()) && starts_with_loop(program, spot, address),
+            "starts with a loop, so its probe fires on each turn; -O0 or -Og avoids that",
+        ),
+        (
+            is_conditional(program, address),
+            "is on a conditional instruction, so its probe fires only when the condition holds",
+        ),
+    ];
+    checks
+        .iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, text)| format!("{} {text}", spot.description))
+        .collect()
+}
+
+fn starts_with_loop(program: &Program<'_>, spot: &Spot<'_>, address: u64) -> bool {
+    let function = spot
+        .function
+        .as_ref()
+        .filter(|function| !function.is_inlined() && function.entry.address == address);
+    function.zip(program.image.arch()).is_some_and(|(function, arch)| {
+        !program.image.is_thumb(address)
+            && Code::decode(program.image.binary.elf(), arch, &function.ranges)
+                .is_loop_head(address)
+    })
+}
+
+/// On ARM, the kernel gives its breakpoint the condition of the instruction that it replaces.
+fn is_conditional(program: &Program<'_>, address: u64) -> bool {
+    const ALWAYS: u8 = 0xe;
+    let condition = || Some(program.image.binary.elf().bytes_at(address)?.get(3)? >> 4);
+    program.image.arch() == Some(Arch::Arm)
+        && !program.image.is_thumb(address)
+        && condition().is_some_and(|condition| condition < ALWAYS)
+}
