@@ -126,7 +126,7 @@ impl Object {
         let elf = code.binary.elf();
         site.code = Some((self.number, address));
         if plt::contains(elf, address) {
-            return site.name(code.stubs.get_or_init(|| plt::stubs(elf)).find(address));
+            return site.name(code.stubs.get_or_init(|| plt::stubs(&code.binary)).find(address));
         }
         let symbol = code.binary.symbols().function_at(address);
         site.name(
