@@ -122,6 +122,11 @@ pub enum Warning {
         /// The size in the recording.
         recorded: u64,
     },
+    /// The symbol list lacks the symbol by which the recording says where the kernel lay.
+    #[error(
+        "the kernel symbol list has no {0}, so it cannot be fitted to the recording\n  kernel names are wrong unless the list is of the same boot"
+    )]
+    UnanchoredKallsyms(String),
     /// The file holds a hardware trace.
     #[error("the file holds a hardware trace (Intel PT, CoreSight or SPE), which is not decoded")]
     HardwareTrace,

@@ -101,7 +101,7 @@ impl Symbols {
     }
 
     pub(crate) fn kallsyms_slide(&self) -> u64 {
-        self.kernel.list_slide(&self.finder)
+        self.kernel.list_slide(&self.finder).unwrap_or(0)
     }
 
     pub(crate) fn truncated(&self) -> Rc<Site> {

@@ -190,3 +190,22 @@ fn the_screen_ends_when_its_terminal_hangs_up() {
     drop(near);
     assert!(matches!(screen.wait().unwrap().code(), Some(0 | 1)));
 }
+
+#[test]
+fn the_symbol_list_of_another_kernel_names_nothing() {
+    let Some(path) = corpus("public/perf/quipper-callgraph-3.8.perf.data") else { return };
+    for start in [0xc000_0198_u64, 0xffff_ffff_8100_0000] {
+        let list = tempfile::NamedTempFile::new().unwrap();
+        let names = ["_stext", "_text", "false_name"].iter().zip([start, start, start + 64]);
+        std::fs::write(
+            &list,
+            String::from_iter(names.map(|(name, at)| format!("{at:x} T {name}\n"))),
+        )
+        .unwrap();
+        let output =
+            tcmd(&["perf", "script", "-f", "--kallsyms", list.path().to_str().unwrap()], &path);
+        assert!(
+            !stdout(&output).contains("false_name") && stderr(&output).contains("another build")
+        );
+    }
+}

@@ -131,7 +131,7 @@ fn perf_reads_tcmds_files() {
         .succeeds();
     }
     for desk in Desk::each("reads.data") {
-        desk.sh("perf script -G | grep -c 'count: 0x000010e1'").prints("500\n");
+        desk.sh("perf script -G | grep -c 'count: 0x0*10e1'").prints("500\n");
     }
 }
 

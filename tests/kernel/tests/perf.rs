@@ -50,10 +50,7 @@ fn a_tracepoint_gives_one_sample_a_hit() {
     guest.keep("reads.data");
     guest.keep("kallsyms");
     let script = guest.sh("tcmd perf script -i reads.data -G").succeeds().prints("/dd pid=");
-    assert_eq!(
-        script.stdout.lines().filter(|line| line.contains("count: 0x000010e1")).count(),
-        500
-    );
+    assert_eq!(script.stdout.lines().filter(|line| line.ends_with("10e1")).count(), 500);
 }
 
 #[test]

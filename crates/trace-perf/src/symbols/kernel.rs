@@ -50,7 +50,7 @@ pub(super) struct Kernel {
     generated: GeneratedCode,
     /// Recorded address minus the address in vmlinux, and in the list.
     image_slide: OnceCell<u64>,
-    list_slide: OnceCell<u64>,
+    list_slide: OnceCell<Option<u64>>,
 }
 
 impl Kernel {
@@ -182,7 +182,7 @@ impl Kernel {
 
     fn listed(&self, address: u64, finder: &Finder) -> Option<(KernelSymbol<'_>, u64)> {
         let list = self.list.as_deref()?;
-        let slide = self.list_slide(finder);
+        let slide = self.list_slide(finder)?;
         let address = address.wrapping_sub(slide);
         // Modules do not move with the image, so the list of another boot says nothing about them.
         let symbol = list.at(address).filter(|symbol| slide == 0 || symbol.module.is_none())?;
@@ -190,10 +190,9 @@ impl Kernel {
         (offset < LONGEST_FUNCTION).then_some((symbol, offset))
     }
 
-    pub(super) fn list_slide(&self, finder: &Finder) -> u64 {
-        *self
-            .list_slide
-            .get_or_init(|| self.list.as_deref().map_or(0, |list| self.measure_list(list, finder)))
+    /// `None` if there is no list, or it cannot be this kernel's.
+    pub(super) fn list_slide(&self, finder: &Finder) -> Option<u64> {
+        *self.list_slide.get_or_init(|| self.measure_list(self.list.as_deref()?, finder))
     }
 
     fn image_slide(&self, code: &Code) -> u64 {
@@ -209,10 +208,25 @@ impl Kernel {
         })
     }
 
-    /// The list's slide. A list has no build id, so the size of the text has to vouch for it.
-    fn measure_list(&self, list: &dyn KernelSymbols, finder: &Finder) -> u64 {
-        let Some(anchor) = &self.anchor else { return 0 };
-        let Some(start) = list.address_of(&anchor.name) else { return 0 };
+    /// The list's slide. A list has no build id, so its addresses have to vouch for it.
+    fn measure_list(&self, list: &dyn KernelSymbols, finder: &Finder) -> Option<u64> {
+        const SMALLEST_PAGE: u64 = 4096;
+        let Some(anchor) = &self.anchor else { return Some(0) };
+        let Some(start) = list.address_of(&anchor.name) else {
+            if list.at(anchor.address).is_some() {
+                finder.warn(Warning::UnanchoredKallsyms(anchor.name.clone()));
+            }
+            return Some(0);
+        };
+        let slide = anchor.address.wrapping_sub(start);
+        if (start >> 32 == 0) != (anchor.address >> 32 == 0) || !slide.is_multiple_of(SMALLEST_PAGE)
+        {
+            let Anchor { name, address, .. } = anchor;
+            finder.warn(Warning::Rejected(format!(
+                "the kernel symbol list is of another build: no boot moves its {name} from {start:#x} to {address:#x}"
+            )));
+            return None;
+        }
         let size_to = |end| list.address_of(end).map(|end| end.wrapping_sub(start));
         if let (Some(recorded), Some(listed)) = (anchor.text_size, size_to("_etext"))
             && listed != recorded
@@ -220,7 +234,7 @@ impl Kernel {
         {
             finder.warn(Warning::OtherKallsyms { listed, recorded });
         }
-        anchor.address.wrapping_sub(start)
+        Some(slide)
     }
 }
 

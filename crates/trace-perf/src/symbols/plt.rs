@@ -8,7 +8,7 @@ use crate::cursor::Cursor;
 
 /// Each stub, as `NAME@plt`. Its name is that of the relocation of the slot that it jumps through.
 pub(super) fn stubs(binary: &Binary) -> GeneratedCode {
- let (elf, names) = (binary.elf(), slot_names(binary).unwrap_or_default());
+    let (elf, names) = (binary.elf(), slot_names(binary).unwrap_or_default());
     let mut stubs = GeneratedCode::default();
     for section in elf.sections().iter().filter(|section| is_plt(&section.name)) {
         let Ok(Some(code)) = elf.section_data(&section.name) else { continue };
@@ -48,7 +48,7 @@ pub(super) fn contains(elf: &ElfFile, address: u64) -> bool {
 }
 
 fn slot_names(binary: &Binary) -> Option<FxHashMap<u64, String>> {
- let elf = binary.elf();
+    let elf = binary.elf();
     let data = |name| elf.section_data(name).ok().flatten();
     let (symbols, strings) = (data(".dynsym")?, data(".dynstr")?);
     let big_endian = !elf.is_little_endian();
@@ -64,7 +64,9 @@ fn slot_names(binary: &Binary) -> Option<FxHashMap<u64, String>> {
             if symbol != 0 {
                 let name = Cursor::new(&symbols, big_endian).at(symbol)?.u32()?;
                 names.insert(slot, Cursor::new(&strings, big_endian).at(name.into())?.c_string());
-            } else if let Some(chooser) = entry.u64().and_then(|addend| binary.symbols().function_at(addend)) {
+            } else if let Some(chooser) =
+                entry.u64().and_then(|addend| binary.symbols().function_at(addend))
+            {
                 // A function such as memcpy, of which the file picks a version when it is loaded.
                 names.insert(slot, chooser.name.to_owned());
             }

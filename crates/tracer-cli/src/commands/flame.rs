@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     } else {
         DEFAULT_PICTURE
     }));
-    let output = (path != "-").then(|| OutputFile::create(path)).transpose()?;
+    let output = (path != "-").then(|| OutputFile::create_derived(path)).transpose()?;
     let folded = if args.records() { record_and_fold(&args, path)? } else { fold_file(&args)? };
     match output {
         Some(mut output) => {

@@ -44,6 +44,9 @@ pub struct Args {
     /// The file to read; - is stdin
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     input: PathBuf,
+    /// Read a file of another owner, as always
+    #[arg(short, long, hide = true)]
+    force: bool,
     /// A folder to look for source files in
     #[arg(long, value_name = "DIR")]
     source: Option<PathBuf>,

@@ -28,6 +28,9 @@ pub struct Args {
     /// The file to read; - is stdin
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     input: PathBuf,
+    /// Read a file of another owner, as always
+    #[arg(short, long, hide = true)]
+    force: bool,
     /// Call graphs: none, or any of graph or fractal, a least percentage, and caller or callee
     /// [default: graph,0.5,caller; callee with --no-children]
     #[arg(short = 'g', long, value_name = "OPTION,...", num_args = 0..=1, default_missing_value = "graph")]

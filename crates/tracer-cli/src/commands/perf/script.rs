@@ -28,6 +28,9 @@ pub struct Args {
     /// The file to read; - is stdin
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     input: PathBuf,
+    /// Read a file of another owner, as always
+    #[arg(short, long, hide = true)]
+    force: bool,
     /// The fields to print, or +FIELD and -FIELD to change the usual ones: comm, pid, tid, cpu,
     /// time, period, event, trace, addr, ip, sym, symoff, dso, srcline
     #[arg(short = 'F', long, value_name = "FIELD,...", allow_hyphen_values = true)]

@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         events.add(CACHE_EVENTS)?;
     }
     args.filter.iter().try_for_each(|filter| events.restrict(filter))?;
-    let output = args.output.as_deref().map(OutputFile::create).transpose()?;
+    let output = args.output.as_deref().map(OutputFile::create_derived).transpose()?;
     let mut runs = vec![count(args, &events, true)?];
     while runs.len() < args.repeat as usize && !crate::workload::stop_requested() {
         runs.push(count(args, &events, false)?);

@@ -57,7 +57,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let (events, calls) = choose(&args.event)?;
-    let mut output = args.output.as_deref().map(OutputFile::create).transpose()?;
+    let mut output = args.output.as_deref().map(OutputFile::create_derived).transpose()?;
     let mut options = SamplerOptions::default();
     (options.sample_word_size, options.no_kernel_maps) = (true, true);
     options.ring_size = args.mmap_pages;
