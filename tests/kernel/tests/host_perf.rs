@@ -99,7 +99,9 @@ fn inferno_folds_script_to_the_stacks_of_flame() {
     for desk in
         Desk::each("maze.data").filter(|_| test_corpus::has_program("inferno-collapse-perf"))
     {
-        let flags = format!("--symfs root -k {}", vmlinux(desk.arch).display());
+        // inferno cuts a name at a parenthesis, so the C++ program is left out.
+        let tasks = "bash,maze-debug,maze-tables,maze-frames,maze-thumb,maze-arm";
+        let flags = format!("--symfs root -k {} --comms {tasks}", vmlinux(desk.arch).display());
         let script = format!(
             "tcmd perf script {flags} | inferno-collapse-perf | sort >theirs; tcmd flame --folded {flags} | sort >ours"
         );
@@ -155,18 +157,20 @@ fn the_kernel_is_named_from_vmlinux_or_the_list_of_any_boot() {
         let Some(kallsyms) = kept(desk.arch, "kallsyms") else { continue };
         std::fs::write(desk.path("moved"), moved(&kallsyms, "", 0x60_0000)).unwrap();
         std::fs::write(desk.path("other"), moved(&kallsyms, " _etext", 64)).unwrap();
+        // From a tracepoint, the ARM kernel finds only the first of its own frames.
+        let function = if desk.arch == "arm" { "_sched_process_exec" } else { ";bprm_execve" };
         let flame = "tcmd flame --folded --no-inline --symfs root -e sched:sched_process_exec";
         let named = desk
             .sh(&format!("{flame} --kallsyms {}", kallsyms.display()))
             .succeeds()
-            .prints(";bprm_execve");
+            .prints(function);
         assert!(!named.stderr.contains("another build"));
         assert_eq!(desk.sh(&format!("{flame} --kallsyms moved")).succeeds().stdout, named.stdout);
         desk.sh(&format!("{flame} -k {}", vmlinux(desk.arch).display()))
             .succeeds()
-            .prints(";bprm_execve");
+            .prints(function);
         desk.sh(&format!("{flame} --kallsyms other")).says("another build");
-        assert!(!desk.sh(flame).succeeds().says("-k").stdout.contains("bprm_execve"));
+        assert!(!desk.sh(flame).succeeds().says("-k").stdout.contains(function));
     }
 }
 
