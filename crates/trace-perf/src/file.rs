@@ -1,6 +1,7 @@
 //! perf.data, in its seekable layout and in the layout that goes through pipes.
 
 pub(crate) mod features;
+mod read_ahead;
 mod stream;
 mod tracing_data;
 pub(crate) mod writer;
@@ -65,16 +66,16 @@ impl PerfFile {
             return Err(Error::NotPerfData);
         }
         match read_start(&mut file)? {
-            (big_endian, PIPE_HEADER_SIZE) => Self::piped(Box::new(file), big_endian),
+            (big_endian, PIPE_HEADER_SIZE) => Self::piped(file, big_endian),
             _ if !file.metadata()?.is_file() => Err(Error::NeedsSeeking),
             (big_endian, _) => Self::seekable(file, big_endian),
         }
     }
 
     /// Reads what `perf record -o -` writes.
-    pub fn from_pipe(mut reader: impl Read + 'static) -> Result<Self> {
+    pub fn from_pipe(mut reader: impl Read + Send + 'static) -> Result<Self> {
         match read_start(&mut reader)? {
-            (big_endian, PIPE_HEADER_SIZE) => Self::piped(Box::new(reader), big_endian),
+            (big_endian, PIPE_HEADER_SIZE) => Self::piped(reader, big_endian),
             _ => Err(Error::NeedsSeeking),
         }
     }
@@ -85,8 +86,8 @@ impl PerfFile {
     }
 
     /// In a pipe the descriptions are records, and come before the kernel's.
-    fn piped(reader: Box<dyn Read>, big_endian: bool) -> Result<Self> {
-        let stream = Stream::new(reader, big_endian, PIPE_HEADER_SIZE, None);
+    fn piped(reader: impl Read + Send + 'static, big_endian: bool) -> Result<Self> {
+        let stream = Stream::new(reader, big_endian, PIPE_HEADER_SIZE, None)?;
         let mut records = Records { stream, put_back: None, header_damage: None };
         let mut metadata = Metadata { big_endian, ..Metadata::default() };
         while let Some(bytes) = records.next() {
@@ -120,7 +121,7 @@ impl PerfFile {
             None => Some(Damage::Unfinished),
         };
         file.seek(std::io::SeekFrom::Start(start)).map_err(|_| Error::Header("header"))?;
-        let stream = Stream::new(Box::new(file), big_endian, start, end);
+        let stream = Stream::new(file, big_endian, start, end)?;
         Ok(Self { metadata, records: Records { stream, put_back: None, header_damage } })
     }
 }

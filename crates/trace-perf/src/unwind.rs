@@ -83,7 +83,7 @@ impl Unwinder<'_> {
             addresses.push(place.inside(arch));
             let Some(plan) = self.plan(arch, place) else { return false };
             let Plan::Rules(rules) = &*plan else { return true };
-            let step = rules.iter().find_map(|rule| self.step(rule, &registers, &stack, place));
+            let step = rules.iter().find_map(|rule| self.step(rule, &mut registers, &stack, place));
             let Some(caller) = step else { return false };
             (registers, place) = caller;
             if place.pc == 0 {
@@ -124,7 +124,7 @@ impl Unwinder<'_> {
     fn step(
         &self,
         rule: &Rule,
-        registers: &Registers,
+        registers: &mut Registers,
         stack: &Stack<'_>,
         place: Place,
     ) -> Option<(Registers, Place)> {

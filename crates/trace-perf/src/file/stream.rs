@@ -1,22 +1,21 @@
 //! Cuts the data of a file into records, and unpacks compressed ones.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::LARGEST_SECTION;
+use super::read_ahead::{CHUNK_SIZE, ReadAhead};
 use crate::cursor::Cursor;
 use crate::error::Damage;
 use crate::record::{HEADER_SIZE, kind};
 
-/// Records are slices of chunks of this size, so none is copied.
-const CHUNK_SIZE: usize = 256 << 10;
 /// Far above every type in use: a larger number is not a record's start.
 const LARGEST_KIND: u32 = 255;
 
 pub(super) struct Stream {
-    reader: Box<dyn Read>,
+    reader: ReadAhead,
     big_endian: bool,
     unread: Bytes,
     /// The position of `unread` in the file.
@@ -28,13 +27,21 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(
-        reader: Box<dyn Read>,
+        reader: impl Read + Send + 'static,
         big_endian: bool,
         offset: u64,
         end: Option<u64>,
-    ) -> Self {
-        let reader = Box::new(reader.take(end.map_or(u64::MAX, |end| end - offset)));
-        Self { reader, big_endian, unread: Bytes::new(), offset, end, unpacker: None, damage: None }
+    ) -> io::Result<Self> {
+        let reader = ReadAhead::start(reader.take(end.map_or(u64::MAX, |end| end - offset)))?;
+        Ok(Self {
+            reader,
+            big_endian,
+            unread: Bytes::new(),
+            offset,
+            end,
+            unpacker: None,
+            damage: None,
+        })
     }
 
     pub(super) fn damage(&self) -> Option<&Damage> {
@@ -120,13 +127,9 @@ impl Stream {
     /// Reads until `size` bytes are at hand; false if the data ends before.
     fn fill(&mut self, size: usize) -> Result<bool, Damage> {
         if self.unread.len() < size {
-            let wanted = size.max(CHUNK_SIZE);
-            let mut chunk = Vec::with_capacity(CHUNK_SIZE);
-            chunk.extend_from_slice(&self.unread);
-            let read =
-                self.reader.by_ref().take((wanted - chunk.len()) as u64).read_to_end(&mut chunk);
-            read.map_err(|error| Damage::Unreadable(self.offset, error.to_string()))?;
-            self.unread = chunk.into();
+            let extended = self.reader.extend(&self.unread, size);
+            self.unread =
+                extended.map_err(|error| Damage::Unreadable(self.offset, error.to_string()))?;
         }
         Ok(self.unread.len() >= size)
     }

@@ -101,15 +101,14 @@ impl Rule {
     /// The caller's registers and program counter.
     pub(super) fn apply(
         &self,
-        registers: &Registers,
+        callee: &mut Registers,
         stack: &Stack<'_>,
     ) -> Option<(Registers, u64)> {
         let arch = stack.arch;
-        let mut callee = registers.clone();
         callee.set(CFA, None);
-        let cfa = self.cfa.evaluate(&callee, stack)?;
+        let cfa = self.cfa.evaluate(callee, stack)?;
         callee.set(CFA, Some(cfa));
-        let pc = self.return_address.evaluate(&callee, stack)? & arch.address_mask();
+        let pc = self.return_address.evaluate(callee, stack)? & arch.address_mask();
         let mut caller = callee.clone();
         caller.set(arch.stack_pointer(), Some(cfa));
         for (number, value) in &self.restored {
@@ -117,7 +116,7 @@ impl Rule {
             // leave its old place in the tables.
             let is_popped = matches!(value, Value::Stored(CFA, offset) if cfa.wrapping_add_signed(*offset) < stack.start);
             if !is_popped {
-                caller.set(*number, value.evaluate(&callee, stack));
+                caller.set(*number, value.evaluate(callee, stack));
             }
         }
         caller.set(arch.program_counter(), Some(pc));

@@ -130,11 +130,8 @@ pub fn running_kallsyms() -> Rc<SymbolTable> {
 
 /// `-` is stdin.
 pub fn open_file(path: &Path) -> Result<PerfFile> {
-    let opened = if path == "-" {
-        PerfFile::from_pipe(std::io::stdin().lock())
-    } else {
-        PerfFile::open(path)
-    };
+    let opened =
+        if path == "-" { PerfFile::from_pipe(std::io::stdin()) } else { PerfFile::open(path) };
     match opened {
         Err(trace_perf::Error::Io(error)) if error.kind() == ErrorKind::NotFound => {
             bail!(
