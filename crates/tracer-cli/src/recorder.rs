@@ -88,11 +88,12 @@ pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Re
     let setup = &request.setup;
     let mut workload = Workload::hold(&setup.command, setup.user.as_deref())?;
     let command_pid = workload.pid();
-    // Under a tracer, reading the symbols would take several times as long.
-    let (tracing, mut symbols) = Symbols::load_during(setup.tracers().next().is_some(), || {
-        Tracing::set_up(&tracefs, setup, destination.file())
-    });
-    let mut tracing = tracing?;
+    let mut symbols = Symbols::new();
+    // Under a tracer, or while the kernel patches one in, this takes several times as long.
+    if setup.tracers().next().is_some() {
+        symbols.load();
+    }
+    let mut tracing = Tracing::set_up(&tracefs, setup, destination.file())?;
     let sources = tracing.sources()?;
     allow_descriptors(&sources)?;
     let Opening { store, mut catalog, lens } =

@@ -43,13 +43,13 @@ pub fn run(args: Args) -> Result<Outcome> {
     refuse_latency_tracers(&setup)?;
     let tracefs = Tracefs::locate()?;
     let mut workload = Workload::hold(&setup.command, setup.user.as_deref())?;
-    let (tracing, symbols) = Symbols::load_during(true, || Tracing::set_up(&tracefs, &setup, None));
-    let mut tracing = tracing?;
+    let kallsyms = Symbols::new().into_text();
+    let mut tracing = Tracing::set_up(&tracefs, &setup, None)?;
     let sources = tracing.sources()?;
     recorder::allow_descriptors(&sources)?;
     let mut description = recorder::describe(&tracefs, &sources, tracing.session().formats()?)?;
     description.extras = tracing.extras(&setup);
-    description.kallsyms = symbols.into_text();
+    description.kallsyms = kallsyms;
     let shift = if args.date { sources.date_offset_us()?.wrapping_mul(1000) } else { 0 };
     let options = Options { format: args.format, ..Options::default() };
     let mut merge = Merge::open(&sources, &description, shift)?;

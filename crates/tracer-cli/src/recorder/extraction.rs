@@ -40,13 +40,12 @@ pub fn extract(
     crate::workload::catch_stop_signals()?;
     let sources = job.sources()?;
     let _borrowed = job.borrow_settings()?;
-    let (formats, symbols) = Symbols::load_during(true, || formats_in_use(tracefs, &sources));
-    let formats = formats?;
+    let formats = formats_in_use(tracefs, &sources)?;
     let mut catalog = Catalog::new(&formats);
     let mut description = describe(tracefs, &sources, formats)?;
     description.options.extend(job.date_option(&sources)?);
     description.extras.probes = crate::probing::notes();
-    description.kallsyms = symbols.into_text();
+    description.kallsyms = Symbols::new().into_text();
     match_last_boot(&sources, &mut description);
     let head = Head::new(&description, sources.specs(), destination.encoding())?;
     let lens = Lens::new(&description, tracefs);

@@ -65,19 +65,6 @@ impl Symbols {
         symbols
     }
 
-    /// Runs `other_work`, and meanwhile reads the symbols if they are `wanted`.
-    pub fn load_during<T>(wanted: bool, other_work: impl FnOnce() -> T) -> (T, Self) {
-        let mut symbols = Self::new();
-        let result = std::thread::scope(|scope| {
-            if wanted {
-                // If no thread starts, they are read later.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, || symbols.read_new());
-            }
-            other_work()
-        });
-        (result, symbols)
-    }
-
     /// Reads the symbols of the kernel and of the loaded modules, and gets ready for the next one.
     pub fn load(&mut self) {
         self.read_new();
