@@ -129,3 +129,13 @@ fn damaged_bytes_never_panic_or_multiply_the_samples() {
         outcome.unwrap();
     }
 }
+
+/// The fixture is one sample, without its stack, of a program that tcmd 0.1 recorded in `clock()`.
+#[test]
+fn the_vdso_that_tcmd_stores_names_its_functions_on_any_machine() {
+    let file = PerfFile::open(fixture("x86_64-vdso-v1.perf.data")).unwrap();
+    let mut profile = Profile::new(file, ProfileOptions::default());
+    let stack = profile.next_sample().unwrap().stack;
+    let site = &stack.iter().find(|frame| !frame.site.kernel).unwrap().site;
+    assert_eq!((&*site.object, site.symbol.as_deref()), ("[vdso]", Some("__vdso_clock_gettime")));
+}
