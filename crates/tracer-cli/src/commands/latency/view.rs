@@ -20,6 +20,7 @@ const ORIGINS: usize = 8;
 /// Functions that disable on behalf of their caller, which is the one to know.
 const WRAPPERS: &[&str] = &[
     "_raw_",
+    "__schedule",
     "raw_spin",
     "irqentry_",
     "__local_bh",

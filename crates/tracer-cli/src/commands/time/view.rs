@@ -48,7 +48,12 @@ impl View<'_> {
         {
             let Some(Summary { totals, median_ns, p99_ns, .. }) = summary else { continue };
             let times = [totals.min_ns, *median_ns, *p99_ns, totals.max_ns, totals.total_ns];
-            figures.row([name.to_owned()].into_iter().chain(times.map(format_nanos)));
+            // Spans of the idle task, or of two threads, have no time on the CPU.
+            let name = match totals.count {
+                count if count == self.wall.totals.count => name.to_owned(),
+                count => format!("{name} (of {count})"),
+            };
+            figures.row([name].into_iter().chain(times.map(format_nanos)));
         }
         figures.write("times", out)?;
 
