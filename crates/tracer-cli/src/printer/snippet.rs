@@ -1,10 +1,18 @@
 //! Appends short texts without a call to `memcpy`, which would cost more than the copy.
 
-/// Appends the first `length` of `bytes`, by a copy whose size is known when compiling.
+/// Appends `bytes` by a copy whose size is known when compiling.
+#[inline(always)]
+pub fn fixed<const N: usize>(out: &mut Vec<u8>, bytes: &[u8; N]) {
+    // A slice loses its size wherever the call is not inlined. An array keeps it, but is copied
+    // byte by byte in a build without optimisation.
+    if cfg!(debug_assertions) { out.extend_from_slice(bytes) } else { out.extend(*bytes) }
+}
+
+/// Appends the first `length` of `bytes`.
 #[inline(always)]
 fn append_start<const N: usize>(out: &mut Vec<u8>, bytes: &[u8; N], length: usize) {
     let end = out.len() + length;
-    out.extend_from_slice(bytes);
+    fixed(out, bytes);
     out.truncate(end);
 }
 

@@ -6,9 +6,10 @@ use trace_format::print::number;
 
 use super::arguments::{Arguments, ReturnValue};
 use super::names::FunctionNames;
-use super::{Writer, fields, pad, signed, spaces, text, writer};
+use super::{Writer, fields, pad, signed, spaces, writer};
 use crate::printer::StyleOptions;
 use crate::printer::columns::three_digits;
+use crate::printer::snippet::fixed;
 
 const INDENT: usize = 2;
 /// Far beyond the kernel's own limit, so that only a damaged record meets it.
@@ -39,16 +40,16 @@ impl Exit {
             1_000_001..=1_000_000_000 => b'#',
             _ => b'$',
         };
-        out.extend_from_slice(&[mark, b' ']);
+        fixed(out, &[mark, b' ']);
         let start = out.len();
         number::decimal(out, nanoseconds / 1000);
         if nanoseconds < 1_000_000_000 {
             let [first, second, third] = three_digits(nanoseconds % 1000);
-            out.extend_from_slice(&[b'.', first, second, third]);
+            fixed(out, &[b'.', first, second, third]);
         }
-        text(out, " us ");
+        fixed(out, b" us ");
         pad(out, start, 11);
-        text(out, "|  ");
+        fixed(out, b"|  ");
         Some(())
     }
 }
@@ -67,31 +68,31 @@ pub(super) fn entry(
         let (data, returned) = (subject.data, subject.line.exit.map(|exit| exit.data()));
         match returned {
             Some(returned) => exit.write_duration(returned, out)?,
-            None => text(out, "             |  "),
+            None => fixed(out, b"             |  "),
         }
         let depth = write_indent(&depth, data, out)?;
         let function = function.u64(data)?;
         names.write(subject, function, out);
         if !arguments.write(subject, function, out) {
-            text(out, "()");
+            fixed(out, b"()");
         }
         match returned {
             Some(_) => out.push(b';'),
-            None => text(out, " {"),
+            None => fixed(out, b" {"),
         }
 
         let caller = caller.as_ref().and_then(|caller| caller.u64(data));
         let value = returned.and_then(|returned| exit.value.read(subject, function, returned));
         if caller.is_some() || value.is_some() {
-            text(out, " /*");
+            fixed(out, b" /*");
             if let Some(caller) = caller {
-                text(out, " <-");
+                fixed(out, b" <-");
                 names.write(subject, caller, out);
             }
             if let Some(value) = value {
                 exit.value.write(value, out);
             }
-            text(out, " */");
+            fixed(out, b" */");
         }
         write_depth(depth, options, out);
         Some(())
@@ -109,12 +110,12 @@ pub(super) fn exit(format: &EventFormat, options: StyleOptions) -> Option<Writer
         let function = exit.function.u64(data)?;
         let value = exit.value.read(subject, function, data);
         if value.is_some() || options.tail && subject.symbols().lookup(function).is_some() {
-            text(out, " /* ");
+            fixed(out, b" /* ");
             names.write(subject, function, out);
             if let Some(value) = value {
                 exit.value.write(value, out);
             }
-            text(out, " */");
+            fixed(out, b" */");
         }
         write_depth(depth, options, out);
         Some(())
@@ -124,7 +125,8 @@ pub(super) fn exit(format: &EventFormat, options: StyleOptions) -> Option<Writer
 /// Indents to the record's depth, and gives that depth.
 #[inline(always)]
 fn write_indent(depth: &Field, data: &[u8], out: &mut Vec<u8>) -> Option<i64> {
-    let depth = depth.i64(data)?;
+    // The field is an `int`, or in newer kernels a `long` that holds one.
+    let depth = i64::from(depth.u64(data)? as i32);
     spaces(out, INDENT * depth.clamp(0, DEEPEST) as usize);
     Some(depth)
 }
