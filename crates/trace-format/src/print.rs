@@ -96,7 +96,7 @@ pub(crate) struct Compiled {
 #[derive(Debug, Clone)]
 enum Body {
     Program(Program),
-    BinaryPrintk(BinaryPrintk),
+    BinaryPrintk(Box<BinaryPrintk>),
     /// Its format prints eight frames; those that the record lacks are zero, as in trace-cmd.
     Stack(Program),
     Unusable(PrintError),
@@ -166,7 +166,7 @@ impl EventFormat {
 
     fn compile_body(&self) -> Body {
         if let Some(printk) = BinaryPrintk::recognise(self) {
-            return Body::BinaryPrintk(printk);
+            return Body::BinaryPrintk(printk.into());
         }
         match (Program::compile(self), self.system(), self.name()) {
             (Ok(program), "ftrace", "kernel_stack" | "user_stack") => Body::Stack(program),

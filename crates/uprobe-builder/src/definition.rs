@@ -84,6 +84,8 @@ pub enum Meaning {
     Enum(Vec<(i64, String)>),
     /// A signed number of this many bits, which the kernel extends with zeros.
     SignedBits(u8),
+    /// A string in an array of this many bytes, which need not hold a terminator.
+    MaxLength(u16),
 }
 
 /// Which of an event's records hold a field's value.

@@ -58,7 +58,7 @@ KEEP void kinds(float ratio, double precise, enum gear gear, bool ready, const c
 	sink = (long)(ratio + precise) + gear + ready + label[0];
 }
 
-// expect members: shape->name = "square" | shape->corners[2].y = -60 | shape->next->name = "dot"
+// expect members: shape->name = "square" | shape->corners[2].y = -60 | shape->next->name = "octagons"
 // expect members: shape->scale = 0.75 | shape->grid[1][2] = -6 | *count = 9 | count[1] = 10
 // expect members: shape->flags.mode = 0x5 | shape->flags.trim = -7 | shape->flags.on = true
 // expect members: shape->flags.wide = 0x123456789a
@@ -162,11 +162,12 @@ KEEP double halve(double number) { return number / 2; }
 
 int main(void)
 {
-	struct shape dot = { .name = "dot" };
+	/* Its name fills the array, and what follows is not zero. */
+	struct shape other = { .name = "octagons", .corners = { { 0x2121, 0 } } };
 	struct shape square = {
 		.name = "square",
 		.corners = { { 10, -20 }, { 30, -40 }, { 50, -60 } },
-		.next = &dot,
+		.next = &other,
 		.scale = 0.75f,
 		.flags = { .mode = 5, .trim = -7, .on = true, .wide = 0x123456789a },
 		.grid = { { 1, 2, 3 }, { 4, 5, -6 } },

@@ -65,6 +65,8 @@ pub struct Field {
     may_fault: bool,
     /// The offset of a byte that is zero where the field has a value.
     guard: Option<usize>,
+    /// What a string holds beyond so many bytes belongs to the probed array's neighbours.
+    max_length: u16,
     /// The bits of a `u64` that lie above a signed bit field.
     bits_above: u8,
     /// Sorted by value.
@@ -120,6 +122,7 @@ impl Field {
             abi,
             may_fault: false,
             guard: None,
+            max_length: u16::MAX,
             bits_above: 0,
             enumerators: Arc::default(),
         }
@@ -173,6 +176,10 @@ impl Field {
                 self.element.signed = true;
                 self.bits_above = 64 - bits;
                 FieldKind::Integer
+            }
+            (FieldMeaning::MaxLength(length), FieldKind::String) => {
+                self.max_length = *length;
+                FieldKind::String
             }
             (FieldMeaning::Bool, FieldKind::Integer) => FieldKind::Bool,
             (FieldMeaning::Enum(names), FieldKind::Integer) => {
@@ -328,7 +335,7 @@ impl Field {
     /// The field's bytes before the first NUL.
     #[inline]
     pub fn string<'a>(&self, data: &'a [u8]) -> Option<&'a [u8]> {
-        self.bytes(data).map(until_nul)
+        self.bytes(data).map(|bytes| until_nul(&bytes[..bytes.len().min(self.max_length.into())]))
     }
 
     /// The field's bytes as integers of [`element_size`](Self::element_size).

@@ -66,4 +66,6 @@ pub enum FieldMeaning {
     SignedBits(u8),
     /// It has no value in a record where the named one-byte field is not zero. That field is hidden.
     UnavailableIf(String),
+    /// The string is an array of so many bytes: the kernel reads on if they hold no NUL.
+    MaxLength(u16),
 }

@@ -235,11 +235,12 @@ impl Action {
             Self::Hidden => {}
             Self::Typed(index) => field(index).value(machine.data).write_text(machine.out),
             Self::ProbedString(index) => {
-                let bytes = field(index).bytes(machine.data)?;
-                machine.out.extend_from_slice(if bytes.is_empty() {
+                let (field, data) = (field(index), machine.data);
+                let has_faulted = field.bytes(data)?.is_empty();
+                machine.out.extend_from_slice(if has_faulted {
                     b"(fault)"
                 } else {
-                    until_nul(bytes)
+                    field.string(data)?
                 });
             }
             Self::RawArray(index) => {

@@ -152,6 +152,7 @@ fn field_notes(field: &Field) -> impl Iterator<Item = FieldNote> {
         Meaning::Bool => Some(FieldMeaning::Bool),
         Meaning::Enum(values) => Some(FieldMeaning::Enum(values.clone())),
         Meaning::SignedBits(bits) => Some(FieldMeaning::SignedBits(*bits)),
+        Meaning::MaxLength(length) => Some(FieldMeaning::MaxLength(*length)),
         _ => None,
     };
     let availability = match &field.availability {

@@ -166,7 +166,14 @@ impl<'a> Reader<'_, 'a> {
                 _ => return Err(computed()),
             },
         };
-        Ok(Reading { operand, kernel_type: kernel_type.to_owned(), meaning: Meaning::Plain })
+        let meaning = match (&located.kind, located.kind.elements()) {
+            // An array of one is the old way to end a structure with text of any length.
+            (Type::Array { .. }, Some((_, Some(length @ 2..)))) => {
+                u16::try_from(length).map_or(Meaning::Plain, Meaning::MaxLength)
+            }
+            _ => Meaning::Plain,
+        };
+        Ok(Reading { operand, kernel_type: kernel_type.to_owned(), meaning })
     }
 
     fn array(&self, located: &Located<'a>, kernel_type: String, user: bool) -> Read {
