@@ -159,3 +159,23 @@ fn return_values_are_the_kernels() {
     assert_eq!(occurrences(pattern, &ours), occurrences(pattern, &kernel));
     assert_eq!(occurrences(pattern, &ours).values().sum::<usize>(), 4551);
 }
+
+#[test]
+fn graphed_calls_and_their_durations_are_the_kernels() {
+    let Some((ours, kernel)) = kernel_text("x86_64-funcgraph-retval") else { return };
+    // The kernel shortens a duration of a millisecond or more.
+    for pattern in [r"\| +(\S+)\(\)", r" (\d{1,3}\.\d{3}) us"] {
+        assert_eq!(occurrences(pattern, &ours), occurrences(pattern, &kernel), "{pattern}");
+    }
+}
+
+#[test]
+fn stacks_are_the_kernels() {
+    let Some((ours, kernel)) = kernel_text("x86_64-function-stack") else { return };
+    let frames = |text: &str| -> Vec<String> {
+        let lines = text.lines().filter_map(|line| line.trim_start().strip_prefix("=> "));
+        lines.map(|frame| frame.split(' ').next().unwrap().to_owned()).collect()
+    };
+    assert!(frames(&kernel).len() > 53);
+    assert_eq!(frames(&ours), frames(&kernel));
+}
