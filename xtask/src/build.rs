@@ -20,11 +20,16 @@ pub struct Executable {
 /// Builds tcmd: with every feature for x86-64, and with a board's for the others.
 pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
     let mut command = for_arch("build", arch, profile)?;
-    command.args(["--package", "tracer-cli"]);
-    if arch != Arch::X86_64 {
-        command.arg("--no-default-features");
-    }
-    Ok(executables(command)?.pop().context("cargo built no tcmd")?.path)
+    command.args(match (arch, profile) {
+        // With a test, the crates get the features that the unit tests give them, and are built once.
+        (Arch::X86_64, "dev") => {
+            &["--workspace", "--exclude=kernel-tests", "--bin=tcmd", "--test=damaged"][..]
+        }
+        (Arch::X86_64, _) => &["--package=tracer-cli"],
+        _ => &["--package=tracer-cli", "--no-default-features"],
+    });
+    let built = executables(command)?.into_iter().find(|program| program.name == "tcmd");
+    Ok(built.context("cargo built no tcmd")?.path)
 }
 
 /// Builds tcmd as it is shipped: static, and for a board also small.

@@ -46,7 +46,7 @@ pub struct Section {
     /// Where its bytes start, if the file holds any.
     pub file_offset: Option<u64>,
     /// Whether it is in memory at run time.
-    pub allocated: bool,
+    pub(crate) allocated: bool,
     /// Whether it holds code.
     pub executable: bool,
     pub(crate) index: SectionIndex,
@@ -65,8 +65,6 @@ impl Section {
 pub struct Segment {
     /// Its address.
     pub address: u64,
-    /// Its size in memory.
-    pub memory_size: u64,
     /// Where its bytes start in the file.
     pub file_offset: u64,
     /// How many of its bytes the file holds.
@@ -337,7 +335,6 @@ fn sections(file: &object::File<'_>) -> Vec<Section> {
 fn segments(file: &object::File<'_>) -> Vec<Segment> {
     let describe = |segment: object::Segment<'_, '_>| Segment {
         address: segment.address(),
-        memory_size: segment.size(),
         file_offset: segment.file_range().0,
         file_size: segment.file_range().1,
         executable: segment.permissions().executable(),

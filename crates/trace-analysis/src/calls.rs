@@ -15,7 +15,7 @@ const SLEEPERS: &[&str] =
     &["schedule", "__schedule", "schedule_timeout", "io_schedule", "schedule_idle", "__switch_to"];
 
 /// The system call that a kernel function such as `__x64_sys_fsync` stands for.
-pub fn system_call_of(function: &str) -> Option<&str> {
+pub(crate) fn system_call_of(function: &str) -> Option<&str> {
     let (wrapper, name) = function.split_once("sys_").or_else(|| function.split_once("SyS_"))?;
     let is_wrapper = wrapper.is_empty() || wrapper.starts_with("__") && wrapper.ends_with('_');
     name.split('.').next().filter(|_| is_wrapper)
@@ -42,7 +42,7 @@ pub struct Call<'a> {
     /// The CPU on which it returned.
     pub cpu: u32,
     /// Whether the trace has its entry. Under `tracing_thresh` it has none.
-    pub has_entry: bool,
+    pub(crate) has_entry: bool,
     /// False if events may have been lost since its entry.
     pub certain: bool,
 }
@@ -116,12 +116,12 @@ impl CallTracker {
     }
 
     /// Whether the trace has had an entry.
-    pub fn saw_entries(&self) -> bool {
+    pub(crate) fn saw_entries(&self) -> bool {
         self.saw_entry
     }
 
     /// The calls that were entered and have not returned, or whose exit the trace lacks.
-    pub fn unfinished(&self) -> u64 {
+    pub(crate) fn unfinished(&self) -> u64 {
         self.abandoned + self.threads.values().map(|thread| known(&thread.functions)).sum::<u64>()
     }
 

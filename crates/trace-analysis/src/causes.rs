@@ -56,7 +56,7 @@ pub enum Waker {
 
 impl Cause {
     /// Whether two stretches add up under one heading.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Preempted { pid, .. }, Self::Preempted { pid: other, .. }) => pid == other,
             _ => self == other,

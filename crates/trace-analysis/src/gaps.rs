@@ -82,7 +82,7 @@ impl GapReport {
     }
 
     /// The time that a share of the long gaps took beyond what it takes in as many usual gaps.
-    pub fn excess_ns(&self, share: &Share) -> u64 {
+    pub(crate) fn excess_ns(&self, share: &Share) -> u64 {
         share.total_ns.saturating_sub(self.usual_ns(&share.cause).saturating_mul(share.count))
     }
 

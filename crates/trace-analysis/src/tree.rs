@@ -38,7 +38,7 @@ impl Tree {
     }
 
     /// Adds to every node along `path`, as suits a stack.
-    pub fn add_along(&mut self, path: impl IntoIterator<Item = u64>, weight: u64) {
+    pub(crate) fn add_along(&mut self, path: impl IntoIterator<Item = u64>, weight: u64) {
         let end = path.into_iter().fold(None, |parent, key| {
             let index = self.child(parent, key);
             self.nodes[index].add(weight, 0);

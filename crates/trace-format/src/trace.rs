@@ -110,7 +110,7 @@ impl Trace {
     }
 
     /// [`Trace::time_span`] on the time scale of `selection`, whose other choices do not count.
-    pub fn time_span_on(
+    pub(crate) fn time_span_on(
         &self,
         selection: &Selection,
         buffer: usize,

@@ -3,7 +3,7 @@
 //! What the kernel may refuse comes first, and what empties a buffer comes last, so that a mistyped
 //! filter costs nobody their data. Undoing runs backwards: the tracer stops before its filters go.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::editor::Editor;
@@ -73,6 +73,9 @@ impl Plan {
             events.enabled.iter().all(|e| e.system != *system || events.filters.contains_key(e))
         });
         let filters = filters::set(editor, &events.filters, &whole.collect())?;
+        for given in &events.given_filters {
+            filters::check_took(editor, given, &events.filters, &filters)?;
+        }
         set_triggers(editor, events)?;
         editor.set_functions(FILTER, &settings.functions)?;
         editor.set_functions(NOTRACE, &settings.not_functions)?;
@@ -93,7 +96,6 @@ impl Plan {
         }
         for (file, value) in [
             ("max_graph_depth", request.max_graph_depth.map(u64::from)),
-            ("tracing_thresh", request.threshold_us),
             ("saved_cmdlines_size", request.cmdlines_size.map(u64::from)),
         ] {
             value.map_or(Ok(()), |value| top.set(file, &value.to_string()))?;
@@ -127,7 +129,8 @@ impl Plan {
             editor.set("tracing_cpumask", mask)?;
         }
         // A recording's buffers are merged by time, so they need the same clock.
-        let first = &self.buffers[0].place.instance;
+        let existing = self.buffers.iter().find(|buffer| !buffer.place.is_new);
+        let first = &existing.unwrap_or(&self.buffers[0]).place.instance;
         let common = (self.mode == Mode::Record && buffer.place.is_new).then(|| first.clock());
         match asked.clock.clone().or(common.transpose()?) {
             Some(clock) => editor.change("trace_clock", &instance.clock()?, &clock),
@@ -169,7 +172,11 @@ impl Plan {
             [(EVENT_PIDS, filters_events), (FUNCTION_PIDS, self.filters_functions(buffer))]
         {
             if wanted && editor.instance.has(files.only) {
-                editor.set_pids(files.only, pids, keep_old)?;
+                editor.set_pids(
+                    files.only,
+                    pids,
+                    keep_old && !(self.mode == Mode::Set && names_tasks),
+                )?;
                 editor.set_pids(files.except, &[], keep_old)?;
             }
         }
@@ -189,6 +196,8 @@ impl Plan {
         if self.mode == Mode::Record && buffer.place.is_new {
             // It has inherited the options of whoever uses the top buffer.
             defaults.extend(RECORDING_DEFAULTS);
+        } else if self.mode == Mode::Record {
+            defaults.extend([("markers", true), ("record-cmd", true)]);
         }
         if self.mode == Mode::Record && settings.tracer().is_some_and(is_latency_tracer) {
             defaults.extend(TEXT_DEFAULTS);
@@ -240,6 +249,7 @@ impl Plan {
         Controls {
             disposable: place.is_new,
             filters,
+            hiding: BTreeMap::new(),
             whole_systems: self.whole_systems(buffer),
             filters_functions: self.filters_functions(buffer),
             has_pid_filter: self.request.follow_command || !settings.asked.pids.is_empty(),

@@ -83,6 +83,23 @@ pub(crate) fn set(
     refusals.into_iter().find(is_fatal).map_or(Ok(accepted), |(_, error)| Err(error))
 }
 
+/// Fails, with the kernel's reason, if `filter` took on none of the `events` that it was given for.
+/// [`set`] lets that pass when the same text was also given for an event that it suits.
+pub(crate) fn check_took(
+    editor: &mut Editor<'_>,
+    (filter, events): &(String, Vec<EventName>),
+    wanted: &Filters,
+    accepted: &Filters,
+) -> Result<()> {
+    let meant: Vec<_> = events.iter().filter(|&event| wanted.get(event) == Some(filter)).collect();
+    match meant.first() {
+        Some(first) if meant.iter().all(|&event| !accepted.contains_key(event)) => {
+            set_one(editor, first, filter, false)
+        }
+        _ => Ok(()),
+    }
+}
+
 fn set_one(editor: &mut Editor<'_>, event: &EventName, filter: &str, covered: bool) -> Result<()> {
     let file = event.file("filter");
     if !covered {

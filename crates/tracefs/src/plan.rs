@@ -11,7 +11,7 @@ pub(crate) use settings::Settings;
 pub(crate) use shared::FTRACE_ENABLED;
 
 use crate::journal::{Ledger, StartLock};
-use crate::{BufferRequest, EventName, Request, Result, Tracefs, is_latency_tracer};
+use crate::{BufferRequest, Error, EventName, Request, Result, Tracefs, is_latency_tracer};
 
 /// What a plan is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,15 +54,27 @@ impl Plan {
         tracefs.check_writable()?;
         let mut notes = Vec::new();
         let wanted = wanted_buffers(request, mode);
+        let uses_top = wanted.iter().any(|(target, _)| matches!(target, Target::Top(_)));
+        if !uses_top && (request.top.size_kb.is_some() || !request.top.pids.is_empty()) {
+            notes.push(
+                "-b and -P before the first -B are for the top buffer, which traces nothing".into(),
+            );
+        }
         let has_events = wanted.iter().any(|(_, buffer)| !buffer.events.is_empty());
         let known = if has_events { tracefs.events()? } else { Vec::new() };
         let mut checked = Vec::new();
         for (target, buffer) in wanted {
             let mut settings = Settings::check(tracefs, request, &buffer, &mut notes)?;
-            if matches!(target, Target::Top) {
+            if matches!(target, Target::Top(_)) {
                 settings.prune_graph();
             }
             let events = Selection::check(tracefs, &known, &buffer, request, &mut notes)?;
+            if mode == Mode::Record && events.takes_snapshots() {
+                return Err(Error::invalid(
+                    "a snapshot trigger would take events away from the recording",
+                    "give it to `tcmd start`, and save the snapshot with `tcmd extract -s`",
+                ));
+            }
             checked.push((target, settings, events));
         }
 
@@ -100,7 +112,8 @@ impl Plan {
 
 /// The buffer that part of a request asks for.
 enum Target {
-    Top,
+    /// With its name in the file.
+    Top(String),
     Named(String),
     /// An instance of the recording's own, with its name in the file.
     Private(String),
@@ -120,14 +133,22 @@ fn wanted_buffers(request: &Request, mode: Mode) -> Vec<(Target, BufferRequest)>
         buffer.clock = buffer.clock.or_else(|| request.top.clock.clone());
         buffer.children |= request.follow_command && request.buffers().any(|any| any.children);
         let beside = (mode == Mode::Record).then(|| split_off_events(&mut buffer)).flatten();
-        wanted.push((name.map_or(Target::Top, |name| Target::Named(name.clone())), buffer));
-        if let Some(events) = beside {
-            let mut stored_as = name.map_or("events".into(), |name| format!("{name}-events"));
-            while request.instances.iter().any(|(taken, _)| *taken == stored_as) {
-                stored_as.push('_');
-            }
-            wanted.push((Target::Private(stored_as), events));
+        let Some(events) = beside else {
+            let target =
+                name.map_or(Target::Top(String::new()), |name| Target::Named(name.clone()));
+            wanted.push((target, buffer));
+            continue;
+        };
+        let mut stored_as = name.map_or("events".into(), |name| format!("{name}-events"));
+        while request.instances.iter().any(|(taken, _)| *taken == stored_as) {
+            stored_as.push('_');
         }
+        let targets = match name {
+            Some(name) => [Target::Named(name.clone()), Target::Private(stored_as)],
+            // Markers go to the top buffer, so the events get that one.
+            None => [Target::Private(String::new()), Target::Top(stored_as)],
+        };
+        wanted.extend(targets.into_iter().zip([buffer, events]));
     }
     wanted
 }

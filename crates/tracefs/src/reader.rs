@@ -54,6 +54,14 @@ impl Instance {
         CpuReader::open(self, cpu, "snapshot_raw")
     }
 
+    /// Whether memory is set aside for a snapshot.
+    pub fn has_snapshot(&self) -> bool {
+        let mut head = Vec::new();
+        let Ok(file) = self.open("snapshot") else { return false };
+        let _ = io::Read::read_to_end(&mut io::Read::take(file, 512), &mut head);
+        !String::from_utf8_lossy(&head).contains("Snapshot is freed")
+    }
+
     /// Fails unless this kernel can take snapshots.
     pub fn check_snapshot(&self) -> Result<()> {
         if self.has("snapshot") {

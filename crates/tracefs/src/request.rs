@@ -20,8 +20,6 @@ pub struct Request {
     pub graph_functions: Vec<String>,
     /// How deep `function_graph` goes; 0 is no limit. Shared by all instances.
     pub max_graph_depth: Option<u32>,
-    /// `tracing_thresh`, in microseconds. Shared by all instances.
-    pub threshold_us: Option<u64>,
     /// How many task names the kernel remembers. Shared by all instances.
     pub cmdlines_size: Option<u32>,
     /// Switch function tracing off for the whole system, through `ftrace_enabled`.

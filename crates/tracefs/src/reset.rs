@@ -58,19 +58,18 @@ impl Tracefs {
     /// Stops all that `instance` traces, empties it and leaves it switched on. Its size stays.
     /// Resetting the top buffer also resets what all instances share, unless a recording holds it.
     ///
-    /// What was removed is added to `removed`, even if a later step fails.
+    /// A step that fails does not keep the others from running, and leaves the buffer off. What was
+    /// removed is added to `removed`.
     pub fn reset(&self, instance: &Instance, removed: &mut Vec<Removed>) -> Result<()> {
         self.check_writable()?;
         let ledger = Ledger::read(self.run_dir());
         if let Some(holder) = ledger.holder(instance) {
             return Err(holder.refusal(instance));
         }
-        let was_on = instance.is_on()?;
         instance.set_on(false)?;
         let mut reset = Reset { tracefs: self, instance, ledger, removed };
-        let outcome = reset.everything();
-        instance.set_on(outcome.is_ok() || was_on)?;
-        outcome
+        reset.everything()?;
+        instance.set_on(true)
     }
 
     /// Removes the dynamic events, except the kinds in `keep`, programs' own events, and the
@@ -114,24 +113,42 @@ struct Reset<'a> {
 impl Reset<'_> {
     fn everything(&mut self) -> Result<()> {
         let held = self.instance.total(|stats| stats.entries)?;
+        let is_top = self.instance.name().is_none();
+        let steps = [
+            self.tracer(),
+            self.triggers(),
+            self.functions(FILTER),
+            self.functions(NOTRACE),
+            self.events(),
+            self.filters(),
+            self.settings(),
+            if is_top { self.shared_settings() } else { Ok(()) },
+            self.snapshot(),
+            self.instance.clear(),
+        ];
+        self.removed.extend((held > 0).then_some(Removed::Data(held)));
+        steps.into_iter().collect()
+    }
+
+    fn tracer(&mut self) -> Result<()> {
         let tracer = self.instance.tracer()?;
         if tracer != "nop" {
             self.instance.write("current_tracer", "nop")?;
             self.removed.push(Removed::Tracer(tracer));
         }
-        self.triggers()?;
-        for file in [FILTER, NOTRACE] {
-            self.functions(file)?;
-        }
-        self.events()?;
-        self.filters()?;
-        self.settings()?;
-        if self.instance.name().is_none() {
-            self.shared_settings()?;
-        }
-        self.instance.clear()?;
-        self.removed.extend((held > 0).then_some(Removed::Data(held)));
         Ok(())
+    }
+
+    fn snapshot(&mut self) -> Result<()> {
+        let instance = self.instance;
+        if !instance.has_snapshot() {
+            return Ok(());
+        }
+        // One that was taken with tracing off stays off, and then irqsoff can store nothing.
+        instance.set_on(true)?;
+        let swapped = instance.append("snapshot", "1");
+        instance.set_on(false)?;
+        swapped.and(instance.append("snapshot", "2"))
     }
 
     fn triggers(&mut self) -> Result<()> {
@@ -267,7 +284,20 @@ impl Reset<'_> {
 /// What removes a trigger that the kernel lists as `listed`.
 fn trigger_removal(listed: &str) -> String {
     let command = listed.trim_end_matches(" [active]").trim_end_matches(" [paused]");
-    format!("!{}", command.replacen(":unlimited", "", 1).replacen(":count=", ":", 1))
+    let command = command.replacen(":unlimited", "", 1).replacen(":count=", ":", 1);
+    let parts = command
+        .split(':')
+        .map(|part| part.strip_prefix("sort=").map_or(part.to_owned(), plain_sort));
+    format!("!{}", parts.collect::<Vec<_>>().join(":"))
+}
+
+/// The kernel lists a sort key with its field's modifiers, such as `.log2`, and refuses them there.
+fn plain_sort(keys: &str) -> String {
+    let plain = |key: &str| {
+        let order = if key.ends_with(".descending") { ".descending" } else { "" };
+        format!("{}{order}", key.split('.').next().unwrap_or(key))
+    };
+    format!("sort={}", keys.split(',').map(plain).collect::<Vec<_>>().join(","))
 }
 
 #[cfg(test)]
@@ -280,6 +310,10 @@ mod tests {
             ("traceoff:unlimited if prev_pid == 1", "!traceoff if prev_pid == 1"),
             ("enable_event:irq:softirq_entry:count=2", "!enable_event:irq:softirq_entry:2"),
             ("hist:keys=pid:size=2048 [active]", "!hist:keys=pid:size=2048"),
+            (
+                "hist:keys=n.log2:sort=n.log2.descending:size=8",
+                "!hist:keys=n.log2:sort=n.descending:size=8",
+            ),
         ] {
             assert_eq!(trigger_removal(listed), removal);
         }

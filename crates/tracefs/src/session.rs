@@ -1,11 +1,12 @@
 //! A plan that has been applied.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::editor::Editor;
-use crate::filters::{self, Filters};
+use crate::events::by_system;
+use crate::filters::{self, Filters, NO_FILTER};
 use crate::tracers::is_function_tracer;
-use crate::{EventName, Formats, Instance, Journal, Request, Result};
+use crate::{EventName, Formats, Instance, Journal, Request, Result, is_latency_tracer};
 
 /// A pair of pid lists.
 pub(crate) struct PidFiles {
@@ -55,6 +56,8 @@ pub(crate) struct Controls {
     pub(crate) has_pid_filter: bool,
     pub(crate) trigger_targets: Vec<EventName>,
     pub(crate) records_addresses: bool,
+    /// The events whose filters hide threads, each with the filter that it would otherwise have.
+    pub(crate) hiding: BTreeMap<EventName, Option<String>>,
 }
 
 /// Tracing that is set up, and is undone when this is dropped.
@@ -80,7 +83,7 @@ impl Session {
         Self { journal, request, buffers, controls, hidden: BTreeSet::new() }
     }
 
-    /// The buffers, with the top one or its stand-in first.
+    /// The buffers, with the one that a file has at its top first.
     pub fn buffers(&self) -> &[Buffer] {
         &self.buffers
     }
@@ -115,7 +118,7 @@ impl Session {
             return Ok(());
         }
         self.hidden.extend(tids);
-        for (buffer, controls) in self.buffers.iter().zip(&self.controls) {
+        for (buffer, controls) in self.buffers.iter().zip(&mut self.controls) {
             if controls.has_pid_filter {
                 continue;
             }
@@ -146,7 +149,17 @@ impl Session {
 
     /// Switches tracing on. The first buffer comes last, so the others cover all of its time.
     pub fn start(&self) -> Result<()> {
-        self.buffers.iter().rev().try_for_each(|buffer| buffer.instance.set_on(true))
+        for buffer in self.buffers.iter().rev() {
+            buffer.instance.set_on(true)?;
+            // In an instance the tracer has been measuring since it was set, with nowhere to store
+            // a section, and that maximum would hide every shorter one.
+            if buffer.tracer.as_deref().is_some_and(is_latency_tracer)
+                && !self.request.keep_contents
+            {
+                buffer.instance.write("tracing_max_latency", "0")?;
+            }
+        }
+        Ok(())
     }
 
     /// Switches tracing off.
@@ -159,8 +172,11 @@ impl Session {
         self.journal.undo()
     }
 
-    /// Leaves all the settings in place.
+    /// Leaves the settings in place, but hides no thread any more: other tasks will get those ids.
     pub fn keep(self) -> Result<()> {
+        for (buffer, controls) in self.buffers.iter().zip(&self.controls) {
+            unhide(&buffer.instance, controls, &self.hidden)?;
+        }
         self.journal.keep()
     }
 }
@@ -168,16 +184,17 @@ impl Session {
 fn hide_events(
     editor: &mut Editor<'_>,
     buffer: &Buffer,
-    controls: &Controls,
+    controls: &mut Controls,
     tids: &BTreeSet<u32>,
 ) -> Result<()> {
     let is_hideable = |event: &&EventName| !UNFILTERED_SYSTEMS.contains(&event.system.as_str());
-    let events: Vec<_> = buffer.events.iter().filter(is_hideable).collect();
+    let all: BTreeSet<_> = buffer.events.iter().chain(&controls.trigger_targets).collect();
+    let events: Vec<_> = all.iter().copied().filter(is_hideable).collect();
     if events.is_empty() {
         return Ok(());
     }
     // The pid list costs less for each event than a filter does, but it applies to all events.
-    if events.len() == buffer.events.len() && buffer.instance.has(EVENT_PIDS.except) {
+    if events.len() == all.len() && buffer.instance.has(EVENT_PIDS.except) {
         return editor.set_pids(EVENT_PIDS.except, &Vec::from_iter(tids.iter().copied()), true);
     }
     let hiding = filters::without_tasks(tids);
@@ -189,8 +206,34 @@ fn hide_events(
             }
             known => known.cloned(),
         };
+        let own = controls.hiding.entry(event.clone()).or_insert(own).as_ref();
         let filter = own.map_or_else(|| hiding.clone(), |own| format!("{hiding}&&({own})"));
         wanted.insert(event.clone(), filter);
     }
     filters::set(editor, &wanted, &controls.whole_systems).map(drop)
+}
+
+fn unhide(instance: &Instance, controls: &Controls, tids: &BTreeSet<u32>) -> Result<()> {
+    for file in [EVENT_PIDS.except, FUNCTION_PIDS.except] {
+        let mut pids = instance.pids(file)?;
+        let listed = pids.len();
+        pids.retain(|pid| pid.parse().is_ok_and(|pid| !tids.contains(&pid)));
+        if pids.len() < listed {
+            instance.write(file, &pids.join(" "))?;
+        }
+    }
+    for (system, events) in by_system(controls.hiding.keys()) {
+        let is_whole = controls.whole_systems.contains(system);
+        if is_whole {
+            instance.write(&filters::system_file(system), NO_FILTER)?;
+        }
+        for event in events {
+            if let Some(filter) =
+                controls.hiding[event].as_deref().or((!is_whole).then_some(NO_FILTER))
+            {
+                instance.write(&event.file("filter"), filter)?;
+            }
+        }
+    }
+    Ok(())
 }

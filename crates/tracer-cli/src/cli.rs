@@ -35,6 +35,7 @@ const OPTIONAL: &[&str] = &["export", "listen", "manual", "view"];
     name = "tcmd",
     version,
     max_term_width = 100,
+    args_override_self = true,
     after_help = "Examples:
   tcmd record -p irqsoff --duration 10 && tcmd report
   tcmd record --probe 'main:35 crc' --why ./crc_random

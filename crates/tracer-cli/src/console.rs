@@ -17,6 +17,14 @@ macro_rules! note {
     ($($words:tt)*) => { $crate::console::plain(format_args!($($words)*)) };
 }
 
+/// The form of a result.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
 /// Buffered stdout. Flush it, or a full disk goes unnoticed.
 pub fn stdout() -> BufWriter<StdoutLock<'static>> {
     BufWriter::with_capacity(64 * 1024, io::stdout().lock())

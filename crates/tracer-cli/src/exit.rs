@@ -42,6 +42,22 @@ pub fn status_of(result: anyhow::Result<Outcome>) -> u8 {
     }
 }
 
+/// Fails with the first failure, which the others usually follow from, and warns of those.
+pub fn first_failure(failures: Vec<anyhow::Error>) -> anyhow::Result<()> {
+    let mut failures = failures.into_iter();
+    if let Some(first) = failures.next() {
+        let mut told = vec![describe(&first)];
+        for text in failures.map(|failure| describe(&failure)) {
+            if !told.contains(&text) {
+                warn!("{text}");
+                told.push(text);
+            }
+        }
+        return Err(first);
+    }
+    Ok(())
+}
+
 /// A broken pipe is the reader's choice only when the pipe is stdout: a socket's is a failure.
 fn is_closed_stdout(error: &anyhow::Error) -> bool {
     let broken_pipe = |cause: &(dyn std::error::Error + 'static)| {

@@ -24,7 +24,7 @@ use self::window::Window;
 use crate::exit::{Outcome, UsageError};
 use crate::printer::{History, Line, Options, Source};
 
-const DEFAULT_PATH: &str = "trace.dat";
+pub const DEFAULT_TRACE: &str = "trace.dat";
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 /// Opens one trace; `-` is stdin.

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use tempfile::TempPath;
 
+use crate::exit::UsageError;
+
 /// A file in the making. Dropped without [`OutputFile::commit`], it leaves no trace.
 pub struct OutputFile {
     file: File,
@@ -19,7 +21,11 @@ impl OutputFile {
     /// Fails now, rather than after the work, if `target` cannot be written.
     pub fn create(target: &Path) -> Result<Self> {
         let cannot = || format!("cannot write {}\n  choose another file with -o", target.display());
-        if target.is_dir() {
+        if target == Path::new("-") {
+            let refusal = "this cannot go to stdout\n  name a file with -o; ./- is one called -";
+            return Err(UsageError::new(refusal).into());
+        }
+        if target.is_dir() || target.as_os_str().as_encoded_bytes().ends_with(b"/") {
             bail!("{} is a folder\n  name a file with -o", target.display());
         }
         if target.metadata().is_ok_and(|found| !found.is_file()) {
@@ -38,6 +44,8 @@ impl OutputFile {
             .make_in(folder_of(&target), |draft| File::create_new(draft))
             .with_context(cannot)?
             .into_parts();
+        // A trace that was private stays so.
+        let _ = target.metadata().and_then(|old| file.set_permissions(old.permissions()));
         Ok(Self { file, draft: Some(draft), target })
     }
 
@@ -62,6 +70,19 @@ impl OutputFile {
     /// Where the bytes are until [`OutputFile::commit`], for a writer that wants a path.
     pub fn draft_path(&self) -> &Path {
         self.draft.as_deref().unwrap_or(&self.target)
+    }
+
+    /// Renames the draft to `FILE.partial`, which outlives a failure and this process.
+    pub fn keep_on_failure(&mut self) -> Result<PathBuf> {
+        let name = |n: u32| if n == 1 { "partial".to_owned() } else { format!("partial{n}") };
+        let mut paths = (1..).map(|n| self.target.with_added_extension(name(n)));
+        let path = paths.find(|path| !path.exists()).context("there is no free name")?;
+        if let Some(draft) = &mut self.draft {
+            fs::rename(&draft, &path)?;
+            *draft = TempPath::try_from_path(&path)?;
+            draft.disable_cleanup(true);
+        }
+        Ok(path)
     }
 
     /// Puts the file in its place. One that was there becomes `FILE.old`.

@@ -19,26 +19,31 @@ pub use crate::workload::find_executable as find_program;
 
 /// The flags that define probes for the length of one recording.
 #[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Probes")]
 pub struct ProbeArgs {
     /// Define this probe on the command's program, record it and remove it, as in 'main:35 crc'
-    #[arg(long = "probe", value_name = "PROBE")]
+    #[arg(long = "probe", value_name = "PROBE", help_heading = "Probes")]
     probes: Vec<String>,
 
     /// The same for the kernel. Without a value, it makes every --probe a kernel probe
-    #[arg(long = "kprobe", value_name = "PROBE", num_args = 0..=1, default_missing_value = "")]
+    #[arg(long = "kprobe", value_name = "PROBE", num_args = 0..=1, default_missing_value = "", help_heading = "Probes")]
     kprobes: Vec<String>,
 
     /// The program or library that --probe is in, if it is not the command's
-    #[arg(short = 'x', long = "exec", value_name = "FILE", requires = "probes")]
+    #[arg(
+        short = 'x',
+        long = "exec",
+        value_name = "FILE",
+        requires = "probes",
+        help_heading = "Probes"
+    )]
     program: Option<PathBuf>,
 
     /// The running kernel with its debug information, for --kprobe
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Probes")]
     vmlinux: Option<PathBuf>,
 
     /// A copy of the root folder in which to find separate debug files
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", help_heading = "Probes")]
     symfs: Option<PathBuf>,
 }
 

@@ -34,7 +34,7 @@ pub use catalog::describe;
 pub use destination::{CpuSink, Delivered, Destination, Store};
 pub use extraction::{Extraction, extract};
 pub use limits::{allow_descriptors, run_in_real_time};
-pub use local::{LocalFile, Storage};
+pub use local::{LocalFile, Storage, assemble_file};
 pub use losses::Losses;
 pub use pump::Pacing;
 pub use recovery::recover;
@@ -45,7 +45,7 @@ pub use spool_folder::SpoolFolder;
 pub use symbols::Symbols;
 pub use task_names::TaskNames;
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, first_failure};
 use crate::workload::{Ending, Workload};
 use capture::Capture;
 use opening::Opening;
@@ -90,7 +90,10 @@ pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Re
     let command_pid = workload.pid();
     let mut symbols = Symbols::new();
     // Under a tracer, or while the kernel patches one in, this takes several times as long.
-    if setup.tracers().next().is_some() {
+    // Without events, the subject may be the `trace_printk` of a module that soon goes.
+    if setup.tracers().next().is_some()
+        || setup.plan.top.tracer.is_some() && setup.plan.top.events.is_empty()
+    {
         symbols.load();
     }
     let mut tracing = Tracing::set_up(&tracefs, setup, destination.file())?;
@@ -145,19 +148,8 @@ pub fn record(request: &Request, destination: Box<dyn Destination>) -> Result<Re
     Ok(recorded)
 }
 
-/// Fails with the first failure, which the others usually follow from.
 fn conclude(failures: Vec<anyhow::Error>, fail_on_loss: bool, lost: u64) -> Result<()> {
-    let mut failures = failures.into_iter();
-    if let Some(first) = failures.next() {
-        let mut told = vec![crate::exit::describe(&first)];
-        for text in failures.map(|failure| crate::exit::describe(&failure)) {
-            if !told.contains(&text) {
-                warn!("{text}");
-                told.push(text);
-            }
-        }
-        return Err(first);
-    }
+    first_failure(failures)?;
     if fail_on_loss && lost > 0 {
         bail!("{lost} events were lost, and --fail-on-loss was given");
     }

@@ -5,6 +5,8 @@
 
 pub mod board;
 pub mod frame;
+mod job;
+mod landing;
 mod link;
 pub mod reception;
 mod sender;
@@ -24,6 +26,8 @@ use crate::recorder::{Destination, Request, Storage};
 
 /// How long either end waits for the other to answer or to take data.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+/// How often an end that has nothing to send says that it is there.
+pub const BEAT_PERIOD: Duration = Duration::from_secs(2);
 /// What a tcmd recorder answers the listener's greeting with. trace-cmd takes it for a newer
 /// version of its own protocol, and offers the one that it knows.
 pub const NATIVE_REQUEST: &[u8] = b"-1Vtcmd1\0";

@@ -22,6 +22,15 @@ pub fn parse_nanos(text: &str) -> Result<u64, String> {
     })
 }
 
+/// [`parse_nanos`] for a limit that is compared with, where a number taken for seconds would
+/// silently let everything pass.
+pub fn parse_limit(text: &str) -> Result<u64, String> {
+    let has_unit = text.trim().ends_with(char::is_alphabetic);
+    exact_nanos(text.trim()).filter(|&nanos| has_unit || nanos == 0).ok_or_else(|| {
+        "expected a number with a unit (ns, us, ms, s, min, h), such as 200us".to_owned()
+    })
+}
+
 fn exact_nanos(text: &str) -> Option<u64> {
     let unit_start = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, unit) = text.split_at(unit_start);
@@ -77,6 +86,12 @@ mod tests {
         for text in ["", "ms", "-1", "1.2.3", "5 days", "99999999999999999999h"] {
             assert!(parse_nanos(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_limit_needs_its_unit() {
+        assert_eq!(parse_limit("200us"), Ok(200_000));
+        assert!(parse_limit("200").is_err());
     }
 
     #[test]

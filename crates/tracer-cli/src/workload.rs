@@ -15,6 +15,8 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 pub use executable::find_executable;
+#[cfg(feature = "listen")]
+pub use signals::runs_under_nohup;
 pub use signals::{catch_stop_signals, request_stop, stop_requested};
 
 use crate::exit::Outcome;
@@ -61,6 +63,7 @@ impl Workload {
             return Ok(Self { executable: None, child: None, gate: None, deadline: None });
         };
         let executable = find_executable(name)?;
+        executable::check_machine(&executable)?;
         let (child, gate) = held::fork_held(&executable, command, account.as_ref())
             .with_context(|| cannot_run(&executable))?;
         Ok(Self {

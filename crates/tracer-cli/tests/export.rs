@@ -243,7 +243,7 @@ for packet in Trace.FromString(open('out', 'rb').read()).packet:
     let count = |kind: &str, name: Value| {
         all.iter().filter(|item| item["kind"] == kind && item["name"] == name).count()
     };
-    assert_eq!(count("TYPE_BEGIN", json!("crc32")), 126);
+    assert_eq!(count("TYPE_SLICE_BEGIN", json!("crc32")), 126);
     assert_eq!(count("TYPE_INSTANT", json!("main_L35")), 125);
     assert_eq!(count("TYPE_INSTANT", json!("sched_switch")), 0);
     assert_eq!((count("thread", json!(HOSTILE)), count("lost_events", Value::Null)), (1, 2));

@@ -88,10 +88,14 @@ impl Bench {
 
     /// trace-cmd's lines for events and losses, without the padding that depends on the rest.
     fn peer_lines(&self, prefix: &str) -> Vec<String> {
+        self.peer_lines_with("-t", prefix)
+    }
+
+    fn peer_lines_with(&self, flags: &str, prefix: &str) -> Vec<String> {
         let reports = self
             .names(prefix)
             .into_iter()
-            .map(|name| self.run("trace-cmd", &format!("report -t -i {name}")));
+            .map(|name| self.run("trace-cmd", &format!("report {flags} -i {name}")));
         let reports: String = reports.collect();
         let lines = reports
             .lines()
@@ -122,13 +126,15 @@ fn check_round_trips(bench: &Bench, name: &str) {
     if has_program("trace-cmd") {
         // trace-cmd cannot open this original, but must open what is made of it.
         let expected = bench.peer_lines(if name.contains("option8") { "six" } else { "in.dat" });
-        assert!(expected.len() >= original.0.len());
         assert!(
             bench.peer_lines("six") == expected && bench.peer_lines("seven") == expected,
             "{name}"
         );
         // It learns task names from events, so those may differ at the start of a part.
-        assert_eq!(bench.peer_lines("part").len(), expected.len(), "{name}");
+        // Under -R a graphed call does not share a line with its return.
+        let [parts, whole] =
+            ["part", "six"].map(|prefix| bench.peer_lines_with("-R", prefix).len());
+        assert!(parts == whole && whole >= original.0.len(), "{name}: {parts}, {whole}");
     }
 }
 

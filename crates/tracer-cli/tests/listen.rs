@@ -7,11 +7,13 @@ use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use tempfile::TempDir;
 use trace_format::page::{PageBuilder, PageLayout};
-use trace_format::write::{BufferSpec, Head, Piece};
+use trace_format::write::{Addition, BufferSpec, Head, Piece};
 use trace_format::{Description, Encoding, Trace};
 
 const READY: u8 = 2;
@@ -29,7 +31,8 @@ struct Listener {
 impl Listener {
     fn start(flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tcmd"));
+        let mut command = Command::new("nohup");
+        command.stdin(Stdio::null()).stdout(Stdio::null()).arg(env!("CARGO_BIN_EXE_tcmd"));
         command.args(["listen", "-p", "0", "-d"]).arg(folder.path()).args(flags);
         let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
@@ -178,8 +181,15 @@ fn random_and_oversized_frames_end_only_their_own_connection() {
 fn silent_and_stalled_peers_hold_nobody_up() {
     let listener = Listener::start(&[]);
     let _silent: Vec<_> = (0..300).map(|_| listener.connect()).collect();
-    let mut stalled = listener.recorder();
-    stalled.0.write_all(&frame(PIECE, &[0; 100])[..50]).unwrap();
+    let stall = |size| {
+        let mut peer = listener.recorder();
+        peer.0.write_all(&frame(PIECE, &vec![0; size])[..50]).unwrap();
+        peer
+    };
+    let _stalled: Vec<_> = [100, 1 << 20].repeat(8).into_iter().map(stall).collect();
+    let mut large = listener.recorder();
+    large.send(PIECE, &vec![0; 1 << 20]);
+    assert!(large.refusal().contains("unknown version"));
     listener.deliver(listener.recorder(), "");
 }
 
@@ -199,4 +209,21 @@ fn allow_limits_the_peers() {
     assert_eq!(closed.connect().0.read(&mut [0; 8]).unwrap(), 0);
     let open = Listener::start(&["--allow", "127.9.0.0/16", "--allow", "127.0.0.1"]);
     open.deliver(open.recorder(), "");
+}
+
+#[test]
+fn statistics_cannot_fill_the_memory() {
+    let listener = Listener::start(&[]);
+    let mut peer = listener.recorder();
+    let stats = Addition::CpuStats { buffer: 0, cpu: 0, text: "x".repeat(1 << 20) };
+    peer.send(PIECE, &Piece::Addition(stats).encode());
+    assert!(peer.refusal().contains("statistics"));
+}
+
+#[test]
+fn under_nohup_it_outlives_its_terminal() {
+    let listener = Listener::start(&[]);
+    let pid = Pid::from_raw(listener.process.id().cast_signed());
+    kill(pid, Signal::SIGHUP).unwrap();
+    listener.deliver(listener.recorder(), "");
 }

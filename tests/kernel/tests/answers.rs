@@ -111,7 +111,7 @@ fn a_lock_is_traced_to_its_holder() {
     assert!(number(&answer["min_ns"]) >= 20 * MS && number(&answer["max_ns"]) > DELAY_NS / 2);
     assert!(number(&answer["on_cpu"]["median_ns"]) < 10 * MS, "{}", answer["on_cpu"]);
     let why = guest.sh("tcmd why one_round --format json").succeeds().json();
-    for cause in [&answer["slowest"][0]["causes"][0], &why["culprit"]] {
+    for cause in [&answer["worst"][0]["causes"][0], &why["culprit"]] {
         assert_eq!((text(&cause["kind"]), text(&cause["comm"])), ("waiting", "holder"));
         assert!(text(&cause["call"]).starts_with("futex"), "{cause}");
     }

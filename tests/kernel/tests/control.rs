@@ -198,3 +198,33 @@ fn check_events_reads_every_format() {
     assert_eq!(checked.status, i32::from(!checked.stdout.is_empty()));
     assert!(!checked.stdout.contains("sched:"), "{}", checked.stdout);
 }
+
+#[test]
+#[ignore = "needs the guest"]
+fn reset_removes_sorted_histograms_and_the_snapshots_events() {
+    let guest = Guest::enter();
+    let before = guest.tracefs_state();
+    let start = "tcmd start -e sched_process_exec -e kmalloc -R hist:keys=bytes_req.log2:sort=bytes_req \
+                 -e kfree -R hist:keys=common_pid.execname:sort=common_pid.descending";
+    guest.sh(&format!("{start} && /bin/true && tcmd snapshot -s")).succeeds();
+    guest.sh("tcmd reset -B missing -t && grep -vc '^#' $T/snapshot").prints("0\n");
+    guest.sh("tcmd snapshot -f").succeeds();
+    assert_eq!(guest.tracefs_state().changes_since(&before), NONE);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_reset_that_cannot_change_the_tracer_does_all_else() {
+    let guest = Guest::enter();
+    guest.sh("tcmd start -p function -l vfs_rmdir -e sched_process_exec").succeeds();
+    guest.sh("tcmd reset <$T/trace_pipe").exits(1);
+    assert_eq!(["set_event", "tracing_on"].map(|file| guest.read_tracefs(file)), ["", "0\n"]);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn set_replaces_the_pids() {
+    let guest = Guest::enter();
+    guest.sh("tcmd set -P 1 && tcmd set -q -q -P 2 && tcmd set -e sched_switch").succeeds();
+    assert_eq!(guest.read_tracefs("set_event_pid"), "2\n");
+}

@@ -147,3 +147,29 @@ fn the_blk_tracer_records_a_read_of_a_known_sector() {
     let report = rig.report("");
     assert!(report.contains("12344 + 8"), "{report}");
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs the guest"]
+fn an_extract_tells_of_its_own_losses_only() {
+    let rig = Rig::new();
+    let marks = "MARKER=$T/instances/small/trace_marker taskset 1 ./load markers";
+    rig.sh("mkdir $T/instances/small; echo 8 > $T/instances/small/buffer_size_kb").succeeds();
+    let first = rig.sh(&format!("{marks} 2000; tcmd extract -B small")).succeeds();
+    let kept = rig.markers("trace.dat").len() as u64;
+    assert_eq!(kept + recording::number_before(&first, "lost"), 2000);
+    rig.sh(&format!("{marks} 3; tcmd extract -B small")).succeeds().says("3 events, 0 lost");
+    assert_eq!(rig.sh("tcmd report && rmdir $T/instances/small").succeeds().stderr, "");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs the guest"]
+fn a_signal_ends_a_stream_that_nobody_reads() {
+    let rig = Rig::new();
+    let stream = "exec tcmd stream -p nop sh -c './load markers 5000; touch up; sleep 99'";
+    let stream = rig.spawn(&format!("mkfifo stalled; {stream} 1<>stalled"));
+    rig.wait_for_file("up");
+    stream.signal(SIGINT);
+    stream.wait().exits(1).says("nothing reads");
+}

@@ -57,7 +57,10 @@ fn each_recorded_crc_is_the_one_that_was_printed() {
         let lines = report
             .lines()
             .filter(|line| line.contains("main_L35:") || line.contains("sched_switch:"));
-        lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+        // trace-cmd has its own letters for a task's states.
+        let state = regex::Regex::new(r"\S+ ==>").unwrap();
+        let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+        lines.map(|line| words(&state.replace(line, "==>"))).collect()
     };
     assert_eq!(events("tcmd report"), events("trace-cmd report"));
     guest.sh("cp trace.dat crc.dat").succeeds();
@@ -180,15 +183,17 @@ fn the_kernel_is_probed_by_its_symbols_alone() {
 #[ignore = "needs the guest"]
 fn a_modules_function_and_variable_are_probed_from_its_file() {
     let guest = Guest::enter();
-    let module = "$MODULES/preemptirq_delay_test.ko";
-    guest.sh(&format!("insmod {module} delay=123")).succeeds();
+    // Its thread makes a round a second, and it counts one more thread while foo_bar_with_fn is on.
+    let module = "$MODULES/trace-events-sample.ko";
     let probed = guest.sh(&format!(
-        "tcmd probe -m {module} trigger_store count delay:u test_mode &&
-         tcmd record -e probe:trigger_store sh -c 'echo -n abc >/sys/kernel/preemptirq_delay_test/trigger'
-         status=$?; tcmd probe -d '*'; rmmod preemptirq_delay_test; exit $status"
+        "tcmd probe -m {module} do_simple_thread_func cnt && insmod {module} &&
+         tcmd probe -m {module} counted=do_simple_thread_func simple_thread_cnt &&
+         tcmd record -e probe:* -e foo_bar_with_fn sleep 2.2
+         status=$?; tcmd probe -d '*'; rmmod trace_events_sample; exit $status"
     ));
     probed.succeeds();
-    guest.sh("tcmd report").succeeds().prints("count=0x3 delay_u=123 test_mode=\"irq\"");
+    assert!(reported(&guest, "cnt").len() >= 2);
+    assert_eq!(reported(&guest, "simple_thread_cnt").last().unwrap(), "1");
 }
 
 #[test]

@@ -152,6 +152,14 @@ fn only_a_recording_that_succeeds_moves_the_old_file() {
     rig.sh("echo old > trace.dat").succeeds();
     rig.sh("tcmd record -e sched_switch no-such-command").exits(1).says("no-such-command");
     rig.sh("tcmd record -e sched_switch -f 'nonesuch == 1' touch ran").exits(1).says("nonesuch");
+    rig.sh("tcmd record -e sched_switch -f 'pid == 1' -e sched_wakeup -f 'pid == 1' touch ran")
+        .exits(1)
+        .says("Field not found");
+    rig.sh("tcmd record -e sched_switch -R snapshot touch ran").exits(1).says("extract -s");
+    let foreign = r"cp /bin/true /tmp/arm; printf '\50' | dd of=/tmp/arm bs=1 seek=18 conv=notrunc";
+    rig.sh(&format!("{foreign}; tcmd record -e sched_switch /tmp/arm"))
+        .exits(1)
+        .says("another processor");
     rig.sh("tcmd record -e sched_switch -o /proc/x.dat touch ran").exits(1).says("/proc/x.dat");
     rig.sh("tcmd record -e sched_switch --user nonesuch touch ran").exits(1).says("nonesuch");
     assert_eq!(rig.files(), ["trace.dat"]);
@@ -237,4 +245,29 @@ fn hidden_symbols_cost_one_warning_and_no_events() {
     let recorded = rig.sh(&format!("echo 2 > {setting}; {record}; echo 0 > {setting}"));
     assert_eq!(lines_with(&recorded.stderr, "kptr_restrict"), 1, "{}", recorded.stderr);
     rig.assert_markers("trace.dat", 10);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs the guest"]
+fn a_file_that_cannot_take_its_place_on_a_full_disk_is_kept() {
+    let rig = Rig::new();
+    let _disk = SmallDisk::mount(&rig, "4m");
+    let command = "sh -c 'mkdir disk/t.dat.old; ./load noise 200000'";
+    rig.sh(&format!(
+        "touch disk/t.dat; tcmd record -e {GETPPID} -b 512 -r 10 -o disk/t.dat {command}"
+    ))
+    .exits(1)
+    .says("t.dat.partial");
+    assert!(rig.markers("disk/t.dat.partial").len() > 2000);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_latency_tracer_beside_events_keeps_the_markers_and_a_short_section() {
+    let rig = Rig::new();
+    rig.sh("tcmd record -p irqsoff -e sched_switch ./load markers 50")
+        .succeeds()
+        .says("the worst section");
+    assert_run(&numbers(&rig.report("--events-only"), "mark"), 0, 50);
 }

@@ -107,6 +107,10 @@ fn a_flight_recorder_keeps_the_newest() {
     let kept = numbers(&report, "mark");
     assert!((3000..12_000).contains(&kept.len()), "{} markers of 32 bytes", kept.len());
     assert_run(&kept, kept[0], 40_000);
+
+    rig.sh(&format!("tcmd record -e {GETPPID} -m 8 -s 1000 taskset 1 ./load markers 40 100000"))
+        .succeeds();
+    rig.assert_markers("trace.dat", 40);
 }
 
 #[test]
@@ -156,10 +160,12 @@ fn settings_are_in_force_while_the_command_runs() {
 fn contents_and_settings_can_be_kept() {
     let mut rig = Rig::new();
     rig.sh("./load markers 40 0 early").succeeds();
-    let report = recorded(&rig, &format!("-e {GETPPID} -K -k ./load markers 5"));
+    let report =
+        recorded(&rig, &format!("-e {GETPPID} -e sched_process_exit -K -k ./load markers 5"));
     assert_run(&numbers(&report, "early"), 0, 40);
     assert_run(&numbers(&report, "mark"), 0, 5);
     assert!(rig.read_tracefs("set_event").contains(GETPPID));
+    assert_eq!(rig.read_tracefs(&format!("events/syscalls/{GETPPID}/filter")), "none\n");
     assert_eq!(rig.read_tracefs("tracing_on").trim(), "0");
     rig.accept_state();
 }

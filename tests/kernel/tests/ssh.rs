@@ -108,3 +108,29 @@ fn the_answers_and_their_files_come_from_the_board() {
     rig.sh(&on_pc(&format!("perf record -e syscalls:{GETPPID} -- ./load syscalls 50"))).succeeds();
     rig.sh(&format!("tcmd perf script -i pc/perf.data | grep -c {GETPPID}")).prints("50\n");
 }
+
+#[test]
+#[ignore = "needs the guest"]
+fn ctrl_c_ends_the_wait_for_a_silent_board() {
+    let (rig, _server) = board();
+    let workload = "./load markers 100; sleep 3; touch up; sleep 600";
+    let recorder = rig.spawn(&on_pc(&format!("record -e {GETPPID} sh -c '{workload}'")));
+    rig.wait_for_file("up");
+    rig.sh(&format!("pkill -STOP -P {} -x ssh", recorder.pid())).succeeds();
+    recorder.signal(Signal::SIGINT);
+    recorder.wait().exits(1).says("has not answered");
+    rig.assert_markers("pc/trace.dat", 100);
+    wait_until("the board's tcmd has ended", || rig.sh("pgrep -x tcmd").status == 1);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn neither_a_paused_reader_nor_a_child_that_prints_on_holds_it_up() {
+    let (rig, _server) = board();
+    let workload =
+        "for n in $(seq 20); do echo $n; sleep .05; done; while echo on; do sleep .1; done 2>&- &";
+    let record = on_pc(&format!("record -e {GETPPID} sh -c './load markers 10; {workload}'"));
+    let reader = "until [ -e pc/trace.dat ]; do sleep .2; done; grep -c '^[0-9]'";
+    rig.sh(&format!("set -o pipefail; ({record}) | ({reader})")).succeeds().prints("20\n");
+    rig.assert_markers("pc/trace.dat", 10);
+}

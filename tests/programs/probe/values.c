@@ -60,8 +60,8 @@ KEEP void kinds(float ratio, double precise, enum gear gear, bool ready, const c
 
 // expect members: shape->name = "square" | shape->corners[2].y = -60 | shape->next->name = "octagons"
 // expect members: shape->scale = 0.75 | shape->grid[1][2] = -6 | *count = 9 | count[1] = 10
-// expect members: shape->flags.mode = 0x5 | shape->flags.trim = -7 | shape->flags.on = true
-// expect members: shape->flags.wide = 0x123456789a
+// expect members: shape->flags.mode = 5 | shape->flags.trim = -7 | shape->flags.on = true
+// expect members: shape->flags.wide = 78187493530
 // expect members: counter = 1234 | origin.x = -5 | greeting = "hello"
 KEEP void members(struct shape *shape, int *count)
 {

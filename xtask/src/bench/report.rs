@@ -123,7 +123,7 @@ fn report_cost(bench: &Bench, trace: &Path, flags: &[&str]) -> Result<Cost> {
 fn event_count(bench: &Bench, trace: &Path) -> Result<f64> {
     let args = report_args(trace, &["--summary", "--format", "json"]);
     let summary = Command::new(&bench.tcmd).args(args).read()?;
-    serde_json::from_str::<serde_json::Value>(&summary)?["total"].as_f64().context("no total")
+    serde_json::from_str::<serde_json::Value>(&summary)?["count"].as_f64().context("no count")
 }
 
 /// From the start until tcmd has ended, when its reader leaves after ten lines.

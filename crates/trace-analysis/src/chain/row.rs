@@ -119,7 +119,7 @@ impl Row {
     }
 
     /// The steps that it stands for.
-    pub fn steps(&self) -> u64 {
+    pub(crate) fn steps(&self) -> u64 {
         match &self.kind {
             RowKind::Loop(body) => body.iter().map(|row| row.count).sum(),
             _ => self.count,

@@ -29,7 +29,7 @@ impl WordSize {
         if cfg!(target_pointer_width = "64") { Self::Bits64 } else { Self::Bits32 };
 
     /// The word size of 4 or 8 bytes.
-    pub const fn from_bytes(bytes: usize) -> Option<Self> {
+    pub(crate) const fn from_bytes(bytes: usize) -> Option<Self> {
         match bytes {
             4 => Some(Self::Bits32),
             8 => Some(Self::Bits64),
@@ -100,13 +100,13 @@ impl Abi {
 
     /// Reads the `unsigned long` at `offset`.
     #[inline]
-    pub fn word_at(self, data: &[u8], offset: usize) -> Option<u64> {
+    pub(crate) fn word_at(self, data: &[u8], offset: usize) -> Option<u64> {
         self.uint_at(data, offset, self.word_bytes())
     }
 
     /// Reads an unsigned integer of 1, 2, 4 or 8 bytes.
     #[inline]
-    pub fn uint_at(self, data: &[u8], offset: usize, size: usize) -> Option<u64> {
+    pub(crate) fn uint_at(self, data: &[u8], offset: usize, size: usize) -> Option<u64> {
         match size {
             4 => self.u32_at(data, offset).map(u64::from),
             8 => self.u64_at(data, offset),

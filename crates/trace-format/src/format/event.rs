@@ -141,7 +141,7 @@ impl EventFormat {
     }
 
     /// The note that [`set_probe_note`](Self::set_probe_note) gave.
-    pub fn probe_note(&self) -> Option<&ProbeNote> {
+    pub(crate) fn probe_note(&self) -> Option<&ProbeNote> {
         self.note.as_deref()
     }
 

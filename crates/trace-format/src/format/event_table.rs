@@ -79,7 +79,7 @@ impl EventFormats {
     }
 
     /// Gives each note to the event that it names, if the table has it.
-    pub fn apply_probe_notes(&mut self, notes: &[ProbeNote]) {
+    pub(crate) fn apply_probe_notes(&mut self, notes: &[ProbeNote]) {
         for note in notes {
             let named = |format: &&mut EventFormat| {
                 format.name() == note.event && format.system() == note.system

@@ -238,7 +238,7 @@ impl Field {
     }
 
     /// Whether the field is declared as one pointer.
-    pub fn is_pointer(&self) -> bool {
+    pub(crate) fn is_pointer(&self) -> bool {
         self.storage == Storage::Single && self.type_name.contains('*')
     }
 

@@ -9,13 +9,13 @@ pub struct PageHeader {
     /// Offset of the 64-bit time at which the page starts.
     pub timestamp_offset: usize,
     /// Offset of the word that holds the data's length and the loss flags.
-    pub commit_offset: usize,
+    pub(crate) commit_offset: usize,
     /// Size of that word, a kernel `long`.
-    pub commit_size: usize,
+    pub(crate) commit_size: usize,
     /// Offset of the first record.
     pub data_offset: usize,
     /// Room for records.
-    pub data_size: usize,
+    pub(crate) data_size: usize,
 }
 
 impl PageHeader {

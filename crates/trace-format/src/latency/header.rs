@@ -33,7 +33,7 @@ impl Tracer {
     ];
 
     /// The tracer that the kernel calls `name`.
-    pub fn from_name(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|tracer| tracer.name() == name)
     }
 

@@ -33,9 +33,11 @@ struct Segments {
     buffer: usize,
     cpu: u32,
     open: Option<FrameWriter>,
-    /// Each segment's path and the size of its pages, oldest first.
+    /// Each segment's path and the size of its events, oldest first.
     kept: VecDeque<(PathBuf, u64)>,
     keep_newest: Option<u64>,
+    /// The size of the events that have yet to reach a segment.
+    pending: u64,
     /// Closed segments, and the new name of the open one, may not have reached the disk.
     unsynced: usize,
     written: u64,
@@ -60,13 +62,14 @@ impl CpuSpool {
                 open: None,
                 kept,
                 keep_newest: None,
+                pending: 0,
                 unsynced: 0,
                 written: 0,
             },
         })
     }
 
-    /// Makes it a flight recorder, which keeps the newest `bytes` of pages and a little more.
+    /// Makes it a flight recorder, which keeps the newest `bytes` of events and a little more.
     pub fn keep_newest(&mut self, bytes: u64) {
         self.segments.keep_newest = Some(bytes);
         self.packer.shrink_chunks(usize::try_from(bytes / 4).unwrap_or(usize::MAX));
@@ -74,6 +77,9 @@ impl CpuSpool {
 
     /// Takes whole pages, and writes each chunk that they fill. A short last page is padded.
     pub fn write_pages(&mut self, pages: &[u8]) -> io::Result<()> {
+        // Slow events come in pages that are nearly empty.
+        let filled = |page: &[u8]| page.iter().rposition(|&byte| byte != 0).unwrap_or(0) as u64;
+        self.segments.pending += pages.chunks(self.page_size).map(filled).sum::<u64>();
         self.packer.push(pages, |chunk| self.segments.append(&chunk))
     }
 
@@ -97,11 +103,6 @@ impl CpuSpool {
         self.flush()?;
         self.segments.sync()
     }
-
-    /// All the bytes that it has written, including any that it has dropped since.
-    pub fn bytes_written(&self) -> u64 {
-        self.segments.written
-    }
 }
 
 impl Segments {
@@ -112,8 +113,11 @@ impl Segments {
         };
         self.written +=
             self.open.insert(open).append(&encode_chunk(self.buffer, self.cpu, chunk))?;
-        if let Some((_, pages)) = self.kept.back_mut() {
-            *pages += u64::from(chunk.plain_size);
+        let events = self.pending.min(chunk.plain_size.into());
+        self.pending -= events;
+        if let Some((_, size)) = self.kept.back_mut() {
+            // Without compression, the empty parts take room too.
+            *size += events.max(chunk.bytes.len() as u64);
         }
         self.drop_oldest();
         Ok(())

@@ -17,11 +17,6 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// Its size as it is stored.
-    pub fn stored_size(&self) -> usize {
-        self.bytes.len()
-    }
-
     /// The size of its pages.
     pub fn plain_size(&self) -> usize {
         self.plain_size as usize

@@ -35,7 +35,7 @@ pub enum Piece {
 
 impl Piece {
     /// The size of the largest piece that is decoded.
-    pub const MAX_SIZE: usize = 64 << 20;
+    pub(crate) const MAX_SIZE: usize = 64 << 20;
 
     /// The piece as bytes, which do not state their own length.
     pub fn encode(&self) -> Vec<u8> {

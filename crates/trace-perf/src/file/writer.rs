@@ -72,11 +72,6 @@ impl Writer {
         Self { file, metadata, piped, data_start: 0, reserve: 0, written, checkpoints, noted }
     }
 
-    /// What the file holds so far.
-    pub fn written(&self) -> Written {
-        self.written
-    }
-
     /// Adds the records of one [`Sampler::read_round`](crate::Sampler::read_round).
     pub fn write_round(&mut self, records: &[u8]) -> Result<()> {
         let mut cursor = Cursor::new(records, NATIVE_BIG_ENDIAN);

@@ -21,7 +21,7 @@ impl std::ops::AddAssign for Count {
 }
 
 impl Count {
-    pub fn of(sample: &Sample<'_>) -> Self {
+    pub(crate) fn of(sample: &Sample<'_>) -> Self {
         Self { samples: 1, period: sample.period }
     }
 }

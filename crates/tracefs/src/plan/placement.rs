@@ -28,7 +28,7 @@ impl Place {
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let (instance, stored_as) = match target {
-            Target::Top => (tracefs.top(), ""),
+            Target::Top(stored_as) => (tracefs.top(), stored_as.as_str()),
             Target::Named(name) => (tracefs.instance_to_be(name)?, name.as_str()),
             Target::Private(stored_as) => return Self::private(tracefs, stored_as, None),
         };
@@ -43,14 +43,14 @@ impl Place {
                 None => return Ok(place),
             },
         };
-        if !must_be_idle || !matches!(target, Target::Top) {
+        if !must_be_idle || !matches!(target, Target::Top(_)) {
             return Err(refusal);
         }
         notes.push(format!(
             "the top buffer is in use by {user}: recording in a private instance, \
              without trace_marker and trace_printk"
         ));
-        Self::private(tracefs, "", Some(user))
+        Self::private(tracefs, stored_as, Some(user))
     }
 
     fn private(tracefs: &Tracefs, stored_as: &str, displaced_by: Option<String>) -> Result<Self> {

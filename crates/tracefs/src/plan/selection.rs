@@ -12,6 +12,8 @@ pub(crate) struct Selection {
     pub(crate) enabled: BTreeSet<EventName>,
     pub(crate) excluded: BTreeSet<EventName>,
     pub(crate) filters: Filters,
+    /// Each filter as it was given, with the events of its pattern.
+    pub(crate) given_filters: Vec<(String, Vec<EventName>)>,
     pub(crate) triggers: Vec<(EventName, String)>,
     /// Each pattern that enables events, with those that were not excluded later.
     pub(crate) asked: Vec<(String, Vec<EventName>)>,
@@ -62,6 +64,8 @@ impl Selection {
             }
         }
         if !asked.exclude {
+            self.given_filters
+                .extend(asked.filter.iter().map(|filter| (filter.trim().into(), found.clone())));
             self.asked.push((asked.pattern.clone(), found));
         }
     }
@@ -78,6 +82,13 @@ impl Selection {
                 self.whole_systems.insert(system.into());
             }
         }
+    }
+
+    /// Whether a trigger swaps the buffer with the snapshot.
+    pub(super) fn takes_snapshots(&self) -> bool {
+        self.triggers
+            .iter()
+            .any(|(_, trigger)| trigger.starts_with("snapshot") || trigger.contains(".snapshot("))
     }
 
     /// The events that `enable_event` triggers may switch on.

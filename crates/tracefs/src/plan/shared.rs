@@ -131,9 +131,6 @@ impl<'a> Others<'a> {
             needs("max_graph_depth", "graph depth limit", graph_config)?;
             self.claim_value(top, "max_graph_depth", depth.into(), GRAPHS)?;
         }
-        if let Some(threshold) = request.threshold_us {
-            self.claim_value(top, "tracing_thresh", threshold, THRESHOLDS)?;
-        }
         if let Some(size) = request.cmdlines_size {
             self.check_cmdlines(top, size)?;
         }
@@ -198,7 +195,7 @@ impl<'a> Others<'a> {
                 limits.iter().filter(|(_, is_set)| *is_set).map(|&(file, _)| (file, GRAPHS)),
             );
         }
-        if runs(THRESHOLDS) && request.threshold_us.is_none() && is_set("tracing_thresh") {
+        if runs(THRESHOLDS) && is_set("tracing_thresh") {
             found.push(("tracing_thresh", THRESHOLDS));
         }
         for (file, affects) in found {

@@ -5,16 +5,9 @@ use std::io::{BufWriter, StdoutLock, Write};
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::console;
+use crate::console::{self, Format};
 use crate::exit::Outcome;
-use crate::units::{format_nanos, parse_nanos};
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
+use crate::units::{format_nanos, parse_limit};
 
 #[derive(Debug, clap::Args)]
 pub struct AnswerArgs {
@@ -22,7 +15,7 @@ pub struct AnswerArgs {
     #[arg(long, value_name = "N", default_value_t = Self::TOP)]
     pub top: usize,
     /// Exit with status 1 if the longest takes more than this, such as 200us
-    #[arg(long, value_name = "DURATION", value_parser = parse_nanos)]
+    #[arg(long, value_name = "TIME", value_parser = parse_limit)]
     pub max: Option<u64>,
     /// Print text, or one JSON object
     #[arg(long, value_enum, default_value_t)]

@@ -12,11 +12,10 @@ use tracefs::{EventRequest, Tracefs};
 use super::source::Source;
 use super::watch::{End, Family};
 use crate::commands::record::record_to_file;
+use crate::input::DEFAULT_TRACE;
 use crate::probing::{ProbeTarget, TemporaryProbes};
 use crate::units::parse_nanos;
 use crate::workload;
-
-const DEFAULT_FILE: &str = "trace.dat";
 
 /// What tells who had a CPU, and who woke whom.
 pub const SCHEDULER_EVENTS: &[&str] = &[
@@ -60,16 +59,16 @@ pub fn why_events() -> Vec<EventRequest> {
 #[command(next_help_heading = "Trace")]
 pub struct TraceArgs {
     /// Analyse this trace, and record nothing [default: trace.dat]
-    #[arg(short = 'i', value_name = "FILE", conflicts_with_all = ["command", "duration", "output", "buffer_kb"])]
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["command", "duration", "output", "buffer_kb"])]
     input: Option<PathBuf>,
     /// Keep the recording in this file [default: trace.dat]
-    #[arg(short = 'o', value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Record until this process ends or Ctrl-C, and answer for it and its children; with -i, only the latter
-    #[arg(short = 'P', value_name = "PID", conflicts_with = "command", value_parser = clap::value_parser!(i32).range(1..))]
+    #[arg(short = 'P', long, value_name = "PID", conflicts_with = "command", value_parser = clap::value_parser!(i32).range(1..))]
     pub pid: Option<i32>,
     /// Record for this long, such as 10s
-    #[arg(long, value_name = "DURATION", value_parser = parse_nanos)]
+    #[arg(long, value_name = "TIME", value_parser = parse_nanos)]
     duration: Option<u64>,
     /// The size of each CPU's buffer while recording, in KiB
     #[arg(short = 'b', value_name = "KIB")]
@@ -185,7 +184,7 @@ impl TraceArgs {
             let advice = "-o and -b apply to a recording\n  add `-- COMMAND`, -P PID or --duration";
             return Err(crate::exit::UsageError::new(advice).into());
         }
-        let mut source = Source::open(self.input.as_deref().unwrap_or(Path::new(DEFAULT_FILE)))?;
+        let mut source = Source::open(self.input.as_deref().unwrap_or(Path::new(DEFAULT_TRACE)))?;
         source.family = Family::of(self.pid);
         Ok(source)
     }
@@ -215,7 +214,7 @@ impl TraceArgs {
             note!("recording; Ctrl-C ends it");
         }
 
-        let output = self.output.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+        let output = self.output.as_deref().unwrap_or(Path::new(DEFAULT_TRACE));
         let diversion = keep_stdout_clean.then(Diversion::start).transpose()?;
         let recorded = record_to_file(&recipe.flags, &self.command, output)?;
         drop((diversion, recipe));

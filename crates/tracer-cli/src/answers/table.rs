@@ -64,7 +64,8 @@ impl Table {
 
 /// A time of the trace, as `report` prints it and `--since` takes it.
 pub fn timestamp(ts: u64) -> String {
-    format!("{}.{:06}", ts / 1_000_000_000, ts % 1_000_000_000 / 1000)
+    let micros = ts.saturating_add(500) / 1000;
+    format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000)
 }
 
 /// `median 2 us, p99 2.5 ms, max 50.7 ms`

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use trace_format::{Compression, Encoding, FileVersion, Trace, write};
 
 use crate::exit::{Outcome, UsageError};
+use crate::input::DEFAULT_TRACE;
 use crate::input::{open_trace, report_damage};
 use crate::output_file::OutputFile;
 
@@ -17,7 +18,7 @@ use crate::output_file::OutputFile;
 #[command(group(clap::ArgGroup::new("target").required(true).args(["output", "output_operand"])))]
 pub struct Args {
     /// The trace to read; - is the standard input
-    #[arg(short, long, value_name = "FILE", default_value = "trace.dat")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_TRACE)]
     input: PathBuf,
 
     /// The file to write

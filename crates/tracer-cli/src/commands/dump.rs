@@ -12,6 +12,7 @@ use trace_format::{Description, FileVersion, Trace};
 use super::convert::open_trace_dat;
 use crate::console::{self, printable};
 use crate::exit::Outcome;
+use crate::input::DEFAULT_TRACE;
 use crate::input::report_damage;
 
 /// trace-cmd's log levels, from the quietest.
@@ -21,9 +22,9 @@ const WARNING_LEVEL: usize = 3;
 /// Show what a trace file holds besides its events
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  tcmd dump                      a summary of trace.dat
-  tcmd dump --events board.dat   the format of every event
-  tcmd dump -v board.dat         check the whole file")]
+  tcmd dump                      # a summary of trace.dat
+  tcmd dump --events board.dat   # the format of every event
+  tcmd dump -v board.dat         # check the whole file")]
 pub struct Args {
     /// The trace to read; - is the standard input [default: trace.dat]
     #[arg(short, long, value_name = "FILE")]
@@ -127,7 +128,7 @@ fn parse_level(text: &str) -> Result<usize, String> {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let path = args.input.or(args.input_operand).unwrap_or_else(|| "trace.dat".into());
+    let path = args.input.or(args.input_operand).unwrap_or_else(|| DEFAULT_TRACE.into());
     let trace = open_trace_dat(&path)?;
     let mut topics = if args.all { Topics::ALL } else { args.topics };
     topics.summary |= topics == Topics::default() && !args.validate;

@@ -44,6 +44,10 @@ pub struct Args {
     #[arg(long)]
     date: bool,
 
+    /// Keep the settings afterwards, which is always so
+    #[arg(short = 'k', hide = true)]
+    _keep: bool,
+
     #[command(flatten)]
     verbosity: Verbosity,
 }

@@ -17,10 +17,10 @@ use super::perf::session::{SamplingArgs, Session, USUAL_CALL_GRAPH};
 use super::perf::target::TargetArgs;
 use crate::console;
 use crate::exit::Outcome;
+use crate::input::DEFAULT_TRACE;
 use crate::output_file::{OutputFile, folder_of};
 
 const DEFAULT_PICTURE: &str = "flame.svg";
-const DEFAULT_TRACE: &str = "trace.dat";
 
 /// Draw a flame graph
 ///

@@ -12,11 +12,12 @@ use trace_analysis::scheduler::Scheduler;
 use trace_analysis::tree::{Node, Tree};
 use trace_format::{Metadata, Record};
 
-use crate::answers::flags::Format;
 use crate::answers::names::TaskNames;
 use crate::answers::places::function_at;
+use crate::console::Format;
 use crate::console::{self, printable};
 use crate::exit::Outcome;
+use crate::input::DEFAULT_TRACE;
 use crate::input::{Input, InputArgs, SelectArgs};
 
 /// Show the most common events and functions, with their callers
@@ -27,7 +28,7 @@ Examples:
   tcmd hist -P")]
 pub struct Args {
     /// The trace to read [default: trace.dat]
-    #[arg(short = 'i', value_name = "FILE", conflicts_with = "file")]
+    #[arg(short, long, value_name = "FILE", conflicts_with = "file")]
     input: Option<PathBuf>,
     /// The same as -i
     file: Option<PathBuf>,
@@ -40,7 +41,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let path = args.input.or(args.file).unwrap_or_else(|| "trace.dat".into());
+    let path = args.input.or(args.file).unwrap_or_else(|| DEFAULT_TRACE.into());
     let input = Input::open(&InputArgs::single(&path), &SelectArgs::default())?;
     let metadata = input.files()[0].trace.metadata();
     let decoder = Decoder::new(metadata);

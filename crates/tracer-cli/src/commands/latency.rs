@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "input")]
     stacks: bool,
     /// A vmlinux, a module or a folder of them, for files and lines; may be repeated
-    #[arg(short = 'k', value_name = "FILE")]
+    #[arg(short = 'k', long = "vmlinux", value_name = "FILE")]
     debug_files: Vec<PathBuf>,
     #[command(flatten)]
     answer: AnswerArgs,

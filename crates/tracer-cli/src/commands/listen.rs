@@ -27,7 +27,7 @@ pub struct Args {
     port: u16,
 
     /// The folder for the files
-    #[arg(short, long = "dir", value_name = "FOLDER", default_value = ".")]
+    #[arg(short, long = "dir", value_name = "DIR", default_value = ".")]
     directory: PathBuf,
 
     /// How the files' names begin: each is NAME.ADDRESS:PORT.dat

@@ -16,6 +16,7 @@ pub mod target;
 mod top;
 mod trace;
 
+use crate::console::Format;
 use crate::exit::Outcome;
 
 /// Sample and profile, with perf's flags and file
@@ -36,14 +37,6 @@ enum Command {
     Stat(stat::Args),
     Trace(trace::Args),
     List(list::Args),
-}
-
-/// The form of a result.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {

@@ -12,7 +12,7 @@ use anyhow::Result;
 use clap::{Args as _, FromArgMatches, value_parser};
 use tracefs::{EventRequest, Tracefs};
 
-pub use file_args::{DEFAULT_OUTPUT, FileArgs};
+pub use file_args::FileArgs;
 pub use session_args::{SessionArgs, Verbosity, require_subject};
 
 use crate::answers;

@@ -15,6 +15,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    recorder::recover(args.file.as_deref(), super::record::DEFAULT_OUTPUT.as_ref())?;
+    recorder::recover(args.file.as_deref(), crate::input::DEFAULT_TRACE.as_ref())?;
     Ok(Outcome::Done)
 }

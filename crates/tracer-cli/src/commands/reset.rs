@@ -5,7 +5,7 @@ mod flags;
 use anyhow::Result;
 use tracefs::{Instance, Removed, Tracefs};
 
-use crate::exit::Outcome;
+use crate::exit::{Outcome, first_failure};
 pub use flags::Args;
 use flags::{Job, Target};
 
@@ -17,10 +17,12 @@ pub fn run(args: Args) -> Result<Outcome> {
     let resets_top = jobs.iter().any(|job| job.target == Target::Top);
 
     let mut said = bury_dead_recordings(&tracefs, &buffers, resets_top)?;
+    let mut failures = Vec::new();
     for (instance, job) in buffers {
         // A dead recording's own instance has gone with it.
         if instance.exists() {
-            said |= reset(&tracefs, instance, job)?;
+            said |=
+                reset(&tracefs, instance, job).map_err(|error| failures.push(error)) != Ok(false);
         }
     }
     if let (true, Some(keep)) = (resets_top, keep) {
@@ -35,18 +37,18 @@ pub fn run(args: Args) -> Result<Outcome> {
     if !said {
         note!("nothing was set up");
     }
-    Ok(Outcome::Done)
+    first_failure(failures).map(|()| Outcome::Done)
 }
 
-/// The buffers to reset. One that is misnamed or being recorded is refused before any is touched.
+/// The buffers to reset. One that is being recorded is refused before any is touched.
 fn resolve<'a>(tracefs: &Tracefs, jobs: &'a [Job]) -> Result<Vec<(Instance, &'a Job)>> {
     let mut buffers = Vec::new();
     for job in jobs {
         let named = match &job.target {
             Target::Top => tracefs.top(),
             Target::Named(name) => match tracefs.instance(name) {
-                Err(tracefs::Error::Unknown { .. }) if job.delete => {
-                    note!("there is no instance {name} to delete");
+                Err(tracefs::Error::Unknown { .. }) => {
+                    note!("there is no instance {name}");
                     continue;
                 }
                 found => found?,

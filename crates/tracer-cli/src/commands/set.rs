@@ -24,14 +24,23 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let (request, deletions) = args.plan.request_and_deletions()?;
-    let doomed = deletions.iter().map(|name| deletable(name)).collect::<Result<Vec<_>>>()?;
+    let doomed = deletions
+        .iter()
+        .filter_map(|name| deletable(name).transpose())
+        .collect::<Result<Vec<_>>>()?;
     args.launch
         .run(&request, Mode::Set, || Ok(doomed.into_iter().try_for_each(Instance::remove)?))
 }
 
-fn deletable(name: &str) -> Result<Instance> {
+fn deletable(name: &str) -> Result<Option<Instance>> {
     let tracefs = Tracefs::locate()?;
-    let instance = tracefs.instance(name)?;
+    let instance = match tracefs.instance(name) {
+        Err(tracefs::Error::Unknown { .. }) => {
+            note!("there is no instance {name}");
+            return Ok(None);
+        }
+        found => found?,
+    };
     check_unrecorded(&tracefs, &instance)?;
-    Ok(instance)
+    Ok(Some(instance))
 }

@@ -13,18 +13,19 @@ use self::lane::{Lane, Limit, Window};
 use self::part::Parts;
 use super::convert::open_trace_dat;
 use crate::exit::{Outcome, UsageError};
+use crate::input::DEFAULT_TRACE;
 use crate::input::report_damage;
 use crate::units::parse_nanos;
 
 /// Cut a trace by time, events or CPU
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  tcmd split 1523.25 1523.75        half a second, to trace.dat.1
-  tcmd split -r -e 10000 -o part    part.0001, part.0002, ...
-  tcmd split -C 1                   only CPU 1")]
+  tcmd split 1523.25 1523.75        # half a second, to trace.dat.1
+  tcmd split -r -e 10000 -o part    # part.0001, part.0002, ...
+  tcmd split -C 1                   # only CPU 1")]
 pub struct Args {
     /// The trace to read; - is the standard input
-    #[arg(short, long, value_name = "FILE", default_value = "trace.dat")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_TRACE)]
     input: PathBuf,
 
     /// Write FILE.1, or with -r FILE.0001 and so on [default: the input's name]
@@ -102,6 +103,10 @@ pub fn run(args: Args) -> Result<Outcome> {
         }
         lanes.retain(Lane::has_more);
         if !args.repeat || lanes.is_empty() {
+            let next = args.part_path(number + 1);
+            if args.repeat && next.exists() {
+                warn!("{} and any after it are left from an earlier split", next.display());
+            }
             break;
         }
     }
@@ -124,7 +129,8 @@ impl LimitArgs {
 
 impl Args {
     fn part_path(&self, number: u64) -> PathBuf {
-        let input = if self.input == Path::new("-") { Path::new("trace.dat") } else { &self.input };
+        let input =
+            if self.input == Path::new("-") { Path::new(DEFAULT_TRACE) } else { &self.input };
         let mut name = self.output.as_deref().unwrap_or(input).as_os_str().to_owned();
         name.push(if self.repeat { format!(".{number:04}") } else { format!(".{number}") });
         name.into()
@@ -136,10 +142,10 @@ impl Args {
             (self.limit.limit(), self.window(trace)?, self.buffers(trace)?);
         let cpu_count = trace.metadata().cpu_count();
         if let Some(cpu) = self.cpu.filter(|&cpu| cpu >= cpu_count) {
-            bail!(
-                "the trace has no CPU {cpu}\n  its CPUs are 0 to {}",
-                cpu_count.saturating_sub(1)
-            );
+            let last = cpu_count.saturating_sub(1);
+            bail!(UsageError::new(format!(
+                "the trace has no CPU {cpu}\n  its CPUs are 0 to {last}"
+            )));
         }
         let cpus = self.cpu.map_or(0..cpu_count, |cpu| cpu..cpu + 1);
         if !self.per_cpu && !matches!(limit, Limit::Pages(_)) {

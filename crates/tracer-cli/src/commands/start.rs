@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tracefs::{Mode, Plan, Request, Tracefs};
 
+use super::record::Verbosity;
 use crate::exit::{Outcome, UsageError};
 use crate::plan_args::PlanArgs;
 use crate::probing;
@@ -27,9 +28,11 @@ pub struct Args {
 /// The command to run once tracing is set up.
 #[derive(Debug, clap::Args)]
 pub struct Launch {
-    /// Print nothing but errors
-    #[arg(short, long)]
-    quiet: bool,
+    #[command(flatten)]
+    verbosity: Verbosity,
+    /// Keep the settings afterwards, which is always so
+    #[arg(short = 'k', hide = true)]
+    _keep: bool,
     /// Run the command as this user
     #[arg(long, value_name = "NAME", requires = "command")]
     user: Option<String>,
@@ -68,7 +71,7 @@ impl Launch {
         let tracefs = Tracefs::locate()?;
         let plan = Plan::check(&tracefs, request, mode)?;
         probing::check_unchanged(plan.events().map(|event| (&*event.system, &*event.name)))?;
-        plan.notes().iter().filter(|_| !self.quiet).for_each(|line| note!("{line}"));
+        plan.notes().iter().filter(|_| !self.verbosity.is_quiet()).for_each(|line| note!("{line}"));
         let mut session = plan.apply(None)?;
         if let Some(pid) = workload.pid() {
             session.follow(pid)?;

@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
     by: Vec<String>,
     /// The program or library that holds FUNC [default: the command, or -P's]
-    #[arg(short = 'x', value_name = "FILE", conflicts_with_all = ["from", "input"])]
+    #[arg(short = 'x', long, value_name = "FILE", conflicts_with_all = ["from", "input"])]
     exec: Option<PathBuf>,
     /// Look for FUNC in the kernel, even if the program has one too
     #[arg(long, conflicts_with_all = ["from", "input", "exec"])]

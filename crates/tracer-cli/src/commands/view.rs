@@ -18,6 +18,7 @@ use self::findings::Analyses;
 use self::tracks::Tracks;
 use crate::answers::words::counted;
 use crate::exit::Outcome;
+use crate::input::DEFAULT_TRACE;
 use crate::input::{Input, InputArgs, WindowArgs};
 use crate::output_file::OutputFile;
 use crate::units::{format_bytes, format_nanos};
@@ -28,7 +29,7 @@ use crate::units::{format_bytes, format_nanos};
   tcmd view -i trace.dat --since 18.5 --until 19 -o trace.html")]
 pub struct Args {
     /// The trace to draw, or - for stdin
-    #[arg(short, long, value_name = "FILE", default_value = "trace.dat")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_TRACE)]
     input: PathBuf,
 
     /// The page to write [default: the trace's name with .html, opened in the browser]

@@ -15,7 +15,7 @@ use crate::answers::source::{Observer, Source};
 use crate::answers::watch::{End, Family, Hit, Watch};
 use crate::answers::words::counted;
 use crate::exit::Outcome;
-use crate::units::parse_nanos;
+use crate::units::parse_limit;
 use view::View;
 
 /// Explain why an event comes at an irregular rate
@@ -29,7 +29,7 @@ pub struct Args {
     /// An event that a loop hits once a round; when recording, also a function of the program
     event: String,
     /// Count gaps from this length on as long [default: by each thread's median and spread]
-    #[arg(long, value_name = "DURATION", value_parser = parse_nanos)]
+    #[arg(long, value_name = "TIME", value_parser = parse_limit)]
     long: Option<u64>,
     #[command(flatten)]
     answer: AnswerArgs,

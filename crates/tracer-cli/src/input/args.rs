@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgMatches, Command};
 
-use super::DEFAULT_PATH;
+use super::DEFAULT_TRACE;
 use super::window::WindowArgs;
 use crate::exit::UsageError;
 
@@ -65,7 +65,7 @@ impl InputArgs {
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
-        if self.input.is_empty() { vec![DEFAULT_PATH.into()] } else { self.input.clone() }
+        if self.input.is_empty() { vec![DEFAULT_TRACE.into()] } else { self.input.clone() }
     }
 
     pub(super) fn requests(&self) -> Result<Vec<FileRequest>, UsageError> {

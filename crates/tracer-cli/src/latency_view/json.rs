@@ -13,7 +13,7 @@ const FUNCTIONS: usize = 20;
 
 pub fn write_empty(tracer: Tracer, out: &mut impl Write) -> io::Result<()> {
     let object = json!({
-        "tracer": tracer.name(), "latency_us": null, "cpu": null, "comm": null, "pid": null,
+        "tracer": tracer.name(), "latency_us": null, "duration_ns": null, "cpu": null, "comm": null, "pid": null,
         "started_at": null, "ended_at": null, "stack": [],
     });
     writeln!(out, "{object}")
@@ -27,12 +27,13 @@ pub fn write(section: &Section, places: &Places<'_>, out: &mut impl Write) -> io
         step.as_ref().filter(|_| !header.tracer.is_wakeup()).map(|step| places.json(step.site()))
     };
     let functions = chain.functions.iter().take(FUNCTIONS).map(|share| {
-        json!({"function": name(&share.function), "calls": share.calls, "total_ns": share.total_ns})
+        json!({"function": name(&share.function), "count": share.calls, "total_ns": share.total_ns})
     });
     let object = json!({
         "tracer": header.tracer.name(),
         "kernel": header.kernel,
         "latency_us": header.latency_us,
+        "duration_ns": section.latency_ns(),
         "cpu": header.cpu,
         "comm": header.comm,
         "pid": header.pid,

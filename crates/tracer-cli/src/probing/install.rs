@@ -1,6 +1,6 @@
 //! Puts resolved events into the kernel, all or none.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use tracefs::{DynamicEvent, DynamicKind, EventName, Journal, Tracefs};
 use uprobe_builder::{Event, ProbeKind, Target};
 
@@ -40,7 +40,7 @@ impl<'t> Installer<'t> {
                 DynamicKind::Kprobe
             };
             for definition in event.definitions() {
-                self.journal.define(kind, &name, &definition)?;
+                self.journal.define(kind, &name, &definition).map_err(with_advice)?;
             }
         }
         let is_temporary = is_new && self.clash == Clash::RenameTemporary;
@@ -109,4 +109,14 @@ pub fn name_of(event: &Event) -> EventName {
 /// The kernel's lines for one event.
 pub fn lines_of(defined: &[DynamicEvent], name: &EventName) -> Vec<String> {
     defined.iter().filter(|site| site.event == *name).map(|site| site.definition.clone()).collect()
+}
+
+/// The kernel gives this one reason for every place that it keeps from probes.
+fn with_advice(error: tracefs::Error) -> anyhow::Error {
+    if !error.to_string().contains("Failed to register probe event") {
+        return error.into();
+    }
+    anyhow!(
+        "{error}\n  it takes no probe in code that ftrace cannot trace; probe a caller that `tcmd list -f` shows"
+    )
 }

@@ -1,10 +1,8 @@
 //! Saves what the kernel's buffers already hold.
 
-use std::io::Read;
-
 use anyhow::{Context, Result, bail};
 use trace_format::write::Head;
-use trace_format::{Description, FileOption};
+use trace_format::{Compression, Description, FileOption};
 use tracefs::{Instance, Tracefs};
 
 use super::catalog::{Catalog, describe};
@@ -19,6 +17,9 @@ use super::sources::{Source, Sources};
 use super::summary::Summary;
 use super::symbols::Symbols;
 use super::tally::{Lens, Tally};
+use crate::units::format_bytes;
+
+const USUAL_COMPRESSION: u64 = 8;
 
 /// Which buffers to save, and how.
 pub struct Extraction {
@@ -40,6 +41,9 @@ pub fn extract(
     crate::workload::catch_stop_signals()?;
     let sources = job.sources()?;
     let _borrowed = job.borrow_settings()?;
+    if !job.snapshot {
+        check_room(&sources, &*destination)?;
+    }
     let formats = formats_in_use(tracefs, &sources)?;
     let mut catalog = Catalog::new(&formats);
     let mut description = describe(tracefs, &sources, formats)?;
@@ -64,13 +68,17 @@ pub fn extract(
     let mut failures = Vec::new();
     for lane in drain_all(&sources, open, &*store, &lens, &crew)? {
         losses.saved(lane.buffer, lane.cpu, lane.tally.events);
+        losses.marked(lane.buffer, lane.cpu, &lane.tally);
         tallies[lane.buffer].merge(&lane.tally);
         failures.extend(lane.result.err());
     }
     // The kernel's statistics are those of the live buffer, never of its snapshot.
-    if !job.snapshot {
-        failures.extend(losses.settle(&sources, &*store).err());
-    }
+    let stored = if job.snapshot {
+        losses.store(&sources, &*store)
+    } else {
+        losses.settle(&sources, &*store)
+    };
+    failures.extend(stored.err());
     failures.extend(Keeper::new(tracefs, &sources, &*store).save_names(&crew).err());
     failures.extend(catalog.complete(tracefs, &tallies, &*store).err());
     let delivered = store.finish()?;
@@ -90,6 +98,9 @@ pub fn extract(
         }
     }
     summary.warn_of_losses();
+    if let left @ 1.. = losses.left_in_kernel() {
+        warn!("{left} of those events are still in the buffer\n  extract again, to another file");
+    }
     super::conclude(failures, false, 0)
 }
 
@@ -138,11 +149,26 @@ impl Extraction {
     }
 }
 
+/// Refuses a disk that is clearly too small, while the buffers are still whole.
+fn check_room(sources: &Sources, destination: &dyn Destination) -> Result<()> {
+    let sizes =
+        sources.lanes().map(|(buffer, cpu)| Ok(sources.binary[buffer].instance.stats(cpu)?.bytes));
+    let held = sizes.sum::<Result<u64>>()?;
+    let is_plain = destination.encoding().compression == Compression::None;
+    let (needed, free) =
+        (if is_plain { held } else { held / USUAL_COMPRESSION }, destination.free_bytes());
+    if free < needed {
+        let [held, free] = [held, free].map(format_bytes);
+        bail!(
+            "the buffers hold {held}, and the disk has only {free} free\n  free some space, or use -o"
+        );
+    }
+    Ok(())
+}
+
 fn check_snapshot(source: &Source) -> Result<()> {
     source.instance.check_snapshot()?;
-    let mut head = String::new();
-    let _ = source.instance.open("snapshot")?.take(512).read_to_string(&mut head);
-    if head.contains("Snapshot is freed") {
+    if !source.instance.has_snapshot() {
         bail!("no snapshot has been taken\n  take one with `tcmd snapshot -s`");
     }
     Ok(())

@@ -158,17 +158,25 @@ impl LocalStore {
             io::copy(&mut copy, device.file())?;
             return Ok(assembled);
         }
-        let mut output = OutputFile::create(&self.file.path)?;
-        let reclaims = matches!(space, Space::Reclaim);
-        let assembled = spool.assemble(output.file(), space).inspect_err(|_| {
-            let partial = self.file.path.with_added_extension("partial");
-            if reclaims && fs::rename(output.draft_path(), &partial).is_ok() {
-                warn!("what had left the spool is in {}", partial.display());
-            }
-        })?;
-        output.commit()?;
-        Ok(assembled)
+        assemble_file(spool, &self.file.path, space, OutputFile::commit)
     }
+}
+
+/// Makes the file `path`. If that fails after data has left the spool, the draft is kept.
+pub fn assemble_file(
+    spool: &Spool,
+    path: &Path,
+    space: Space,
+    commit: fn(OutputFile) -> Result<()>,
+) -> Result<Assembled> {
+    let mut output = OutputFile::create(path)?;
+    let partial = (space == Space::Reclaim).then(|| output.keep_on_failure()).transpose()?;
+    let assembled = spool.assemble(output.file(), space).map_err(anyhow::Error::from);
+    let finished = assembled.and_then(|assembled| commit(output).map(|()| assembled));
+    if let (Err(_), Some(partial)) = (&finished, partial) {
+        warn!("what had left the spool is in {}", partial.display());
+    }
+    finished
 }
 
 impl Store for LocalStore {

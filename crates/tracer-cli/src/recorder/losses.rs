@@ -9,6 +9,7 @@ use tracefs::CpuStats;
 
 use super::destination::Store;
 use super::sources::Sources;
+use super::tally::Tally;
 
 /// One CPU of one buffer.
 #[derive(Default, Clone)]
@@ -23,6 +24,10 @@ pub struct Account {
     read_before: u64,
     /// `None` where it is not known.
     saved: Option<u64>,
+    /// Replaces the kernel's count of overwritten events.
+    marked_lost: Option<u64>,
+    /// Still in the kernel.
+    left: u64,
     /// Still in the kernel, or read from it.
     pub kept_by_kernel: u64,
 }
@@ -33,7 +38,8 @@ impl Account {
     }
 
     fn update(&mut self, stats: &CpuStats) {
-        self.overrun = stats.overrun;
+        self.overrun = self.marked_lost.unwrap_or(stats.overrun);
+        self.left = stats.entries;
         self.dropped = stats.dropped + stats.commit_overrun;
         self.kept_by_kernel = (stats.read + stats.entries).saturating_sub(self.read_before);
         self.unsaved = self.saved.map_or(0, |saved| self.kept_by_kernel.saturating_sub(saved));
@@ -69,11 +75,29 @@ impl Losses {
         self.0.entry((buffer, cpu)).or_default().saved = Some(events);
     }
 
+    /// Goes by the marks in what was read. The kernel's own count includes what an earlier reader
+    /// lost, and says nothing of a snapshot.
+    pub fn marked(&mut self, buffer: usize, cpu: u32, tally: &Tally) {
+        let account = self.0.entry((buffer, cpu)).or_default();
+        account.overrun = tally.marked_lost;
+        account.marked_lost = (!tally.has_uncounted_loss).then_some(tally.marked_lost);
+    }
+
+    /// The events that the kernel still held when the accounts were closed.
+    pub fn left_in_kernel(&self) -> u64 {
+        self.0.values().map(|account| account.left).sum()
+    }
+
     /// Closes the accounts, and stores them with the kernel's own statistics.
     pub fn settle(&mut self, sources: &Sources, store: &dyn Store) -> Result<()> {
         let mut statistics = Vec::new();
         for (buffer, cpu) in sources.lanes() {
-            let stats = sources.binary[buffer].instance.stats(cpu)?;
+            let instance = &sources.binary[buffer].instance;
+            let mut stats = instance.stats(cpu)?;
+            // A trigger has turned it on again, so what it holds came after the end.
+            if stats.entries > 0 && instance.is_on()? {
+                stats.entries = 0;
+            }
             self.0.entry((buffer, cpu)).or_default().update(&stats);
             statistics.push(Addition::CpuStats { buffer, cpu, text: stats.text });
         }

@@ -23,8 +23,8 @@ use super::tally::{Lens, SeenTasks, Tally};
 /// The most that one read takes from the kernel.
 const BATCH: usize = 256 * 1024;
 
-/// How long a pump that does not wait for the kernel gathers sub-buffers into one chunk.
-const GATHERING: Duration = Duration::from_millis(100);
+/// How often a pump that does not wait for the kernel goes on with a sub-buffer that it has begun.
+const RETRY_PERIOD: Duration = Duration::from_millis(100);
 
 /// How long to rest when the kernel calls a buffer ready and has nothing, as for an offline CPU.
 const FALSE_ALARM_REST: Duration = Duration::from_millis(50);
@@ -219,7 +219,7 @@ pub fn run(lanes: &mut [Lane], pacing: Pacing, crew: &Crew) -> Result<()> {
 
 fn follow(lanes: &mut [Lane], batch: &mut Vec<u8>, pacing: Pacing, crew: &Crew) -> Result<()> {
     let mut next_sweep = Instant::now() + CHECKPOINT_PERIOD;
-    let mut flushed = Instant::now();
+    let mut retried = Instant::now();
     let mut behind = false;
     loop {
         let until_sweep = next_sweep.saturating_duration_since(Instant::now());
@@ -229,11 +229,11 @@ fn follow(lanes: &mut [Lane], batch: &mut Vec<u8>, pacing: Pacing, crew: &Crew) 
         }
         let now = Instant::now();
         let sweep = now >= next_sweep;
-        let gathered = pacing.interval.is_some_and(|pause| now + pause >= flushed + GATHERING);
+        let retries = pacing.interval.is_some_and(|pause| now + pause >= retried + RETRY_PERIOD);
         let mut most = 0;
         for lane in &mut *lanes {
             let mut moved = lane.move_full(batch)?;
-            let stuck = moved == 0 && lane.mid_page && (called || gathered);
+            let stuck = moved == 0 && lane.mid_page && (called || retries);
             if stuck || (sweep && moved < BATCH) {
                 // The first read may only finish a sub-buffer that the last sweep began.
                 moved += lane.move_partial(batch)? + lane.move_partial(batch)?;
@@ -241,9 +241,11 @@ fn follow(lanes: &mut [Lane], batch: &mut Vec<u8>, pacing: Pacing, crew: &Crew) 
             most = most.max(moved);
         }
         behind = most >= BATCH;
-        if sweep || (!behind && (pacing.interval.is_none() || gathered)) {
+        if sweep || !behind {
             lanes.iter_mut().try_for_each(|lane| lane.flush(crew))?;
-            flushed = now;
+        }
+        if retries {
+            retried = now;
         }
         if sweep {
             next_sweep = now + CHECKPOINT_PERIOD;

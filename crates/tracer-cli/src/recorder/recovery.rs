@@ -54,6 +54,13 @@ fn recover_file(file: &Path) -> Result<()> {
         warn!("the recording to {} has left no data", file.display());
         return restore(journals);
     };
+    let partial = path.with_added_extension("partial");
+    if partial.exists() {
+        warn!(
+            "part of the recording had already moved to {}\n  give report both files, each with -i",
+            partial.display()
+        );
+    }
     let store = LocalStore::reopen(&path, folder)?;
     let buffers: Vec<_> = journals.iter().flat_map(DeadRecording::buffers).collect();
     let mut failures = Vec::new();

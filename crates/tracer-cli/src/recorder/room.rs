@@ -7,7 +7,8 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::statvfs::statvfs;
@@ -27,7 +28,8 @@ pub struct Room {
     /// The output's folder, if that is on another disk.
     other_disk: Option<PathBuf>,
     reserve: PathBuf,
-    reserved: AtomicU64,
+    /// Locked while the reserve goes, when it counts as neither reserved nor free.
+    reserved: Mutex<u64>,
     /// Kept free for what the kernel holds when tracing stops.
     for_draining: u64,
     /// The bytes that may be written before the next look.
@@ -43,7 +45,7 @@ impl Room {
             spool_home: spool_home.to_owned(),
             other_disk: elsewhere.then(|| output_folder.to_owned()),
             reserve: spool_home.join("reserve"),
-            reserved: AtomicU64::new(0),
+            reserved: Mutex::new(0),
             for_draining: kernel_capacity.min(free_bytes(spool_home) / 8),
             allowance: AtomicI64::new(0),
             ran_out: AtomicBool::new(false),
@@ -64,15 +66,20 @@ impl Room {
         let size = to_finish + (free / 8).clamp(2 * SLACK, LARGEST_MARGIN);
         let file = File::create(&self.reserve)?;
         match fallocate(&file, FallocateFlags::empty(), 0, size as libc::off_t) {
-            Ok(()) => self.reserved.store(size, Relaxed),
+            Ok(()) => *self.reserved() = size,
             Err(_) => self.give_back(),
         }
         Ok(())
     }
 
     pub fn give_back(&self) {
-        self.reserved.store(0, Relaxed);
+        let mut reserved = self.reserved();
         let _ = fs::remove_file(&self.reserve);
+        *reserved = 0;
+    }
+
+    fn reserved(&self) -> MutexGuard<'_, u64> {
+        self.reserved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the recording was stopped for lack of room.
@@ -127,7 +134,7 @@ impl Room {
 
     /// The bytes that are free beyond what finishing takes.
     fn spare(&self, spool: &Spool) -> io::Result<u64> {
-        let free = free_bytes(&self.spool_home).saturating_add(self.reserved.load(Relaxed));
+        let free = self.reserved().saturating_add(free_bytes(&self.spool_home));
         let spare = match &self.other_disk {
             None => free.saturating_sub(spool.room_to_finish(Space::Reclaim)?),
             Some(folder) => {

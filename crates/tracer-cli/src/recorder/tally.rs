@@ -1,9 +1,9 @@
 //! Counts the events in sub-buffers as they pass, and notes their tasks.
 
 use rustc_hash::FxHashMap;
-use trace_format::Description;
 use trace_format::format::{Abi, EventFormat, Field};
 use trace_format::page::{Page, PageLayout};
+use trace_format::{Description, Lost};
 use tracefs::{EventName, Tracefs};
 
 /// The tasks that appeared in events, each with its name when it was last switched out.
@@ -56,6 +56,9 @@ pub struct Tally {
     pub events: u64,
     /// The size of the sub-buffers.
     pub bytes: u64,
+    /// The overwritten events that the sub-buffers tell of, with a count.
+    pub marked_lost: u64,
+    pub has_uncounted_loss: bool,
 }
 
 impl Tally {
@@ -71,6 +74,13 @@ impl Tally {
         let mut last_pid = 0;
         for bytes in sub_buffers.chunks(subbuf_size) {
             let Ok(page) = Page::parse(bytes, lens.layout) else { continue };
+            match page.lost() {
+                Some(Lost::Counted(count)) => {
+                    self.marked_lost = self.marked_lost.saturating_add(count)
+                }
+                Some(Lost::Unknown) => self.has_uncounted_loss = true,
+                None => {}
+            }
             for (timestamp, data) in page.events() {
                 self.events += 1;
                 // Every kernel begins a record with its type, two bytes of flags and the pid.

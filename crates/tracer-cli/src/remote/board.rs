@@ -2,35 +2,36 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::parser::ValueSource;
-use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
-use crossbeam_channel::Receiver;
+use clap::{Command, CommandFactory, FromArgMatches};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::{dup2_stdin, dup2_stdout};
 
+use super::BEAT_PERIOD;
 use super::frame::Kind;
+use super::job::Job;
 use super::link::Link;
 use crate::cli::Cli;
-use crate::commands::record::DEFAULT_OUTPUT;
-use crate::exit::{Outcome, UsageError, status_of};
+use crate::exit::{Outcome, status_of};
 
 /// The only argument that ssh starts tcmd with.
 pub const ENTRY: &str = "--serve-ssh";
 /// The line after which the board's stdout holds frames.
 pub const HELLO: &[u8] = b"tcmd link 1\n";
 
-const COMMANDS: [&[&str]; 4] = [&["record"], &["latency"], &["time"], &["perf", "record"]];
-/// With these, `record` needs the file on the board.
-const SPOOLING_FLAGS: [&str; 4] = ["why", "keep_newest", "compress_later", "temp"];
 const PART_SIZE: usize = 64 * 1024;
+/// The most that a pipe holds by default, with the largest pages.
+const PIPE_SIZE: usize = 1 << 20;
 /// The PC may first have to copy this binary's last bytes over a slow line.
 const START_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -41,84 +42,82 @@ pub fn link_for_recording() -> Option<Arc<Link>> {
     RECORDING_LINK.lock().unwrap_or_else(PoisonError::into_inner).take()
 }
 
-/// What a command line asks of the board. Both ends work it out from the same words.
-pub struct Job {
-    command: &'static [&'static str],
-    /// The file on the PC.
-    pub output: PathBuf,
-    /// Whether the trace goes to the PC as it is made, rather than afterwards.
-    pub streams: bool,
-}
-
-impl Job {
-    pub fn of(matches: &ArgMatches) -> Result<Self, UsageError> {
-        let flags_of = |command: &[&str]| {
-            command.iter().try_fold(matches, |found, name| found.subcommand_matches(name))
-        };
-        let found = COMMANDS.into_iter().find_map(|command| Some((command, flags_of(command)?)));
-        let (command, flags) = found.ok_or_else(|| {
-            UsageError::new("--ssh runs record, latency, time and perf record\n  run other commands with ssh itself")
-        })?;
-        let is_given = |name: &str| {
-            flags.ids().any(|id| id == name)
-                && flags.value_source(name) == Some(ValueSource::CommandLine)
-        };
-        if is_given("listener") {
-            return Err(UsageError::new(
-                "--ssh and -N both say where the trace goes\n  leave one out",
-            ));
-        }
-        if is_given("input") {
-            return Err(UsageError::new(
-                "--ssh records on the board, and -i reads a file\n  leave one out",
-            ));
-        }
-        let output = flags.get_raw("output").and_then(Iterator::last);
-        let output = output.unwrap_or(DEFAULT_OUTPUT.as_ref()).into();
-        Ok(Self {
-            command,
-            output,
-            streams: command == ["record"] && !SPOOLING_FLAGS.into_iter().any(is_given),
-        })
-    }
-}
-
 pub fn serve() -> Result<Outcome> {
-    let (link, relayed) = take_over_streams()?;
+    let (link, relay) = take_over_streams()?;
     let words = link.await_answer(Kind::Run, START_PATIENCE).context("the PC sent no command")?;
     let words = words.strip_suffix(b"\0").unwrap_or(&words).split(|byte| *byte == 0);
     let words: Vec<_> = words.map(|word| OsStr::from_bytes(word).to_owned()).collect();
+    let beating = Arc::clone(&link);
+    spawn(move || {
+        while beating.send(Kind::Beat, &[]).is_ok() {
+            std::thread::sleep(BEAT_PERIOD);
+        }
+    })?;
     let status = status_of(run_job(&link, &words));
 
     let _ = io::stdout().flush();
     dup2_stdout(File::create("/dev/null")?)?;
-    // A process that the command left behind may hold the pipe open for ever.
-    let mut sent = None;
-    while sent.replace(link.bytes_sent()) != Some(link.bytes_sent()) {
-        let _ = relayed.recv_timeout(Duration::from_secs(1));
-    }
+    relay.finish();
     link.send(Kind::Exit, &[status])?;
     Ok(Outcome::Command(status))
 }
 
-/// Makes stdin and stdout the link. What is printed from then on goes over it as frames, until the
-/// returned channel closes.
-fn take_over_streams() -> Result<(Arc<Link>, Receiver<()>)> {
+/// Passes on what is printed.
+struct Relay {
+    thread: JoinHandle<()>,
+    /// Closed when the job is over.
+    job: PipeWriter,
+}
+
+impl Relay {
+    fn start(link: Arc<Link>, printed: PipeReader) -> io::Result<Self> {
+        let (job_end, job) = io::pipe()?;
+        Ok(Self { thread: spawn(move || drop(Self::run(&link, printed, &job_end)))?, job })
+    }
+
+    /// A process that the command left behind may print for ever, so after the job only what the
+    /// pipe holds is sent.
+    fn run(link: &Link, mut printed: PipeReader, job_end: &PipeReader) -> io::Result<()> {
+        let mut part = vec![0; PIPE_SIZE];
+        loop {
+            let mut watched =
+                [job_end.as_fd(), printed.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            match poll(&mut watched, PollTimeout::NONE) {
+                Err(Errno::EINTR) => continue,
+                polled => polled?,
+            };
+            let [is_over, is_readable] = watched.map(|fd| fd.any() == Some(true));
+            let length = if is_readable { printed.read(&mut part)? } else { 0 };
+            if length > 0 {
+                link.print(&part[..length])?;
+            }
+            if is_over || length == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    fn finish(self) {
+        drop(self.job);
+        let _ = self.thread.join();
+    }
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    std::thread::Builder::new().name("tcmd-link".into()).spawn(work)
+}
+
+/// Makes stdin and stdout the link. What is printed from then on goes over it as frames.
+fn take_over_streams() -> Result<(Arc<Link>, Relay)> {
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (mut printed, printer) = io::pipe()?;
+    let (printed, printer) = io::pipe()?;
     dup2_stdin(File::open("/dev/null")?)?;
     dup2_stdout(printer)?;
     output.write_all(HELLO)?;
     let link = Link::new("the PC", input, output.into())?;
-
-    let (guard, relayed) = crossbeam_channel::bounded(0);
-    let relay = Arc::clone(&link);
-    std::thread::Builder::new().name("tcmd-link".into()).spawn(move || {
-        let _ = send_all(&relay, Kind::Output, &mut printed);
-        drop(guard);
-    })?;
-    Ok((link, relayed))
+    let relay = Relay::start(Arc::clone(&link), printed)?;
+    Ok((link, relay))
 }
 
 fn run_job(link: &Arc<Link>, words: &[OsString]) -> Result<Outcome> {
@@ -137,11 +136,10 @@ fn run_job(link: &Arc<Link>, words: &[OsString]) -> Result<Outcome> {
     let name = job.output.file_name().unwrap_or("output".as_ref());
     let path = folder.path().join(name);
     let matches = parse(with_output(Cli::command(), job.command, &path))?;
+    link.send(Kind::Place, folder.path().as_os_str().as_bytes())?;
     let outcome = Cli::from_arg_matches(&matches)?.run_here();
     if let Ok(mut file) = File::open(&path) {
-        let sent =
-            send_all(link, Kind::FilePart, &mut file).and_then(|()| link.send(Kind::FilePart, &[]));
-        sent.with_context(|| {
+        send_file(link, &mut file).with_context(|| {
             format!("cannot send the file; it stays in {}", folder.keep().display())
         })?;
     }
@@ -165,14 +163,13 @@ fn with_output(parser: Command, command: &[&str], path: &Path) -> Command {
     })
 }
 
-fn send_all(link: &Link, kind: Kind, source: &mut impl Read) -> io::Result<()> {
+fn send_file(link: &Link, file: &mut File) -> io::Result<()> {
     let mut part = vec![0; PART_SIZE];
     loop {
-        match source.read(&mut part) {
-            Ok(0) => return Ok(()),
-            Ok(length) => link.send(kind, &part[..length])?,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+        let length = file.read(&mut part)?;
+        link.send(Kind::FilePart, &part[..length])?;
+        if length == 0 {
+            return Ok(());
         }
     }
 }

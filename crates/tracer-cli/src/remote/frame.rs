@@ -5,12 +5,15 @@ use std::io::{self, Read};
 pub const HEADER_SIZE: usize = 5;
 /// Room for the formats of every event, uncompressed.
 pub const MAX_PAYLOAD: usize = 8 << 20;
+/// How many parts of a board's stdout may wait on the PC for a slow reader.
+pub const MOST_UNPRINTED: usize = 16;
 
 /// The numbers go over the wire, and never change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Kind {
-    /// Either way: "still here". The PC sends one in answer to the board's.
+    /// Either way: "still here". The PC sends one in answer to the board's, and while it makes the
+    /// file.
     Beat = 1,
     /// Either way: this end can begin.
     Ready = 2,
@@ -30,15 +33,17 @@ pub enum Kind {
     Run = 9,
     /// From the PC, over ssh: Ctrl-C.
     Stop = 10,
-    /// From the board, over ssh: part of its stdout.
+    /// Over ssh, from the board: part of its stdout. From the PC, empty: one part is printed.
     Output = 11,
     /// From the board, over ssh: part of a finished file. An empty part ends it.
     FilePart = 12,
     /// From the board, over ssh: its exit status.
     Exit = 13,
+    /// From the board, over ssh: where its file is until it has been sent.
+    Place = 14,
 }
 
-const KINDS: [Kind; 13] = [
+const KINDS: [Kind; 14] = [
     Kind::Beat,
     Kind::Ready,
     Kind::Piece,
@@ -52,6 +57,7 @@ const KINDS: [Kind; 13] = [
     Kind::Output,
     Kind::FilePart,
     Kind::Exit,
+    Kind::Place,
 ];
 
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::PATIENCE;
-use super::frame::{Frame, Kind, check_length};
+use super::frame::{Frame, Kind, MOST_UNPRINTED, check_length};
 use crate::workload::request_stop;
 
 /// A pipe that polls as writable takes this much without blocking.
@@ -33,6 +33,9 @@ struct Heard {
     answer: Option<Frame>,
     /// When the oldest beat that has no answer was sent.
     unanswered_since: Option<Instant>,
+    frames: u64,
+    /// The parts of stdout that the PC has yet to print.
+    unprinted: usize,
     failure: Option<String>,
 }
 
@@ -62,12 +65,15 @@ impl Link {
                 Ok(frame) => frame,
                 Err(error) => break error.to_string(),
             };
-            self.heard().unanswered_since = None;
+            let mut heard = self.heard();
+            heard.unanswered_since = None;
+            heard.frames += 1;
             match frame.kind {
                 Kind::Beat => {}
                 Kind::Stop => request_stop(),
+                Kind::Output => heard.unprinted = heard.unprinted.saturating_sub(1),
                 Kind::Refused => break String::from_utf8_lossy(&frame.payload).into_owned(),
-                _ => self.heard().answer = Some(frame),
+                _ => heard.answer = Some(frame),
             }
             self.news.notify_all();
         };
@@ -115,18 +121,31 @@ impl Link {
         self.send(Kind::Beat, &[])
     }
 
-    /// The payload of the next frame of `kind`.
+    /// Sends part of stdout. It waits for the PC's reader here, where that holds up nothing else.
+    pub fn print(&self, part: &[u8]) -> io::Result<()> {
+        let is_ahead =
+            |heard: &mut Heard| heard.failure.is_none() && heard.unprinted >= MOST_UNPRINTED;
+        let waited = self.news.wait_while(self.heard(), is_ahead);
+        waited.unwrap_or_else(PoisonError::into_inner).unprinted += 1;
+        self.send(Kind::Output, part)
+    }
+
+    /// The payload of the next frame of `kind`. Any other frame renews the patience.
     pub fn await_answer(&self, kind: Kind, patience: Duration) -> io::Result<Vec<u8>> {
-        let is_wanted = |frame: &Frame| frame.kind == kind;
-        let is_pending = |heard: &mut Heard| {
-            heard.failure.is_none() && !heard.answer.as_ref().is_some_and(is_wanted)
-        };
-        let waited = self.news.wait_timeout_while(self.heard(), patience, is_pending);
-        let answer = waited.unwrap_or_else(PoisonError::into_inner).0.answer.take();
-        answer
-            .filter(is_wanted)
-            .map(|frame| frame.payload)
-            .ok_or_else(|| self.fail(silence(patience)))
+        let mut heard = self.heard();
+        loop {
+            if let Some(frame) = heard.answer.take_if(|frame| frame.kind == kind) {
+                return Ok(frame.payload);
+            }
+            let frames = heard.frames;
+            let is_silent = |heard: &mut Heard| heard.failure.is_none() && heard.frames == frames;
+            let waited = self.news.wait_timeout_while(heard, patience, is_silent);
+            heard = waited.unwrap_or_else(PoisonError::into_inner).0;
+            if heard.frames == frames {
+                drop(heard);
+                return Err(self.fail(silence(patience)));
+            }
+        }
     }
 
     pub fn await_ready(&self) -> Result<()> {
@@ -135,7 +154,7 @@ impl Link {
     }
 }
 
-fn silence(length: Duration) -> String {
+pub fn silence(length: Duration) -> String {
     format!("it has not answered for {} s", length.as_secs())
 }
 

@@ -1,5 +1,6 @@
 //! The PC's end of one recording: spools what arrives, trusting none of it, and makes the file.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,13 +11,15 @@ use trace_format::write::{Addition, CpuSpool, Head, Piece, Space, Spool};
 
 use super::frame::{Frame, Kind, MAX_PAYLOAD};
 use crate::output_file::{OutputFile, folder_of};
-use crate::recorder::{SpoolFolder, free_bytes};
+use crate::recorder::{SpoolFolder, assemble_file, free_bytes};
 
 const SYNC_PERIOD: Duration = Duration::from_secs(1);
 /// Each has a file open.
 pub const MOST_CPU_STREAMS: usize = 1024;
 /// Task names, symbols and formats are held in memory while the file is made.
 const MOST_TABLE_BYTES: usize = 64 << 20;
+/// The kernel's statistics of one CPU are a few lines.
+const MOST_STATS_BYTES: usize = 4096;
 /// Reception stops while the disk still has this much, to finish the file in.
 const DISK_RESERVE: u64 = 16 << 20;
 
@@ -37,6 +40,7 @@ pub struct Reception {
     spool: Option<Spool>,
     cpus: BTreeMap<(usize, u32), CpuSpool>,
     table_bytes: usize,
+    cpus_with_stats: BTreeSet<(usize, u32)>,
     synced: Instant,
 }
 
@@ -66,8 +70,16 @@ impl Reception {
     }
 
     fn in_folder(path: &Path, existing: Existing, folder: SpoolFolder) -> Self {
-        let (cpus, synced) = (BTreeMap::new(), Instant::now());
-        Self { path: path.to_owned(), existing, folder, spool: None, cpus, table_bytes: 0, synced }
+        Self {
+            path: path.to_owned(),
+            existing,
+            folder,
+            spool: None,
+            cpus: BTreeMap::new(),
+            table_bytes: 0,
+            cpus_with_stats: BTreeSet::new(),
+            synced: Instant::now(),
+        }
     }
 
     pub fn take(&mut self, frame: &Frame) -> Result<Step> {
@@ -94,19 +106,30 @@ impl Reception {
             Piece::Head(head) => return self.begin(&head).map(|()| Some(Kind::Ready)),
             Piece::Chunk { buffer, cpu, chunk } => self.cpu(buffer, cpu)?.write_chunk(&chunk)?,
             Piece::Addition(addition) => {
-                if !matches!(addition, Addition::LatencyText(_) | Addition::CpuStats { .. }) {
-                    self.table_bytes += bytes.len();
-                }
-                let limit = MOST_TABLE_BYTES >> 20;
-                ensure!(
-                    self.table_bytes <= MOST_TABLE_BYTES,
-                    "its names and symbols are over {limit} MiB"
-                );
+                self.admit(&addition, bytes.len())?;
                 self.spool.as_ref().context(HEADLESS)?.add(&addition)?;
             }
             _ => bail!("it holds a piece that this tcmd does not know"),
         }
         Ok(None)
+    }
+
+    fn admit(&mut self, addition: &Addition, size: usize) -> Result<()> {
+        match addition {
+            Addition::LatencyText(_) => self.check_disk()?,
+            Addition::CpuStats { buffer, cpu, .. } => {
+                self.cpus_with_stats.insert((*buffer, *cpu));
+                ensure!(
+                    size <= MOST_STATS_BYTES && self.cpus_with_stats.len() <= MOST_CPU_STREAMS,
+                    "its statistics are not those of up to {MOST_CPU_STREAMS} CPU buffers"
+                );
+                self.check_disk()?;
+            }
+            _ => self.table_bytes += size,
+        }
+        let limit = MOST_TABLE_BYTES >> 20;
+        ensure!(self.table_bytes <= MOST_TABLE_BYTES, "its names and symbols are over {limit} MiB");
+        Ok(())
     }
 
     pub fn begin(&mut self, head: &Head) -> Result<()> {
@@ -159,15 +182,14 @@ impl Reception {
         std::mem::take(&mut self.cpus).values_mut().try_for_each(CpuSpool::flush)?;
         let Some(spool) = &self.spool else { return Ok(None) };
         let has_room = free_bytes(folder_of(&self.path)) > spool.room_to_finish(Space::Keep)?;
-        let mut output = OutputFile::create(&self.path)?;
-        let assembled =
-            spool.assemble(output.file(), if has_room { Space::Keep } else { Space::Reclaim })?;
+        let space = if has_room { Space::Keep } else { Space::Reclaim };
+        let commit = match self.existing {
+            Existing::SetAside => OutputFile::commit,
+            Existing::Refuse => OutputFile::commit_new,
+        };
+        let assembled = assemble_file(spool, &self.path, space, commit)?;
         for warning in &assembled.warnings {
             warn!("{}: {warning}", self.path.display());
-        }
-        match self.existing {
-            Existing::SetAside => output.commit()?,
-            Existing::Refuse => output.commit_new()?,
         }
         Ok(Some(assembled.size))
     }

@@ -17,13 +17,22 @@ use crate::recorder::{CpuSink, Delivered, Destination, Store};
 const SLOWEST_DISK: u64 = 2 << 20;
 
 pub struct Sender {
-    link: Arc<Link>,
+    /// `None` once the recording has started.
+    link: Option<Arc<Link>>,
     encoding: Encoding,
 }
 
 impl Sender {
     pub fn new(link: Arc<Link>, encoding: Encoding) -> Self {
-        Self { link, encoding }
+        Self { link: Some(link), encoding }
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        if let Some(link) = &self.link {
+            let _ = link.send(Kind::Abandon, &[]);
+        }
     }
 }
 
@@ -32,8 +41,8 @@ impl Destination for Sender {
         self.encoding
     }
 
-    fn open(self: Box<Self>, head: Head, _capacity: u64) -> Result<Box<dyn Store>> {
-        let link = self.link;
+    fn open(mut self: Box<Self>, head: Head, _capacity: u64) -> Result<Box<dyn Store>> {
+        let link = self.link.take().context("the recording has started already")?;
         let sent = link.send(Kind::Piece, &Piece::Head(head.clone()).encode());
         sent.with_context(|| format!("cannot send the recording to {}", link.peer))?;
         link.await_ready()?;

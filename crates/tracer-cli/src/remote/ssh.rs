@@ -6,18 +6,21 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
-use std::time::Duration;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ArgMatches;
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::board::{self, HELLO, Job};
-use super::frame::{Frame, Kind};
-use super::reception::{Existing, Reception, Step, receipt, refusal};
+use super::PATIENCE;
+use super::board::{self, HELLO};
+use super::frame::{Frame, Kind, MOST_UNPRINTED};
+use super::job::Job;
+use super::landing::Landing;
+use super::link::silence;
+use super::reception::refusal;
 use crate::exit::Outcome;
-use crate::output_file::OutputFile;
-use crate::units::format_bytes;
 use crate::workload::{catch_stop_signals, stop_requested};
 
 /// How soon Ctrl-C is passed on.
@@ -64,9 +67,9 @@ pub fn run(
     if heard.is_err() {
         // The board stops when its input ends, which a link that is down would never tell it.
         end(&mut ssh);
+        landing.keep_what_arrived()?;
     }
     let status = ssh.wait()?.code();
-    landing.keep_what_arrived()?;
     heard.map_err(|error| match status {
         _ if landing.has_begun => error.context(format!("the run on {board} did not finish")),
         Some(COMMAND_NOT_FOUND) if push.is_none() => {
@@ -118,7 +121,8 @@ fn converse(
         ssh.stdin.take().zip(ssh.stdout.take()).context("ssh has no pipes")?;
     let frames = listen(from_board);
     let replies = speak(to_board, pushed);
-    let mut has_passed_stop = false;
+    let (printer, printing) = print(replies.clone());
+    let (mut has_passed_stop, mut last_heard) = (false, Instant::now());
     loop {
         if stop_requested() && !std::mem::replace(&mut has_passed_stop, true) {
             if !landing.has_begun {
@@ -127,27 +131,49 @@ fn converse(
             let _ = replies.send(Kind::Stop.with(&[]));
         }
         let frame = match frames.recv_timeout(TICK) {
-            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Timeout) => {
+                // Before the board has begun, ssh may be asking for a password.
+                let patience = if has_passed_stop { PATIENCE / 3 } else { PATIENCE * 2 };
+                if landing.has_begun && last_heard.elapsed() > patience {
+                    bail!(silence(patience));
+                }
+                continue;
+            }
             frame => frame??,
         };
         let reply = match frame.kind {
-            Kind::Exit => return Ok(Outcome::Command(frame.payload.first().copied().unwrap_or(1))),
+            Kind::Exit => {
+                drop(printer);
+                let _ = printing.join();
+                landing.close()?;
+                return Ok(Outcome::Command(frame.payload.first().copied().unwrap_or(1)));
+            }
             Kind::Ready => {
                 landing.has_begun = true;
                 let words: Vec<_> =
                     words.iter().flat_map(|word| [word.as_bytes(), b"\0"]).collect();
                 Kind::Run.with(&words.concat())
             }
-            Kind::Output => {
-                match io::stdout().write_all(&frame.payload).and_then(|()| io::stdout().flush()) {
-                    Ok(()) => continue,
-                    Err(_) => Kind::Stop.with(&[]),
-                }
-            }
+            Kind::Output => printer.send(frame.payload).map(|()| Vec::new())?,
             _ => landing.take(&frame).inspect_err(|error| drop(replies.send(refusal(error))))?,
         };
         let _ = replies.send(reply);
+        last_heard = Instant::now();
     }
+}
+
+/// Prints the board's stdout on another thread, so that a pager does not hold up the recording.
+fn print(replies: Sender<Vec<u8>>) -> (Sender<Vec<u8>>, JoinHandle<()>) {
+    let (sender, parts) = crossbeam_channel::bounded::<Vec<u8>>(MOST_UNPRINTED);
+    let printing = std::thread::spawn(move || {
+        for part in parts {
+            if io::stdout().write_all(&part).and_then(|()| io::stdout().flush()).is_err() {
+                let _ = replies.send(Kind::Stop.with(&[]));
+            }
+            let _ = replies.send(Kind::Output.with(&[]));
+        }
+    });
+    (sender, printing)
 }
 
 /// The board's frames, the first being `Ready`.
@@ -179,7 +205,7 @@ fn skip_banner(input: &mut impl BufRead) -> io::Result<()> {
 }
 
 /// Sends the pushed binary and then each reply, off the thread that watches for Ctrl-C.
-fn speak(mut to_board: ChildStdin, pushed: Option<File>) -> crossbeam_channel::Sender<Vec<u8>> {
+fn speak(mut to_board: ChildStdin, pushed: Option<File>) -> Sender<Vec<u8>> {
     let (sender, replies) = crossbeam_channel::unbounded::<Vec<u8>>();
     std::thread::spawn(move || -> io::Result<()> {
         if let Some(mut file) = pushed {
@@ -188,61 +214,4 @@ fn speak(mut to_board: ChildStdin, pushed: Option<File>) -> crossbeam_channel::S
         replies.iter().try_for_each(|reply| to_board.write_all(&reply))
     });
     sender
-}
-
-/// Where the board's file lands: as a recording in pieces, or as a finished file.
-struct Landing {
-    path: PathBuf,
-    recording: Option<Reception>,
-    file: Option<OutputFile>,
-    has_begun: bool,
-}
-
-impl Landing {
-    fn new(job: &Job) -> Result<Self> {
-        let path = job.output.clone();
-        let file = Some(OutputFile::create(&path)?);
-        let recording =
-            job.streams.then(|| Reception::new(&path, Existing::SetAside)).transpose()?;
-        Ok(Self { path, recording, file: file.filter(|_| !job.streams), has_begun: false })
-    }
-
-    /// Gives the reply to send.
-    fn take(&mut self, frame: &Frame) -> Result<Vec<u8>> {
-        if frame.kind == Kind::FilePart {
-            return self.take_file_part(&frame.payload).map(|()| Vec::new());
-        }
-        let recording = self
-            .recording
-            .as_mut()
-            .context("the board sends a recording that was not asked for")?;
-        Ok(match recording.take(frame)? {
-            Step::Reply(reply) => reply,
-            Step::Abandoned => Vec::new(),
-            Step::Complete => {
-                receipt(&self.path, recording.finish()?.context("the recording is empty")?)
-            }
-        })
-    }
-
-    fn take_file_part(&mut self, part: &[u8]) -> Result<()> {
-        let mut file = self.file.take().context("the board sends a file that was not asked for")?;
-        file.file()
-            .write_all(part)
-            .with_context(|| format!("cannot write {}", self.path.display()))?;
-        if part.is_empty() {
-            file.commit()?;
-            note!("the file is here, as {}", self.path.display());
-        } else {
-            self.file = Some(file);
-        }
-        Ok(())
-    }
-
-    fn keep_what_arrived(&mut self) -> Result<()> {
-        if let Some(size) = self.recording.as_mut().map(Reception::finish).transpose()?.flatten() {
-            warn!("{} holds only what had arrived: {}", self.path.display(), format_bytes(size));
-        }
-        Ok(())
-    }
 }

@@ -4,6 +4,7 @@
 //! of a trace.dat, up to its CPU data, goes over the first connection as `Data` and `DataEnd`, each
 //! CPU's raw pages go to its port, and `Close` ends it. The listener confirms nothing.
 
+mod description;
 mod sender;
 
 use anyhow::{Result, ensure};

@@ -47,6 +47,34 @@ fn search(name: &OsStr) -> Result<PathBuf> {
     }
 }
 
+/// Refuses a program for another processor, which `exec` would hand to the shell as a script.
+pub(super) fn check_machine(program: &Path) -> Result<()> {
+    let emulators = Path::new("/proc/sys/fs/binfmt_misc").read_dir().map_or(0, Iterator::count);
+    match (machine_of(program), machine_of("/proc/self/exe".as_ref())) {
+        // That folder has two files of its own.
+        (Some(theirs), Some(ours)) if theirs != ours && emulators <= 2 => {
+            bail!(
+                "cannot run {}: it is built for another processor\n  `file` says for which",
+                program.display()
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+/// An ELF file's machine, with a 64-bit one standing for its 32-bit kin.
+fn machine_of(program: &Path) -> Option<u16> {
+    let mut head = [0; 20];
+    File::open(program).ok()?.read_exact(&mut head).ok()?;
+    let machine = head.starts_with(b"\x7fELF").then(|| u16::from_ne_bytes([head[18], head[19]]))?;
+    Some(match machine {
+        libc::EM_386 => libc::EM_X86_64,
+        libc::EM_ARM => libc::EM_AARCH64,
+        libc::EM_PPC => libc::EM_PPC64,
+        other => other,
+    })
+}
+
 fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, AccessFlags::X_OK).is_ok()
 }

@@ -41,7 +41,7 @@ impl Bell {
     }
 }
 
-fn runs_under_nohup() -> bool {
+pub fn runs_under_nohup() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let mask = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());

@@ -34,7 +34,7 @@ fn a_function_pairs_with_its_return_probe() {
     let answer = json("time crc32", &file);
     assert_eq!(pick(&answer, "count unfinished"), json!([125, 1]));
     assert_eq!((micros(&answer["median_ns"]), micros(&answer["max_ns"])), (1_866, 42_371));
-    assert_eq!(answer["slowest"][0]["causes"][0]["comm"], "hog");
+    assert_eq!(answer["worst"][0]["causes"][0]["comm"], "hog");
     assert_eq!(tcmd("time crc32 --max 42ms", &file).status, Some(1));
     assert_eq!(tcmd("time crc32 --max 43ms", &file).status, Some(0));
 }

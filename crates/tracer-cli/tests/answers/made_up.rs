@@ -54,7 +54,7 @@ fn a_field_pairs_events_across_threads() {
         &[2.into()],
     );
     let answer = json("time --from f --to f__return --by id=tag", scene.file().path());
-    assert_eq!(each(&answer["slowest"], "key duration_ns"), json!([[2, 70_000], [1, 40_000]]));
+    assert_eq!(each(&answer["worst"], "key duration_ns"), json!([[2, 70_000], [1, 40_000]]));
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn the_summary_counts_by_event_task_and_cpu() {
     }
     let trace = saved(&mut trace);
     let expected = json!({
-        "total": 4, "first_ts": SECOND, "last_ts": 4 * SECOND, "lost": 5, "uncounted_losses": 0,
+        "count": 4, "first_ts": SECOND, "last_ts": 4 * SECOND, "lost": 5, "uncounted_losses": 0,
         "events": [
             {"system": "test", "event": "note", "count": 3},
             {"system": "test", "event": "other", "count": 1},

@@ -248,7 +248,7 @@ impl<'a> Detail<'a> {
         if self.inside.is_empty() {
             return writeln!(out, "\nthe trace has no event of this CPU inside it");
         }
-        let mut table = Table::new(&[">time", ">count", "what"]);
+        let mut table = Table::new(&[">time", ">count", "name"]);
         for (name, totals) in self.inside() {
             let time =
                 if totals.total_ns == 0 { String::new() } else { format_nanos(totals.total_ns) };

@@ -125,7 +125,7 @@ impl View<'_> {
         let origin = |(origin, totals): &(Origin, Totals)| json!({"at": self.origin(*origin), "count": totals.count, "total_ns": totals.total_ns, "max_ns": totals.max_ns});
         let mut object = summary_to_json(self.summary);
         object["kind"] = self.kind.name().into();
-        object["cpus"] = self.report.cpus.into();
+        object["cpu_count"] = self.report.cpus.into();
         object["left_out"] = self.report.left_out.into();
         object["left_out_as_idle"] = self.report.maybe_idle.into();
         object["worst"] =

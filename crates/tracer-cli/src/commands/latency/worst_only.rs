@@ -32,6 +32,10 @@ pub fn answer(args: &Args, source: &Source, places: &Places<'_>) -> Result<Optio
         let at = start.map(|step| step.site()).or(header.started_at.as_deref());
         let mut object = lengths.summary().as_ref().map_or(json!({}), summary_to_json);
         object["kind"] = header.tracer.name().into();
+        object["cpu_count"] = 1.into();
+        object["left_out"] = 0.into();
+        object["left_out_as_idle"] = 0.into();
+        object["origins"] = json!([]);
         object["worst"] = json!([{
             "duration_ns": duration_ns,
             "ts": latency_view::section_times(trace).map(|times| *times.start()),

@@ -1,6 +1,7 @@
 //! Accepts peers within the limits, and sees each recording to its file, however it ends.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,9 +18,11 @@ use super::connection::Connection;
 use super::store::{Incoming, Store};
 use super::{from_tcmd, from_trace_cmd};
 use crate::exit::{Outcome, describe};
+use crate::remote::frame::Kind;
 use crate::remote::reception::{Reception, receipt, refusal};
-use crate::remote::{NATIVE_ANSWER, NATIVE_REQUEST, trace_cmd};
+use crate::remote::{BEAT_PERIOD, NATIVE_ANSWER, NATIVE_REQUEST, trace_cmd};
 use crate::units::format_bytes;
+use crate::workload::runs_under_nohup;
 
 const MOST_RECORDINGS: usize = 64;
 /// Peers that have yet to say what they are. The oldest gives way, so silent ones keep nobody out.
@@ -90,7 +93,8 @@ pub async fn serve(address: SocketAddr, allowed: Vec<IpNet>, store: Store) -> Re
 }
 
 fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    let hangup = if runs_under_nohup() { SignalKind::terminate() } else { SignalKind::hangup() };
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), hangup];
     let [interrupt, terminate, hangup] = kinds.map(signal);
     let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
     Ok(async move {
@@ -169,7 +173,11 @@ impl Server {
             ending = transfer => ending,
             _ = stopping.wait_for(|stop| *stop) => Err(anyhow!("the listener was stopped")),
         };
-        let Some(size) = self.assemble(&incoming).await? else {
+        let assembled = tokio::select! {
+            assembled = self.assemble(&incoming) => assembled?,
+            never = keep_beating(connection), if recorder == Recorder::Tcmd => match never {},
+        };
+        let Some(size) = assembled else {
             return ending.map(|()| Vec::new());
         };
         let (shown, amount) = (incoming.path.display(), format_bytes(size));
@@ -187,6 +195,14 @@ impl Server {
         let _turn = self.assemblies.acquire().await?;
         let assembled = incoming.with(Reception::finish).await;
         assembled.inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))
+    }
+}
+
+/// Keeps a recorder waiting while its file queues behind others.
+async fn keep_beating(connection: &mut Connection) -> Infallible {
+    loop {
+        tokio::time::sleep(BEAT_PERIOD).await;
+        let _ = connection.send(&Kind::Beat.with(&[])).await;
     }
 }
 

@@ -71,7 +71,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         let objects = events.iter().map(
             |(kind, names)| json!({ "name": names[0], "aliases": names[1..], "kind": kind.0[0] }),
         );
-        writeln!(out, "{:#}", objects.collect::<serde_json::Value>())?;
+        writeln!(out, "{}", json!({"events": Vec::from_iter(objects)}))?;
     } else {
         events.iter().try_for_each(|(kind, names)| {
             writeln!(out, "  {:50} [{}]", names.join(" OR "), kind.1)

@@ -79,7 +79,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut out = console::stdout();
     match args.format {
         Format::Text => text::write_report(&profile, &tally, &view, &mut out)?,
-        Format::Json => writeln!(out, "{:#}", to_json(&profile, &tally, &view))?,
+        Format::Json => writeln!(out, "{}", to_json(&profile, &tally, &view))?,
     }
     out.flush()?;
     Ok(input::conclude(&profile))

@@ -121,7 +121,7 @@ fn to_json(sample: &Sample<'_>, payloads: &mut Payloads) -> serde_json::Value {
         })
     };
     json!({
-        "time_ns": sample.time_ns,
+        "ts": sample.time_ns,
         "cpu": sample.cpu,
         "pid": sample.pid,
         "tid": sample.tid,

@@ -89,7 +89,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let text = match (&args.field_separator, args.format) {
         (Some(separator), _) => table.separated(separator),
         (None, Format::Text) => table.text(),
-        (None, Format::Json) => format!("{:#}\n", table.json()),
+        (None, Format::Json) => format!("{}\n", table.json()),
     };
     match output {
         Some(mut output) => output

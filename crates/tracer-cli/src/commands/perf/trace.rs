@@ -16,7 +16,7 @@ use super::target::{Events, TargetArgs};
 use crate::console::{self, printable};
 use crate::exit::{Outcome, UsageError};
 use crate::output_file::OutputFile;
-use crate::units::parse_nanos;
+use crate::units::parse_limit;
 use crate::workload::Ending;
 use calls::{Call, Calls, ENTER, EXIT};
 
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     failure: bool,
     /// Only system calls that take longer than this, such as 1ms
-    #[arg(long, value_name = "TIME", value_parser = parse_nanos)]
+    #[arg(long, value_name = "TIME", value_parser = parse_limit)]
     longer_than: Option<u64>,
     /// Only a table of the system calls, at the end
     #[arg(short, long)]

@@ -5,18 +5,17 @@ use std::path::PathBuf;
 use trace_format::{Compression, Encoding, FileVersion};
 
 use crate::exit::UsageError;
+use crate::input::DEFAULT_TRACE;
 use crate::recorder::Storage;
-
-pub const DEFAULT_OUTPUT: &str = "trace.dat";
 
 #[derive(Debug, clap::Args)]
 pub struct FileArgs {
     /// The file to write; one that is there becomes FILE.old
-    #[arg(short = 'o', long, value_name = "FILE", default_value = DEFAULT_OUTPUT)]
+    #[arg(short = 'o', long, value_name = "FILE", default_value = DEFAULT_TRACE)]
     pub output: PathBuf,
 
     /// Spool in this folder instead of beside the file
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIR")]
     temp: Option<PathBuf>,
 
     /// The trace.dat version: 6 or 7 [default: 7]

@@ -36,7 +36,7 @@ struct CpuCount {
 
 #[derive(Default, Serialize)]
 struct Summary {
-    total: u64,
+    count: u64,
     first_ts: Option<u64>,
     last_ts: Option<u64>,
     /// The events that are known to be lost.
@@ -105,7 +105,7 @@ impl Summary {
         let events = types.into_values().map(|row| ((row.system, row.event), row.count));
         let tasks = places.iter().map(|(&(file, pid, _), &count)| ((pid, name(file, pid)), count));
         let cpus = places.iter().map(|(&(.., cpu), &count)| (cpu, count));
-        summary.total = places.values().sum();
+        summary.count = places.values().sum();
         summary.events =
             ranked(events, |(system, event), count| EventCount { system, event, count });
         summary.tasks = ranked(tasks, |(pid, comm), count| TaskCount { pid, comm, count });
@@ -126,7 +126,7 @@ impl Summary {
     }
 
     fn write_text(&self, unit: TimeUnit, out: &mut impl Write) -> io::Result<()> {
-        write!(out, "{} events", self.total)?;
+        write!(out, "{} events", self.count)?;
         if let (Some(first), Some(last)) = (self.first_ts, self.last_ts) {
             if unit != TimeUnit::Ticks {
                 write!(out, " in {}", format_nanos(last.saturating_sub(first)))?;
@@ -147,7 +147,7 @@ impl Summary {
             let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0).max(title.len());
             writeln!(out, "\n{title:width$} {:>10} {:>7}", "count", "share")?;
             for (name, count) in rows {
-                let share = 100.0 * *count as f64 / self.total as f64;
+                let share = 100.0 * *count as f64 / self.count as f64;
                 writeln!(out, "{:width$} {count:>10} {share:>5.1} %", printable(name))?;
             }
         }

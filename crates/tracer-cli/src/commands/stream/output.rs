@@ -1,9 +1,12 @@
 //! Prints live events as `report` would, with the names that their tasks have now.
 
-use std::io::{self, Write};
+use std::io::{self, Stdout};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
 use rustc_hash::FxHashMap;
 use trace_format::{Description, Event, Loss, Metadata, Record, Stream};
 use tracefs::Tracefs;
@@ -11,8 +14,10 @@ use tracefs::Tracefs;
 use super::merge::Entry;
 use crate::printer::{Options, Printer};
 use crate::recorder::{Sources, TaskNames};
+use crate::workload::stop_requested;
 
 const WRITE_SIZE: usize = 64 * 1024;
+const READER_PATIENCE_MS: u16 = 2000;
 
 pub struct Output {
     printer: Printer,
@@ -79,9 +84,29 @@ impl Output {
     }
 
     fn write(&mut self) -> Result<()> {
-        let mut stdout = io::stdout().lock();
-        stdout.write_all(&self.text)?;
+        let stdout = io::stdout();
+        let mut rest = &self.text[..];
+        while !rest.is_empty() {
+            await_reader(&stdout)?;
+            // A pipe that polls as writable takes this much without blocking.
+            match nix::unistd::write(&stdout, &rest[..rest.len().min(libc::PIPE_BUF)]) {
+                Err(Errno::EINTR | Errno::EAGAIN) => {}
+                written => rest = &rest[written.map_err(io::Error::from)?..],
+            }
+        }
         self.text.clear();
-        Ok(stdout.flush()?)
+        Ok(())
+    }
+}
+
+/// A reader that has stalled must not keep tracing on after Ctrl-C.
+fn await_reader(stdout: &Stdout) -> Result<()> {
+    loop {
+        let is_stopping = stop_requested();
+        match poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::POLLOUT)], READER_PATIENCE_MS) {
+            Ok(0) if is_stopping => bail!("nothing reads the output, so the last events are lost"),
+            Ok(0) | Err(Errno::EINTR) => {}
+            _ => return Ok(()),
+        }
     }
 }

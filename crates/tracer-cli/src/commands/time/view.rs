@@ -91,7 +91,7 @@ impl View<'_> {
         object["unstarted"] = self.report.unstarted.into();
         object["left_out"] = self.report.left_out.into();
         object["on_cpu"] = self.report.on_cpu.as_ref().map(summary_to_json).into();
-        object["slowest"] = self.report.slowest.iter().map(span).collect();
+        object["worst"] = self.report.slowest.iter().map(span).collect();
         object
     }
 }

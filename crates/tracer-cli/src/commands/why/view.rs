@@ -196,7 +196,7 @@ impl View<'_> {
         object["culprit"] = self.report.culprit().map(long_share).into();
         object["causes"] = self.report.causes.iter().map(long_share).collect();
         object["usual_causes"] = self.report.usual_causes.iter().map(share).collect();
-        object["longest"] = self.report.longest.iter().map(gap).collect();
+        object["worst"] = self.report.longest.iter().map(gap).collect();
         object["threads"] = self.report.series.iter().map(thread).collect();
         object
     }

@@ -152,18 +152,35 @@ mod tests {
         data
     }
 
+    /// The BTF that gcc writes for `source`.
+    fn compiled_types(source: &str) -> Option<Vec<u8>> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("a.c"), source).unwrap();
+        let script = "gcc -gbtf -c a.c && objcopy --dump-section .BTF=btf a.o";
+        let mut compiler = std::process::Command::new("sh");
+        if !compiler.args(["-c", script]).current_dir(&folder).status().unwrap().success() {
+            test_corpus::skip("gcc writes no BTF");
+        }
+        std::fs::read(folder.path().join("btf")).ok()
+    }
+
     #[test]
-    fn a_real_kernels_types_name_the_arguments_and_hide_a_void_result() {
+    fn btf_types_name_the_arguments_and_hide_a_void_result() {
         let Some(path) = test_corpus::corpus("public/dat/x86_64-7.1-v7-zstd-tc3.4-empty.dat")
         else {
             return;
         };
         let trace = Trace::open(path).unwrap();
         let metadata = trace.metadata();
+        let source =
+            "long ksys_write(unsigned int fd, const char *buf, unsigned long count) { return 0; }
+            void schedule(void) {}";
+        let Some(btf) = compiled_types(source) else { return };
+        let prototypes = Arc::new(super::Prototypes::parse(&btf, metadata.abi()).into());
         let stream = Stream::new(Arc::clone(metadata), "", 0);
         let symbols = b"1000 T ksys_write\n2000 T schedule\n3000 T last\n".to_vec();
         let mut printer = Printer::new(Options {
-            sources: vec![vec![Source::default()]],
+            sources: vec![vec![Source { prototypes, ..Source::default() }]],
             symbols: Some(Arc::new(trace_format::format::SymbolTable::new(symbols))),
             ..Options::default()
         });
@@ -178,7 +195,6 @@ mod tests {
             assert!(printer.print(Record::Event(entry), Some(exit), None, &mut line));
             String::from_utf8(line).unwrap().split_once("|  ").unwrap().1.to_owned()
         };
-        // ssize_t ksys_write(unsigned int fd, const char __user *buf, size_t count)
         assert_eq!(call(0x1000), "ksys_write(fd=1, buf=0x7000, count=12); /* = 12 */\n");
         assert_eq!(call(0x2000), "schedule();\n");
     }

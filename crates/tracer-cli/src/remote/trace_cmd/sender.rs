@@ -1,6 +1,6 @@
 //! A recording's way to `trace-cmd listen`.
 
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,21 +9,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use crossbeam_channel::RecvTimeoutError;
 use tempfile::TempDir;
-use trace_format::write::{Addition, Head, Space, Spool};
+use trace_format::write::{Addition, Head, Spool};
 use trace_format::{Compression, Encoding, FileVersion};
 
+use super::description::Description;
 use super::{
-    AGREED, FLYRECORD, HEADER_SIZE, MAGIC, MAX_MESSAGE, Message, TCP_OPTION, VERSION_OFFER,
-    VERSION_REQUEST, body_size, command, encode,
+    AGREED, HEADER_SIZE, MAGIC, Message, TCP_OPTION, VERSION_OFFER, VERSION_REQUEST, body_size,
+    command, encode,
 };
 use crate::recorder::{CpuSink, Delivered, Destination, Request, Store};
-use crate::remote::{PATIENCE, connect, read_word};
+use crate::remote::{BEAT_PERIOD, PATIENCE, connect, read_word};
 use crate::workload::request_stop;
 
-/// The listener gives up after five silent seconds.
-const KEEP_ALIVE: Duration = Duration::from_secs(1);
-/// How every trace.dat begins.
-const FILE_START: &[u8] = b"\x17\x08\x44tracing";
 const USE_TCMD: &str = "run `tcmd listen` there instead";
 
 pub struct Sender {
@@ -98,75 +95,65 @@ impl Destination for Sender {
     fn open(mut self: Box<Self>, head: Head, _capacity: u64) -> Result<Box<dyn Store>> {
         let cannot = format!("cannot start a recording at {}", self.listener);
         let ports = self.negotiate(&head).context(cannot.clone())?;
-        // The listener crashes if the first part that it gets is empty.
-        self.control.write_all(&encode(command::DATA, &[], FILE_START))?;
-        let control = Arc::new(Mutex::new(self.control.try_clone()?));
-        let keep_alive = keep_alive(Arc::clone(&control))?;
+        let folder = tempfile::tempdir()?;
+        let tables = Arc::new(Spool::create_scratch(&folder.path().join("tables"), &head)?);
+        let description = Description::new(self.control.try_clone()?, Arc::clone(&tables))?;
+        let description = Arc::new(Mutex::new(description));
+        let keep_alive = keep_alive(Arc::clone(&description))?;
         let cpus = ports
             .iter()
             .map(|port| self.connect_cpu(*port))
             .collect::<io::Result<_>>()
             .context(cannot)?;
-        let folder = tempfile::tempdir()?;
-        let tables = Spool::create_scratch(&folder.path().join("tables"), &head)?;
         let (listener, sent) = (self.listener, Arc::default());
-        Ok(Box::new(Sending { listener, control, keep_alive, cpus, tables, folder, sent }))
+        Ok(Box::new(Sending {
+            listener,
+            description,
+            keep_alive,
+            cpus,
+            tables,
+            _folder: folder,
+            sent,
+        }))
     }
 }
 
-/// Sends empty parts of the description until the result is dropped.
-fn keep_alive(control: Arc<Mutex<TcpStream>>) -> io::Result<crossbeam_channel::Sender<()>> {
+/// Keeps the listener waiting until the result is dropped.
+fn keep_alive(description: Arc<Mutex<Description>>) -> io::Result<crossbeam_channel::Sender<()>> {
     let (guard, dropped) = crossbeam_channel::bounded(0);
     std::thread::Builder::new().name("tcmd-link".into()).spawn(move || {
-        while dropped.recv_timeout(KEEP_ALIVE) == Err(RecvTimeoutError::Timeout) {
-            let mut control = control.lock().unwrap_or_else(PoisonError::into_inner);
-            if control.write_all(&encode(command::DATA, &[], &[])).is_err() {
-                return request_stop();
+        while description.lock().unwrap_or_else(PoisonError::into_inner).keep_alive().is_ok() {
+            if dropped.recv_timeout(BEAT_PERIOD) != Err(RecvTimeoutError::Timeout) {
+                return;
             }
         }
+        request_stop();
     })?;
     Ok(guard)
 }
 
-/// The description is sent last, when the names of all tasks are known.
 struct Sending {
     listener: String,
-    control: Arc<Mutex<TcpStream>>,
+    description: Arc<Mutex<Description>>,
     keep_alive: crossbeam_channel::Sender<()>,
     cpus: Vec<TcpStream>,
-    tables: Spool,
-    folder: TempDir,
+    tables: Arc<Spool>,
+    _folder: TempDir,
     sent: Arc<AtomicU64>,
 }
 
 impl Sending {
-    fn description(&self) -> Result<Vec<u8>> {
-        let mut file = tempfile::tempfile_in(&self.folder)?;
-        self.tables.assemble(&mut file, Space::Keep)?;
-        let mut bytes = Vec::new();
-        file.rewind()?;
-        file.read_to_end(&mut bytes)?;
-        bytes.truncate(
-            memchr::memmem::rfind(&bytes, FLYRECORD).context("the description has no end")?,
-        );
-        Ok(bytes)
-    }
-
     fn close(self) -> Result<u64> {
-        let description = self.description()?;
         drop((self.cpus, self.keep_alive));
-        let mut control = self.control.lock().unwrap_or_else(PoisonError::into_inner);
-        for part in description[FILE_START.len()..].chunks(MAX_MESSAGE - HEADER_SIZE) {
-            control.write_all(&encode(command::DATA, &[], part))?;
-        }
-        control.write_all(
-            &[command::DATA_END, command::CLOSE].map(|last| encode(last, &[], &[])).concat(),
-        )?;
+        let mut description = self.description.lock().unwrap_or_else(PoisonError::into_inner);
+        description.complete()?;
+        let control = &mut description.control;
+        control.write_all(&encode(command::CLOSE, &[], &[]))?;
         // It hangs up when it has written the file, or has failed to.
         control.set_read_timeout(Some(PATIENCE))?;
         match control.read(&mut [0]) {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error.into()),
-            _ => Ok(self.sent.load(Ordering::Relaxed) + description.len() as u64),
+            _ => Ok(self.sent.load(Ordering::Relaxed) + description.sent as u64),
         }
     }
 }
