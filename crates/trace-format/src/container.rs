@@ -218,7 +218,7 @@ impl Contents {
 
     /// `cat` does not merge traces.
     fn check_for_second_trace(&self, source: &Source, damage: &DamageLog) {
-        let data = self.buffers.iter().flat_map(|buffer| &buffer.cpus);
+        let data = self.buffers.iter().flat_map(|buffer| &buffer.cpus).filter(|data| data.size > 0);
         let data_end = || data.map(|data| data.offset.saturating_add(data.size)).max();
         // The walk through the sections takes a file's header for one more section.
         let end = self.outline.sections.last().map(|section| section.offset).or_else(data_end);
