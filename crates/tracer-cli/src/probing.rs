@@ -12,6 +12,7 @@ use tracefs::{Journal, Tracefs};
 use uprobe_builder::{Options, Spec};
 
 use self::install::{Clash, Installer};
+pub use self::locate::running_symbols;
 use self::locate::{Locator, Use};
 pub use self::registry::{check_unchanged, notes};
 use crate::exit::UsageError;

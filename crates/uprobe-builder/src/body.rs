@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use gimli::Register;
 
+use crate::arch::Arch;
 use crate::code::{Code, Effect, Instruction, Store};
 use crate::dwarf::{Cfa, Row};
 use crate::function::Function;
@@ -22,6 +23,7 @@ pub(crate) struct Body<'a> {
     pub rows: Vec<Row>,
     /// Where the line table says that the prologue has ended.
     pub prologue_end: u64,
+    is_arm: bool,
     members: OnceCell<Vec<Function<'a>>>,
     cfa: OnceCell<Vec<(Range<u64>, Option<Cfa>)>>,
 }
@@ -64,7 +66,16 @@ impl<'a> Body<'a> {
             .find(|row| row.ends_prologue)
             .or_else(|| later().find(|row| row.position.address > entry));
         let prologue_end = end.map_or(entry, |row| row.position.address);
-        Self { function, code, rows, prologue_end, members: OnceCell::new(), cfa: OnceCell::new() }
+        let is_arm = arch == Some(Arch::Arm);
+        Self {
+            function,
+            code,
+            rows,
+            prologue_end,
+            is_arm,
+            members: OnceCell::new(),
+            cfa: OnceCell::new(),
+        }
     }
 
     /// The function itself, then all that is inlined into it.
@@ -149,7 +160,12 @@ impl<'a> Body<'a> {
         found.extend(addresses(self.code.straight_line(entry)));
         let last = self.first_effect(function);
         found.retain(|&address| address <= last);
-        found
+        found.into_iter().map(|address| self.probeable_from(address)).collect()
+    }
+
+    /// Where a probe for `address` goes. On ARM that is past any floating-point instructions.
+    pub fn probeable_from(&self, address: u64) -> u64 {
+        self.code.next_probeable(address).filter(|_| self.is_arm).unwrap_or(address)
     }
 
     /// The first instruction that belongs to a statement of `function`. Past it, a parameter may

@@ -7,6 +7,13 @@ use crate::program::Program;
 use crate::sites::Spot;
 use crate::spec::{Argument, Expression};
 
+/// The kernel's emulation of those instructions overwrites r7, where some compilers keep the
+/// address that it then calls.
+const SHORT_PUSH: &str = "is on a 16-bit push or pop, which some Thumb-2 kernels oops on when the probe is hit; a line of the function is safer";
+
+/// For a Thumb-2 kernel whose code cannot be looked at.
+pub(crate) const THUMB_KERNEL: &str = "some Thumb-2 kernels oops when a probe on a 16-bit push is hit, and many functions start with one; with -k vmlinux tcmd looks at the instruction";
+
 /// Warnings for `spot`, which is probed at `address`.
 pub(crate) fn at<'a>(
     program: &Program<'a>,
@@ -38,6 +45,7 @@ pub(crate) fn at<'a>(
             is_conditional(program, address),
             "is on a conditional instruction, so its probe fires only when the condition holds",
         ),
+        (is_short_push_or_pop(program, address), SHORT_PUSH),
     ];
     checks
         .iter()
@@ -65,4 +73,9 @@ fn is_conditional(program: &Program<'_>, address: u64) -> bool {
     program.image.arch() == Some(Arch::Arm)
         && !program.image.is_thumb(address)
         && condition().is_some_and(|condition| condition < ALWAYS)
+}
+
+fn is_short_push_or_pop(program: &Program<'_>, address: u64) -> bool {
+    let high_byte = || program.image.binary.elf().bytes_at(address)?.get(1);
+    program.image.is_thumb(address) && high_byte().is_some_and(|byte| byte & 0xf6 == 0xb4)
 }

@@ -57,12 +57,13 @@ pub(crate) struct Code {
 impl Instruction {
     pub fn decode(elf: &ElfFile, arch: Arch, address: u64) -> Option<Self> {
         let bytes = elf.bytes_at(address)?;
-        let effect = match arch {
+        let word = bytes.first_chunk().copied().map(u32::from_le_bytes);
+        let (effect, probeable) = match arch {
             Arch::X86_64 => return x86_64::decode(bytes, address),
-            Arch::Arm => arm::effect(u32::from_le_bytes(*bytes.first_chunk()?), address),
-            Arch::Arm64 => arm64::effect(u32::from_le_bytes(*bytes.first_chunk()?), address),
+            Arch::Arm => (arm::effect(word?, address), arm::is_probeable(word?)),
+            Arch::Arm64 => (arm64::effect(word?, address), true),
         };
-        Some(Self { address, length: 4, effect, probeable: true })
+        Some(Self { address, length: 4, effect, probeable })
     }
 
     pub fn end(&self) -> u64 {
@@ -125,6 +126,14 @@ impl Code {
             .iter()
             .position(|instruction| instruction.target().is_some() || !instruction.falls_through());
         last.map_or(block, |last| &block[..=last])
+    }
+
+    /// The first instruction from `address` on that takes a uprobe, if those before it change no
+    /// memory and always lead to it.
+    pub fn next_probeable(&self, address: u64) -> Option<u64> {
+        let is_passable = |it: &&Instruction| !it.probeable && it.effect == Effect::Other;
+        let next = self.straight_line(address).iter().find(|it| !is_passable(it))?;
+        next.probeable.then_some(next.address)
     }
 
     /// Whether a branch from `address` or beyond leads back to it.

@@ -39,6 +39,11 @@ impl KernelSymbols {
         })
     }
 
+    /// Whether this is a 32-bit ARM kernel in Thumb-2 code, whose kprobes can be unsafe.
+    pub fn is_thumb(&self) -> bool {
+        self.text.contains(" t16_emulate_push\n")
+    }
+
     /// Whether the kernel, asked for `name`, can only find the one in `module`.
     pub(crate) fn is_only_in(&self, name: &str, module: Option<&str>) -> bool {
         self.entries().all(|entry| entry.name != name || entry.module == module)

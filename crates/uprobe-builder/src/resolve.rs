@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::arch::Arch;
 use crate::error::some_of;
 use crate::events::{self, Draft};
 use crate::program::Program;
@@ -29,7 +30,7 @@ fn drafts(program: &Program<'_>, spec: &Spec, warnings: &mut Vec<String>) -> Res
     drop_thumb(program, spec, &mut spots, warnings)?;
     let mut drafts = Vec::new();
     for spot in &spots {
-        let (settled, columns) = settle(program, spot, spec);
+        let (settled, columns) = settle(program, &movable_start(program, spot, spec), spec);
         warnings.extend(cautions::at(program, spec, spot, settled.position.address));
         let site = Site {
             place: program.image.place(settled.position.address, &spot.description)?,
@@ -46,6 +47,22 @@ fn drafts(program: &Program<'_>, spec: &Spec, warnings: &mut Vec<String>) -> Res
     }
     check_values(program, spec, &spots, &drafts, warnings)?;
     Ok(drafts)
+}
+
+/// `spot`, moved to an instruction that takes a probe. One that was named by its address stays.
+fn movable_start<'a>(program: &Program<'a>, spot: &Spot<'a>, spec: &Spec) -> Spot<'a> {
+    let is_exact = matches!(
+        spec.place,
+        Place::Address { .. } | Place::Function { point: Point::Offset(_), .. }
+    );
+    let function =
+        spot.function.as_ref().filter(|_| !is_exact && program.image.arch() == Some(Arch::Arm));
+    match function.map(|function| program.body(function).probeable_from(spot.position.address)) {
+        Some(address) if address != spot.position.address => {
+            Spot { position: address.into(), ..spot.clone() }
+        }
+        _ => spot.clone(),
+    }
 }
 
 /// A glob may pass over the Thumb start-up code of an ARM program. Any other place may not.

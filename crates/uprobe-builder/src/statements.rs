@@ -71,6 +71,19 @@ pub(crate) fn reaches_line<'a>(
     })
 }
 
+/// Whether the optimiser has put the step of the loop on `loop_line` before `address`, which is in
+/// that loop's body. Only gcc then still describes the counter's old value.
+pub(crate) fn has_stepped(body: &Body<'_>, address: u64, loop_line: u32) -> bool {
+    let targets = body.code.instructions.iter().filter_map(|instruction| instruction.target());
+    let start = targets.filter(|&target| target <= address).max().unwrap_or(address);
+    let closing = body.code.straight_line(address).last().and_then(|last| last.target());
+    let rows = body.rows.iter().filter(|row| (start..address).contains(&row.position.address));
+    let mut after_body = rows.skip_while(|row| row.line <= loop_line);
+    !marks_statements(body)
+        && closing.is_some_and(|target| (body.function.entry.address..=start).contains(&target))
+        && after_body.any(|row| row.line == loop_line)
+}
+
 /// Whether the rows flagged as statements are exactly the starts of statements, as gcc's are
 /// when it optimises. Otherwise a row is only a change of line or column.
 pub(crate) fn marks_statements(body: &Body<'_>) -> bool {

@@ -128,6 +128,9 @@ impl Target {
                 .map(|spec| symbols.resolve(module.as_deref(), spec, options))
                 .collect::<Result<_>>()?,
         };
+        if matches!(&self.0, Backing::Symbols { symbols, .. } if symbols.is_thumb()) {
+            warnings.push(crate::cautions::THUMB_KERNEL.to_owned());
+        }
         let mut events: Vec<Event> = Vec::new();
         for (spec, mut event) in by_spec
             .into_iter()

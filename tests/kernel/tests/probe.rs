@@ -171,15 +171,17 @@ fn the_kernel_is_probed_by_its_symbols_alone() {
     guest.sh("tcmd probe --funcs").succeeds().prints("\nksys_read\n");
     let register = if cfg!(target_arch = "arm") { "r0" } else { "ax" };
     guest.sh(&format!("tcmd probe ksys_read%return ret=%{register}")).succeeds();
-    guest
-        .sh("tcmd record -e probe:ksys_read__return dd if=/dev/zero of=/dev/null bs=1234 count=5")
-        .succeeds();
+    // The ARM guest's kernel would oops on ksys_read's first instruction, a 16-bit push.
+    let recorded = if cfg!(target_arch = "arm") { "vfs_read" } else { "ksys_read" };
+    guest.sh(&format!("tcmd probe result={recorded}%return ret=%{register}")).succeeds();
+    guest.sh("tcmd record -e probe:result dd if=/dev/zero of=/dev/null bs=1234 count=5").succeeds();
     assert_eq!(reported(&guest, "ret").iter().filter(|&size| size == "0x4d2").count(), 5);
-    guest.sh("tcmd probe -d probe:ksys_read__return").succeeds();
+    guest.sh("tcmd probe -d probe:ksys_read__return && tcmd probe -d result").succeeds();
     assert_eq!(guest.read_tracefs("kprobe_events"), "");
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn a_modules_function_and_variable_are_probed_from_its_file() {
     let guest = Guest::enter();
@@ -237,4 +239,16 @@ fn perf_records_an_event_that_tcmd_defined() {
         (printed.len(), values(&guest.sh("perf script -F trace").succeeds().stdout, "crc")),
         (3, printed)
     );
+}
+
+#[test]
+#[cfg(target_arch = "arm")]
+#[ignore = "needs the guest"]
+fn a_thumb_kernels_function_is_timed_without_a_probe() {
+    let guest = Guest::enter();
+    guest.sh("tcmd probe -n ksys_read").succeeds().says("Thumb-2");
+    let reads = "dd if=/dev/zero of=/dev/null bs=1 count=50";
+    let answer =
+        guest.sh(&format!("tcmd time --kernel ksys_write --format json -- {reads} status=none"));
+    assert_eq!(answer.succeeds().json()["count"], 50);
 }

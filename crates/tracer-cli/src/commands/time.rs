@@ -168,8 +168,18 @@ fn record(args: &Args) -> Result<(Source, Option<Watch>)> {
             .program()?
             .filter(|program| !args.kernel && crate::probing::has_function(program, function));
         let program = args.exec.clone().or(own);
-        let [from, to] = recipe.probe(program, [function.clone(), format!("{function}%return")])?;
-        probes = Some(Watch { from, to });
+        // There a probe on a function's first instruction can crash the kernel.
+        if program.is_none()
+            && cfg!(target_arch = "arm")
+            && crate::probing::running_symbols()?.is_thumb()
+        {
+            recipe.flag("-p", "function_graph");
+            recipe.flag("-l", function);
+        } else {
+            let [from, to] =
+                recipe.probe(program, [function.clone(), format!("{function}%return")])?;
+            probes = Some(Watch { from, to });
+        }
     }
     args.from.iter().chain(&args.to).for_each(|event| recipe.flag("-e", event));
     recipe.causes();

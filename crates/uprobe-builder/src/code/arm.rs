@@ -28,6 +28,8 @@ pub(super) fn effect(word: u32, address: u64) -> Effect {
         _ if word & 0x0fff_fff0 == 0x012f_ff30 => Effect::Call,
         _ if word & 0x0fff_ffff == 0x012f_ff1e => leave(Effect::Return),
         _ if word & 0x0fff_fff0 == 0x012f_ff10 => leave(Effect::IndirectJump),
+        // A probe must not move into the stretch between ldrex and strex, which it would restart for ever.
+        _ if is_exclusive(word) => Effect::OtherStore,
         // ldm and ldr into pc, from the stack.
         0b100 if bit(20) && bit(PC) => leave(Effect::Return),
         0b010 if word & 0x001f_f000 == 0x001d_f000 => leave(Effect::Return),
@@ -39,6 +41,23 @@ pub(super) fn effect(word: u32, address: u64) -> Effect {
         _ if bit(20) => Effect::Other,
         class => store(word, class),
     }
+}
+
+/// The kernel must emulate the instruction that a probe replaces, and knows only the integer ones.
+pub(super) fn is_probeable(word: u32) -> bool {
+    let is = |mask: u32, pattern: u32| word & mask == pattern;
+    if word >> 28 > ALWAYS {
+        // Of barriers, NEON and the like, only a preload and blx.
+        return is(0xfc30_0000, 0xf410_0000) || is(0xfe00_0000, 0xfa00_0000);
+    }
+    let is_coprocessor_or_svc = is(0x0c00_0000, 0x0c00_0000);
+    let is_division = is(0x0fd0_00f0, 0x0710_0010);
+    let is_trap = is(0x0ff0_00f0, 0x07f0_00f0) || is(0x0ff0_00f0, 0x0120_0070);
+    !(is_coprocessor_or_svc || is_exclusive(word) || is_division || is_trap)
+}
+
+fn is_exclusive(word: u32) -> bool {
+    word & 0x0f00_00f0 == 0x0100_0090
 }
 
 fn takes_stack_address(word: u32) -> bool {

@@ -184,10 +184,27 @@ impl<'a> Reader<'_, 'a> {
             }
             _ if self.is_return => Err(gone()),
             Some(line) if !listed => Err(Refusal::Undeclared(line)),
+            _ if listed && self.is_stepped_counter(local) => Err(Refusal::OutOfReach(
+                "the optimiser has moved its loop's step ahead of that line".to_owned(),
+            )),
             _ if listed => place.map(located),
             _ if !local.is_parameter => self.fixed_local(local, located(place?)),
             _ => self.fixed_parameter(located(place?)),
         }
+    }
+
+    fn is_stepped_counter(&self, local: &Local<'a>) -> bool {
+        let (Some(function), Some((_, line))) = (&self.spot.function, self.spot.source) else {
+            return false;
+        };
+        local.die.declared_line().is_some_and(|declared| {
+            declared < line
+                && statements::has_stepped(
+                    &self.program.body(function),
+                    self.spot.position.address,
+                    declared,
+                )
+        })
     }
 
     /// C and C++ let a local stay without a value after its declaration.
