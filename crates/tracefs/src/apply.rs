@@ -122,6 +122,11 @@ impl Plan {
         if let Some(size) = asked.size_kb {
             instance.write("buffer_size_kb", &size.to_string())?;
         }
+        // The kernel starts with a few KiB, and gives the rest when a tracer or event is first set.
+        // Markers alone would never get it.
+        if self.replaces() && instance.value("buffer_size_kb")?.contains("expanded") {
+            instance.write("buffer_size_kb", &instance.buffer_size_kb()?.to_string())?;
+        }
         if let Some(percent) = asked.buffer_percent.filter(|_| instance.has("buffer_percent")) {
             editor.set("buffer_percent", &percent.to_string())?;
         }

@@ -224,8 +224,8 @@ fn a_refusal_writes_nothing() {
         ("split -i in.dat -e 1 -m 1", 2),
         ("split -i in.dat -e 0", 2),
         ("split -i in.dat 2.0 1.0", 2),
-        ("split -i in.dat -C 9", 1),
-        ("split -i in.dat -B nothing", 1),
+        ("split -i in.dat -C 9", 2),
+        ("split -i in.dat -B nothing", 2),
     ];
     for (words, status) in cases {
         assert_eq!(bench.status(words), Some(status), "{words}");

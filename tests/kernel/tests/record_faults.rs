@@ -118,9 +118,11 @@ fn a_full_disk_stops_the_recording_and_keeps_both_files() {
     let flags = format!("-e {GETPPID} -b 512 -r 10 -o disk/t.dat");
     for (size, least) in [("6m", 5000), ("1m", 500)] {
         let _disk = SmallDisk::mount(&rig, size);
-        rig.sh(&format!("echo old > disk/t.dat; tcmd record {flags} ./load noise 200000"))
-            .exits(1)
-            .says("the disk is full");
+        rig.sh(&format!(
+            "echo old > disk/t.dat; tcmd record {flags} taskset 1 ./load noise 200000"
+        ))
+        .exits(1)
+        .says("the disk is full");
         assert_eq!(rig.read("disk/t.dat.old"), "old\n");
         let markers = rig.markers("disk/t.dat");
         assert!(markers.len() > least, "{}", markers.len());

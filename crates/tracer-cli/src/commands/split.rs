@@ -168,7 +168,9 @@ impl Args {
         if let Some(unknown) = self.instance.iter().find(|name| !names.contains(&name.as_str())) {
             let known: Vec<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-            bail!("the trace has no instance {unknown:?}\n  it has: {known}");
+            bail!(UsageError::new(format!(
+                "the trace has no instance {unknown:?}\n  it has: {known}"
+            )));
         }
         let keeps_all = !self.top && self.instance.is_empty();
         let is_kept = |name: &str| {

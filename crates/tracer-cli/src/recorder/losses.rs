@@ -98,8 +98,15 @@ impl Losses {
             if stats.entries > 0 && instance.is_on()? {
                 stats.entries = 0;
             }
-            self.0.entry((buffer, cpu)).or_default().update(&stats);
-            statistics.push(Addition::CpuStats { buffer, cpu, text: stats.text });
+            let account = self.0.entry((buffer, cpu)).or_default();
+            account.update(&stats);
+            let [all, own] =
+                [stats.overrun, account.overrun].map(|count| format!("\noverrun: {count}\n"));
+            statistics.push(Addition::CpuStats {
+                buffer,
+                cpu,
+                text: stats.text.replace(&all, &own),
+            });
         }
         self.store(sources, store)?;
         statistics.iter().try_for_each(|addition| store.add(addition)).context(CANNOT_STORE)

@@ -144,7 +144,9 @@ struct Sending {
 
 impl Sending {
     fn close(self) -> Result<u64> {
-        drop((self.cpus, self.keep_alive));
+        // The CPUs' sockets stay open: the end of a reader there would interrupt the listener's
+        // wait for the description.
+        drop(self.keep_alive);
         let mut description = self.description.lock().unwrap_or_else(PoisonError::into_inner);
         description.complete()?;
         let control = &mut description.control;
