@@ -159,7 +159,8 @@ fn the_kernel_is_named_from_vmlinux_or_the_list_of_any_boot() {
         std::fs::write(desk.path("other"), moved(&kallsyms, " _etext", 64)).unwrap();
         // From a tracepoint, the ARM kernel finds only the first of its own frames.
         let function = if desk.arch == "arm" { "_sched_process_exec" } else { ";bprm_execve" };
-        let flame = "tcmd flame --folded --no-inline --symfs root -e sched:sched_process_exec";
+        let flame =
+            "tcmd flame -i perf.data --folded --no-inline --symfs root -e sched:sched_process_exec";
         let named = desk
             .sh(&format!("{flame} --kallsyms {}", kallsyms.display()))
             .succeeds()

@@ -25,7 +25,8 @@ const DEFAULT_PICTURE: &str = "flame.svg";
 /// Draw a flame graph
 ///
 /// With -i it draws a perf.data, or a trace.dat with function_graph or stack traces; -e, -p, -t and
-/// -C then choose among its samples. With a command, a target or a rate it records first.
+/// -C then choose among its samples. With a command, a target or a rate it records first; -e
+/// alone does not.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   tcmd flame -i perf.data -o flame.svg
@@ -93,8 +94,7 @@ impl Args {
     fn records(&self) -> bool {
         let (sampling, target) = (&self.sampling, &self.target);
         let has_rate = sampling.freq.or(sampling.count).is_some() || sampling.mmap_pages.is_some();
-        let has_method =
-            sampling.stacks || sampling.call_graph.is_some() || !sampling.event.is_empty();
+        let has_method = sampling.stacks || sampling.call_graph.is_some();
         let has_tasks =
             !(target.command.is_empty() && target.pid.is_empty() && target.tid.is_empty());
         let has_span = target.all_cpus || target.cpu.is_some() || target.duration.is_some();
@@ -160,4 +160,22 @@ fn write(folded: &Folded, args: &Args, mut out: impl Write) -> std::io::Result<(
         )?;
     }
     out.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches};
+
+    use super::*;
+
+    fn records(flags: &str) -> bool {
+        let parser = Args::augment_args(clap::Command::new("flame").no_binary_name(true));
+        Args::from_arg_matches(&parser.get_matches_from(flags.split(' '))).unwrap().records()
+    }
+
+    #[test]
+    fn choosing_an_event_starts_no_recording() {
+        assert!(!records("-e cycles"));
+        assert!(records("-e cycles -a") && records("-F 99"));
+    }
 }
