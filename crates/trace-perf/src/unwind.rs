@@ -157,6 +157,7 @@ fn make_plan(code: &Code, arch: Arch, place: Place) -> Plan {
         .or_else(|| described(&tables.debug_frame, CallFrames::debug_frame));
     plan.unwrap_or_else(|| match arch {
         _ if is_start_up_code(binary, address) => Plan::Outermost,
+        Arch::Arm if arm::calls_threads_function(binary, place) => Plan::Outermost,
         Arch::Arm => Plan::Rules(arm::rules(binary, place)),
         _ => Plan::Rules(frame_pointer::rule(code, arch, place).into_iter().collect()),
     })

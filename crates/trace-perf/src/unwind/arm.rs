@@ -36,6 +36,22 @@ pub(super) fn rules(binary: &Binary, place: Place) -> Vec<Rule> {
     rules.into_iter().flatten().collect()
 }
 
+/// Whether this is where a stripped glibc calls a thread's function. That code has no symbol and
+/// never returns, so no rule can be found for it; it lies just before `pthread_create`.
+pub(super) fn calls_threads_function(binary: &Binary, place: Place) -> bool {
+    const NEAR: u64 = 2048;
+    let (pc, symbols) = (place.pc & !1, binary.symbols());
+    let call = || Cursor::new(binary.elf().bytes_at(pc.checked_sub(4)?)?, false).u32();
+    let is_indirect = |word: u32| match place.pc & 1 {
+        1 => word >> 16 & 0xff87 == 0x4780,
+        _ => word & 0x0fff_fff0 == 0x012f_ff30,
+    };
+    !place.interrupted
+        && call().is_some_and(is_indirect)
+        && symbols.function_at(pc).is_none()
+        && symbols.named("pthread_create").any(|create| create.address.wrapping_sub(pc) < NEAR)
+}
+
 /// A sample does not hold the processor's state bit.
 fn is_thumb(binary: &Binary, pc: u64) -> bool {
     const ALWAYS: u32 = 0xe;

@@ -69,7 +69,9 @@ pub fn assert_true_callers(program: &str, folded: &str) {
     }
     assert!(
         whole > 200 && cut.len() as u64 * 50 <= whole,
-        "{program}: {whole} whole, and cut: {cut:#?}"
+        "{program}: {whole} whole, {} cut, such as {:#?}",
+        cut.len(),
+        &cut[..cut.len().min(20)]
     );
     for path in
         [["maze_alloca", "maze_outer"], ["maze_handler", "maze_outer"], ["maze_thread", "maze_run"]]
