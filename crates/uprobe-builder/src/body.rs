@@ -160,12 +160,19 @@ impl<'a> Body<'a> {
         found.extend(addresses(self.code.straight_line(entry)));
         let last = self.first_effect(function);
         found.retain(|&address| address <= last);
-        found.into_iter().map(|address| self.probeable_from(address)).collect()
+        found.into_iter().map(|address| self.probeable_from(address, true)).collect()
     }
 
-    /// Where a probe for `address` goes. On ARM that is past any floating-point instructions.
-    pub fn probeable_from(&self, address: u64) -> u64 {
-        self.code.next_probeable(address).filter(|_| self.is_arm).unwrap_or(address)
+    /// Where a probe for `address` goes. On ARM that is past any floating-point instructions, as
+    /// long as they assign nothing; at an entry they may still fill the frame.
+    pub fn probeable_from(&self, address: u64, is_entry: bool) -> u64 {
+        let is_passable = |instruction: &&Instruction| match instruction.effect {
+            _ if instruction.probeable || !self.is_arm => false,
+            Effect::Store(store) => is_entry && Arch::Arm.is_frame_register(store.base),
+            effect => effect == Effect::Other,
+        };
+        let next = self.code.straight_line(address).iter().find(|next| !is_passable(next));
+        next.filter(|next| self.is_arm && next.probeable).map_or(address, |next| next.address)
     }
 
     /// The first instruction that belongs to a statement of `function`. Past it, a parameter may

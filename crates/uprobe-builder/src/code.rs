@@ -128,14 +128,6 @@ impl Code {
         last.map_or(block, |last| &block[..=last])
     }
 
-    /// The first instruction from `address` on that takes a uprobe, if those before it change no
-    /// memory and always lead to it.
-    pub fn next_probeable(&self, address: u64) -> Option<u64> {
-        let is_passable = |it: &&Instruction| !it.probeable && it.effect == Effect::Other;
-        let next = self.straight_line(address).iter().find(|it| !is_passable(it))?;
-        next.probeable.then_some(next.address)
-    }
-
     /// Whether a branch from `address` or beyond leads back to it.
     pub fn is_loop_head(&self, address: u64) -> bool {
         self.within(address..u64::MAX)

@@ -57,7 +57,9 @@ fn movable_start<'a>(program: &Program<'a>, spot: &Spot<'a>, spec: &Spec) -> Spo
     );
     let function =
         spot.function.as_ref().filter(|_| !is_exact && program.image.arch() == Some(Arch::Arm));
-    match function.map(|function| program.body(function).probeable_from(spot.position.address)) {
+    match function
+        .map(|function| program.body(function).probeable_from(spot.position.address, spot.is_entry))
+    {
         Some(address) if address != spot.position.address => {
             Spot { position: address.into(), ..spot.clone() }
         }

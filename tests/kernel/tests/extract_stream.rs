@@ -13,6 +13,8 @@ use recording::{GETPPID, IRQ_DELAY, Rig, assert_run, lines_with, numbers};
 fn extract_makes_sure_of_the_output_before_it_empties_the_buffer() {
     let rig = Rig::new();
     let event = format!("$T/events/syscalls/{GETPPID}/enable");
+    // This makes a fresh kernel give the buffer its size.
+    rig.write_tracefs("current_tracer", "nop");
     rig.sh(&format!("./load markers 3000; echo 1 > {event}; ./load syscalls 7; echo 0 > {event}"))
         .succeeds();
     rig.sh("tcmd extract -o /proc/x.dat").exits(1);
