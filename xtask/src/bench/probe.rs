@@ -10,10 +10,10 @@ use crate::guest::kernel_folder;
 /// A function with an argument, a line, a return, a function that is only inlined, and a glob.
 const PROBES: &[&str] = &[
     "do_sys_openat2 filename:string",
-    "vfs_read:4 count",
+    "vfs_read:2 count",
     "ksys_read%return $retval",
     "file_ppos file",
-    "vfs_*",
+    "vfs_read*",
 ];
 
 pub fn run(bench: &Bench) -> Result<()> {
