@@ -178,8 +178,8 @@ pub(crate) fn find<'a>(
 }
 
 fn described<'a>(program: &Program<'a>, pattern: &NamePattern) -> Vec<Function<'a>> {
-    let units = match pattern.literal() {
-        Some(name) => program.index.units_mentioning(name),
+    let units = match pattern.search_text() {
+        Some(name) => program.index.units_mentioning(&name),
         None => program.index.units().collect(),
     };
     let mut functions = Vec::new();

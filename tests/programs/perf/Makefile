@@ -12,7 +12,9 @@ FLAGS_maze-frames := -O0 $(NO_TABLES)
 MAZES := debug tables thumb arm frames
 else
 FLAGS_maze-frames := -O0 -fno-omit-frame-pointer $(NO_TABLES)
-MAZES := debug tables frames
+# For the benchmark: perf cannot unwind by .debug_frame alone.
+FLAGS_maze-usual := $(NO_FRAMES) -g
+MAZES := debug tables frames usual
 endif
 
 all: $(OUT)/split $(OUT)/names $(MAZES:%=$(OUT)/maze-%)

@@ -52,7 +52,7 @@ pub fn run(bench: &Bench) -> Result<()> {
 
 fn record(folder: &Path) -> Result<()> {
     let mut guest = stage::guest_with_programs(Arch::X86_64, "release", Some(&["perf"]))?;
-    crate::paths::copy(&guest.folder.join("programs/maze-debug"), &folder.join("maze"))?;
+    crate::paths::copy(&guest.folder.join("programs/maze-usual"), &folder.join("maze"))?;
     folder.clone_into(&mut guest.folder);
     guest.run(RECORD)
 }

@@ -106,7 +106,7 @@ impl<'a> Index<'a> {
         (0..self.slots.len()).filter_map(|number| self.unit(number))
     }
 
-    /// The units that may describe something called `name`, or `name<…>`.
+    /// The units that may describe something called `name`, or `name<…>`. A last `*` is any rest.
     pub fn units_mentioning(&'a self, name: &str) -> Vec<Unit<'a>> {
         let known = self.mentions.borrow().get(name).cloned();
         let numbers = known.unwrap_or_else(|| search::units_mentioning(self, name).into());

@@ -24,8 +24,10 @@ const FEW: usize = 6;
 pub(super) fn units_mentioning<'a>(index: &'a Index<'a>, name: &str) -> Vec<usize> {
     let dwarf = &index.dwarf;
     let (info, strings) = (dwarf.debug_info.reader().slice(), dwarf.debug_str.reader().slice());
-    let name = Finder::new(name);
-    let offsets = Offsets::new(occurrences(&name, strings), index.elf().is_little_endian());
+    let (name, is_start) =
+        (Finder::new(name.strip_suffix('*').unwrap_or(name)), name.ends_with('*'));
+    let offsets =
+        Offsets::new(occurrences(&name, is_start, strings), index.elf().is_little_endian());
     let indexed = indexed_units(index, &offsets);
     let foreign = tables_with_foreign_references(index);
     let may_mention = |&(number, slot): &(usize, &Slot<'a>)| {
@@ -41,22 +43,26 @@ pub(super) fn units_mentioning<'a>(index: &'a Index<'a>, name: &str) -> Vec<usiz
             || indexed.contains(&number)
             || foreign.binary_search(&header.debug_abbrev_offset().0).is_ok()
             || offsets.occur_in(bytes)
-            || occurrences(&name, bytes).next().is_some()
+            || occurrences(&name, is_start, bytes).next().is_some()
     };
     index.slots.iter().enumerate().filter(may_mention).map(|(number, _)| number).collect()
 }
 
-/// Where the name is followed by the end of a string or by generic arguments. Linkers merge a
+/// Where a whole name is followed by the end of a string or by generic arguments. Linkers merge a
 /// string into the tail of a longer one, so what precedes it says nothing.
-fn occurrences(name: &Finder<'_>, bytes: &[u8]) -> impl Iterator<Item = usize> {
+fn occurrences(name: &Finder<'_>, is_start: bool, bytes: &[u8]) -> impl Iterator<Item = usize> {
     let mut from = 0;
     let all = std::iter::from_fn(move || {
         let at = from + name.find(bytes.get(from..)?)?;
         from = at + 1;
         Some(at)
     });
-    all.filter(|at| {
-        matches!(bytes.get(at + name.needle().len()..), Some([0 | b'<', ..] | [b' ', b'<', ..]))
+    all.filter(move |at| {
+        is_start
+            || matches!(
+                bytes.get(at + name.needle().len()..),
+                Some([0 | b'<', ..] | [b' ', b'<', ..])
+            )
     })
 }
 

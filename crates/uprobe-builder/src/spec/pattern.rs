@@ -65,6 +65,16 @@ impl NamePattern {
         }
     }
 
+    /// What to search the units for: the name, or a glob's start and `*` if that rules out most.
+    pub fn search_text(&self) -> Option<String> {
+        const SHORTEST_START: usize = 4;
+        let Component::Glob(glob) = self.components.last()? else {
+            return self.literal().map(str::to_owned);
+        };
+        let start = glob.as_str().split(['*', '?', '[']).next()?;
+        (start.len() >= SHORTEST_START).then(|| format!("{start}*"))
+    }
+
     /// Whether a function whose unqualified name is `name` can match.
     pub fn may_match(&self, name: &str) -> bool {
         match self.components.last() {
