@@ -180,7 +180,7 @@ impl Plan {
                 editor.set_pids(
                     files.only,
                     pids,
-                    keep_old && !(self.mode == Mode::Set && names_tasks),
+                    self.request.keep_contents || (keep_old && !names_tasks),
                 )?;
                 editor.set_pids(files.except, &[], keep_old)?;
             }

@@ -143,8 +143,12 @@ fn wanted_buffers(request: &Request, mode: Mode) -> Vec<(Target, BufferRequest)>
         while request.instances.iter().any(|(taken, _)| *taken == stored_as) {
             stored_as.push('_');
         }
+        // Only the top buffer's tracer draws a graph, and with -K it may be running there.
+        let needs_top =
+            request.keep_contents || buffer.options.iter().any(|option| option == "display-graph");
         let targets = match name {
             Some(name) => [Target::Named(name.clone()), Target::Private(stored_as)],
+            None if needs_top => [Target::Top(String::new()), Target::Private(stored_as)],
             // Markers go to the top buffer, so the events get that one.
             None => [Target::Private(String::new()), Target::Top(stored_as)],
         };

@@ -1,6 +1,7 @@
 //! Putting tracing back to how the kernel starts.
 
 use std::fmt;
+use std::io::{BufRead, BufReader};
 
 use crate::events::{TRACER_SYSTEM, by_system};
 use crate::filters::{NO_FILTER, system_file};
@@ -27,6 +28,8 @@ pub enum Removed {
     Setting(String, String),
     /// How many recorded events the buffer held.
     Data(u64),
+    /// The events of the snapshot.
+    Snapshot,
     /// A dynamic event.
     Dynamic(DynamicKind, EventName),
 }
@@ -40,6 +43,7 @@ impl fmt::Display for Removed {
             Self::Trigger(event, trigger) => write!(f, "trigger on {event}: {trigger}"),
             Self::Setting(file, value) => write!(f, "{file}: {value}"),
             Self::Data(count) => write!(f, "recorded events: {count}"),
+            Self::Snapshot => write!(f, "the snapshot's events"),
             Self::Dynamic(kind, event) => write!(f, "{} {event}", kind.name()),
         }
     }
@@ -114,13 +118,13 @@ impl Reset<'_> {
     fn everything(&mut self) -> Result<()> {
         let held = self.instance.total(|stats| stats.entries)?;
         let is_top = self.instance.name().is_none();
+        let (tracer, events) = (self.tracer(), [self.triggers(), self.events(), self.filters()]);
+        // Without its filters, a tracer that cannot be stopped would trace every function.
+        tracer?;
         let steps = [
-            self.tracer(),
-            self.triggers(),
+            events.into_iter().collect(),
             self.functions(FILTER),
             self.functions(NOTRACE),
-            self.events(),
-            self.filters(),
             self.settings(),
             if is_top { self.shared_settings() } else { Ok(()) },
             self.snapshot(),
@@ -144,6 +148,10 @@ impl Reset<'_> {
         if !instance.has_snapshot() {
             return Ok(());
         }
+        let mut lines =
+            BufReader::new(instance.open("snapshot")?).split(b'\n').map_while(std::io::Result::ok);
+        self.removed.extend(lines.any(|line| !line.starts_with(b"#")).then_some(Removed::Snapshot));
+        drop(lines);
         // One that was taken with tracing off stays off, and then irqsoff can store nothing.
         instance.set_on(true)?;
         let swapped = instance.append("snapshot", "1");

@@ -169,7 +169,7 @@ impl<'a> Body<'a> {
         let is_passable = |instruction: &&Instruction| match instruction.effect {
             _ if instruction.probeable || !self.is_arm => false,
             Effect::Store(store) => is_entry && Arch::Arm.is_frame_register(store.base),
-            effect => effect == Effect::Other,
+            effect => effect == Effect::FloatingPoint,
         };
         let next = self.code.straight_line(address).iter().find(|next| !is_passable(next));
         next.filter(|next| self.is_arm && next.probeable).map_or(address, |next| next.address)

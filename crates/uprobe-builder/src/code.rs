@@ -33,6 +33,8 @@ pub(crate) enum Effect {
     Branch(u64),
     IndirectJump,
     Return,
+    /// On ARM: it writes to no memory and no general register but the stack pointer.
+    FloatingPoint,
     Other,
 }
 

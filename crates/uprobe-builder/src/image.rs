@@ -200,7 +200,7 @@ impl Image {
         {
             return Err(Error::place(
                 description,
-                "uprobes cannot step over the locked, prefixed, trapping or (on ARM) floating-point instruction there; probe the line before or after",
+                "uprobes cannot step over the locked, prefixed, trapping or (on ARM) floating-point or dividing instruction there; probe the line before or after",
             ));
         }
         Ok(offset)

@@ -10,7 +10,7 @@
 //! use uprobe_builder::{Options, Target};
 //!
 //! let binary = Binary::open("crc_random", &DebugSearch::default())?;
-//! let target = Target::program(binary, "/root/crc_random".as_ref());
+//! let target = Target::program(binary, "/usr/bin/crc_random".as_ref());
 //! let resolution = target.resolve(&["main:35 crc".parse()?], &Options::default())?;
 //! for event in &resolution.events {
 //!     println!("{}", event.definitions().join("\n"));

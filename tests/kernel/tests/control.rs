@@ -207,18 +207,24 @@ fn reset_removes_sorted_histograms_and_the_snapshots_events() {
     let start = "tcmd start -e sched_process_exec -e kmalloc -R hist:keys=bytes_req.log2:sort=bytes_req \
                  -e kfree -R hist:keys=common_pid.execname:sort=common_pid.descending";
     guest.sh(&format!("{start} && /bin/true && tcmd snapshot -s")).succeeds();
-    guest.sh("tcmd reset -B missing -t && grep -vc '^#' $T/snapshot").prints("0\n");
+    guest
+        .sh("tcmd reset -B missing -t && grep -vc '^#' $T/snapshot")
+        .prints("0\n")
+        .says("snapshot");
     guest.sh("tcmd snapshot -f").succeeds();
     assert_eq!(guest.tracefs_state().changes_since(&before), NONE);
 }
 
 #[test]
 #[ignore = "needs the guest"]
-fn a_reset_that_cannot_change_the_tracer_does_all_else() {
+fn a_reset_that_cannot_stop_the_tracer_turns_it_off_and_leaves_its_filter() {
     let guest = Guest::enter();
     guest.sh("tcmd start -p function -l vfs_rmdir -e sched_process_exec").succeeds();
     guest.sh("tcmd reset <$T/trace_pipe").exits(1);
-    assert_eq!(["set_event", "tracing_on"].map(|file| guest.read_tracefs(file)), ["", "0\n"]);
+    assert_eq!(
+        ["set_event", "tracing_on", "set_ftrace_filter"].map(|file| guest.read_tracefs(file)),
+        ["", "0\n", "vfs_rmdir\n"]
+    );
 }
 
 #[test]

@@ -32,8 +32,8 @@ pub const HELLO: &[u8] = b"tcmd link 1\n";
 const PART_SIZE: usize = 64 * 1024;
 /// The most that a pipe holds by default, with the largest pages.
 const PIPE_SIZE: usize = 1 << 20;
-/// The PC may first have to copy this binary's last bytes over a slow line.
-const START_PATIENCE: Duration = Duration::from_secs(120);
+/// The last bytes of this binary, or of its file, may still have a slow line to cross.
+const LINE_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Set while a `record` that the PC asked for has yet to choose its destination.
 static RECORDING_LINK: Mutex<Option<Arc<Link>>> = Mutex::new(None);
@@ -44,7 +44,7 @@ pub fn link_for_recording() -> Option<Arc<Link>> {
 
 pub fn serve() -> Result<Outcome> {
     let (link, relay) = take_over_streams()?;
-    let words = link.await_answer(Kind::Run, START_PATIENCE).context("the PC sent no command")?;
+    let words = link.await_answer(Kind::Run, LINE_PATIENCE).context("the PC sent no command")?;
     let words = words.strip_suffix(b"\0").unwrap_or(&words).split(|byte| *byte == 0);
     let words: Vec<_> = words.map(|word| OsStr::from_bytes(word).to_owned()).collect();
     let beating = Arc::clone(&link);
@@ -169,7 +169,7 @@ fn send_file(link: &Link, file: &mut File) -> io::Result<()> {
         let length = file.read(&mut part)?;
         link.send(Kind::FilePart, &part[..length])?;
         if length == 0 {
-            return Ok(());
+            return link.await_answer(Kind::Stored, LINE_PATIENCE).map(drop);
         }
     }
 }

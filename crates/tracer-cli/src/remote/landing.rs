@@ -39,7 +39,7 @@ impl Landing {
     /// Gives the reply to send.
     pub fn take(&mut self, frame: &Frame) -> Result<Vec<u8>> {
         match frame.kind {
-            Kind::FilePart => self.take_file_part(&frame.payload)?,
+            Kind::FilePart => return self.take_file_part(&frame.payload),
             Kind::Place => self.place = Some(String::from_utf8_lossy(&frame.payload).into_owned()),
             Kind::Beat if self.recording.is_none() => {}
             _ => return self.take_recording(frame),
@@ -61,19 +61,20 @@ impl Landing {
         })
     }
 
-    fn take_file_part(&mut self, part: &[u8]) -> Result<()> {
+    fn take_file_part(&mut self, part: &[u8]) -> Result<Vec<u8>> {
         let mut file = self.file.take().context("the board sends a file that was not asked for")?;
         file.file()
             .write_all(part)
             .with_context(|| format!("cannot write {}", self.path.display()))?;
-        if part.is_empty() {
-            file.commit()?;
-            self.place = None;
-            note!("the file has moved here, as {}", self.path.display());
-        } else {
+        if !part.is_empty() {
             self.file = Some(file);
+            return Ok(Vec::new());
         }
-        Ok(())
+        let size = file.file().metadata()?.len();
+        file.commit()?;
+        self.place = None;
+        note!("the file has moved here, as {}", self.path.display());
+        Ok(receipt(&self.path, size))
     }
 
     /// After a run that broke off.

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ArgMatches;
@@ -122,7 +122,7 @@ fn converse(
     let frames = listen(from_board);
     let replies = speak(to_board, pushed);
     let (printer, printing) = print(replies.clone());
-    let (mut has_passed_stop, mut last_heard) = (false, Instant::now());
+    let (mut has_passed_stop, mut silent_for) = (false, Duration::ZERO);
     loop {
         if stop_requested() && !std::mem::replace(&mut has_passed_stop, true) {
             if !landing.has_begun {
@@ -132,9 +132,11 @@ fn converse(
         }
         let frame = match frames.recv_timeout(TICK) {
             Err(RecvTimeoutError::Timeout) => {
+                // Counted in ticks, since the time spent suspended is not the board's.
+                silent_for += TICK;
                 // Before the board has begun, ssh may be asking for a password.
                 let patience = if has_passed_stop { PATIENCE / 3 } else { PATIENCE * 2 };
-                if landing.has_begun && last_heard.elapsed() > patience {
+                if landing.has_begun && silent_for > patience {
                     bail!(silence(patience));
                 }
                 continue;
@@ -158,7 +160,7 @@ fn converse(
             _ => landing.take(&frame).inspect_err(|error| drop(replies.send(refusal(error))))?,
         };
         let _ = replies.send(reply);
-        last_heard = Instant::now();
+        silent_for = Duration::ZERO;
     }
 }
 

@@ -16,6 +16,7 @@ pub(super) fn effect(word: u32, address: u64) -> Effect {
             let target = address.wrapping_add_signed(8 + signed(word, 24) * 4);
             if condition == ALWAYS { Effect::Jump(target) } else { Effect::Branch(target) }
         }
+        _ if is_floating_point(word) => Effect::FloatingPoint,
         // vst1, with which clang copies structures.
         _ if condition > ALWAYS => {
             if word & 0xff30_0000 == 0xf400_0000 {
@@ -28,8 +29,6 @@ pub(super) fn effect(word: u32, address: u64) -> Effect {
         _ if word & 0x0fff_fff0 == 0x012f_ff30 => Effect::Call,
         _ if word & 0x0fff_ffff == 0x012f_ff1e => leave(Effect::Return),
         _ if word & 0x0fff_fff0 == 0x012f_ff10 => leave(Effect::IndirectJump),
-        // A probe must not move into the stretch between ldrex and strex, which it would restart for ever.
-        _ if is_exclusive(word) => Effect::OtherStore,
         // ldm and ldr into pc, from the stack.
         0b100 if bit(20) && bit(PC) => leave(Effect::Return),
         0b010 if word & 0x001f_f000 == 0x001d_f000 => leave(Effect::Return),
@@ -51,13 +50,19 @@ pub(super) fn is_probeable(word: u32) -> bool {
         return is(0xfc30_0000, 0xf410_0000) || is(0xfe00_0000, 0xfa00_0000);
     }
     let is_coprocessor_or_svc = is(0x0c00_0000, 0x0c00_0000);
+    let is_exclusive = is(0x0f00_00f0, 0x0100_0090);
     let is_division = is(0x0fd0_00f0, 0x0710_0010);
     let is_trap = is(0x0ff0_00f0, 0x07f0_00f0) || is(0x0ff0_00f0, 0x0120_0070);
-    !(is_coprocessor_or_svc || is_exclusive(word) || is_division || is_trap)
+    !(is_coprocessor_or_svc || is_exclusive || is_division || is_trap)
 }
 
-fn is_exclusive(word: u32) -> bool {
-    word & 0x0f00_00f0 == 0x0100_0090
+fn is_floating_point(word: u32) -> bool {
+    let is = |(mask, pattern): (u32, u32)| word & mask == pattern;
+    let (arithmetic, load, push) =
+        ((0x0f00_0e10, 0x0e00_0a00), (0x0f30_0e00, 0x0d10_0a00), (0x0fbf_0e00, 0x0d2d_0a00));
+    let (from_register, from_pair) = ((0x0f10_0e10, 0x0e00_0a10), (0x0ff0_0e00, 0x0c40_0a00));
+    let neon_arithmetic = (0xfe00_0000, 0xf200_0000);
+    [arithmetic, load, push, from_register, from_pair, neon_arithmetic].into_iter().any(is)
 }
 
 fn takes_stack_address(word: u32) -> bool {
@@ -109,5 +114,22 @@ fn store(word: u32, class: u32) -> Effect {
             at((word & 0xff) * 4, if bit(8) { 8 } else { 4 }, None)
         }
         _ => Effect::Other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_leaves_the_general_registers_alone_may_be_passed() {
+        // As objdump reads them: vcvt.f64.f32 d0, s0; vldr s15, [fp, #-8]; vmov s0, r0.
+        for word in [0xeeb7_0ac0, 0xed5b_7a02, 0xee00_0a10] {
+            assert!(!is_probeable(word) && effect(word, 0) == Effect::FloatingPoint, "{word:x}");
+        }
+        // vmov ip, s0; sdiv r0, r0, r1; ldrex r3, [r0].
+        for word in [0xee10_ca10, 0xe710_f110, 0xe190_3f9f] {
+            assert!(!is_probeable(word) && effect(word, 0) == Effect::Other, "{word:x}");
+        }
     }
 }

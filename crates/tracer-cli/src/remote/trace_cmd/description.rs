@@ -31,17 +31,18 @@ impl Description {
     }
 
     pub fn keep_alive(&mut self) -> Result<()> {
-        let Some(&byte) = self.fixed.get(self.sent) else { return self.complete() };
+        let Some(&byte) = self.fixed.get(self.sent) else {
+            return if self.is_complete { Ok(()) } else { self.complete(&bytes_of(&self.tables)?) };
+        };
         self.sent += 1;
         Ok(self.control.write_all(&encode(command::DATA, &[], &[byte]))?)
     }
 
-    /// From then on the listener waits without a limit.
-    pub fn complete(&mut self) -> Result<()> {
+    /// Sends the rest of `all`. From then on the listener waits without a limit.
+    pub fn complete(&mut self, all: &[u8]) -> Result<()> {
         if std::mem::replace(&mut self.is_complete, true) {
             return Ok(());
         }
-        let all = bytes_of(&self.tables)?;
         ensure!(all.starts_with(&self.fixed[..self.sent]), "the tracers' formats have changed");
         for part in all[self.sent..].chunks(MAX_MESSAGE - HEADER_SIZE) {
             self.control.write_all(&encode(command::DATA, &[], part))?;
@@ -52,7 +53,7 @@ impl Description {
 }
 
 /// A version 6 file, up to its table of CPU data.
-fn bytes_of(tables: &Spool) -> Result<Vec<u8>> {
+pub fn bytes_of(tables: &Spool) -> Result<Vec<u8>> {
     let mut file = tempfile::tempfile()?;
     tables.assemble(&mut file, Space::Keep)?;
     let mut bytes = Vec::new();

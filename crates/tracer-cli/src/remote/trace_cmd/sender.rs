@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use trace_format::write::{Addition, Head, Spool};
 use trace_format::{Compression, Encoding, FileVersion};
 
-use super::description::Description;
+use super::description::{Description, bytes_of};
 use super::{
     AGREED, HEADER_SIZE, MAGIC, Message, TCP_OPTION, VERSION_OFFER, VERSION_REQUEST, body_size,
     command, encode,
@@ -144,11 +144,12 @@ struct Sending {
 
 impl Sending {
     fn close(self) -> Result<u64> {
+        let all = bytes_of(&self.tables)?;
         // The CPUs' sockets stay open: the end of a reader there would interrupt the listener's
         // wait for the description.
         drop(self.keep_alive);
         let mut description = self.description.lock().unwrap_or_else(PoisonError::into_inner);
-        description.complete()?;
+        description.complete(&all)?;
         let control = &mut description.control;
         control.write_all(&encode(command::CLOSE, &[], &[]))?;
         // It hangs up when it has written the file, or has failed to.
