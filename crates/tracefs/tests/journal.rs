@@ -5,8 +5,9 @@ use std::fs;
 use tempfile::TempDir;
 use tracefs::{DynamicKind, Error, EventName, EventRequest, Journal, Mode, Plan, Request, Tracefs};
 
-const FILES: [(&str, &str); 11] = [
+const FILES: [(&str, &str); 12] = [
     ("tracing_on", "1\n"),
+    ("buffer_size_kb", "1408\n"),
     ("current_tracer", "nop\n"),
     ("available_tracers", "function_graph function nop\n"),
     ("available_events", "sched:sched_switch\n"),
