@@ -115,7 +115,7 @@ fn the_spool_alone_has_all_but_the_last_seconds() {
 #[ignore = "needs the guest"]
 fn a_full_disk_stops_the_recording_and_keeps_both_files() {
     let rig = Rig::new();
-    let flags = format!("-e {GETPPID} -b 512 -r 10 -o disk/t.dat");
+    let flags = format!("-e {GETPPID} -b 4096 -r 10 -o disk/t.dat");
     for (size, least) in [("6m", 5000), ("1m", 500)] {
         let _disk = SmallDisk::mount(&rig, size);
         rig.sh(&format!(
