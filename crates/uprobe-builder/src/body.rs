@@ -160,18 +160,26 @@ impl<'a> Body<'a> {
         found.extend(addresses(self.code.straight_line(entry)));
         let last = self.first_effect(function);
         found.retain(|&address| address <= last);
-        found.into_iter().map(|address| self.probeable_from(address, true)).collect()
+        // Past the entry the parameters are wanted from memory, so registers may change.
+        let usable = |address| {
+            self.first_after(address, |effect| {
+                is_framing(effect) || (address != entry && effect == Effect::Other)
+            })
+        };
+        found.into_iter().map(usable).collect()
     }
 
     /// Where a probe for `address` goes. On ARM that is past any floating-point instructions, as
     /// long as they assign nothing; at an entry they may still fill the frame.
     pub fn probeable_from(&self, address: u64, is_entry: bool) -> u64 {
-        let is_passable = |instruction: &&Instruction| match instruction.effect {
-            _ if instruction.probeable || !self.is_arm => false,
-            Effect::Store(store) => is_entry && Arch::Arm.is_frame_register(store.base),
-            effect => effect == Effect::FloatingPoint,
-        };
-        let next = self.code.straight_line(address).iter().find(|next| !is_passable(next));
+        self.first_after(address, |effect| {
+            effect == Effect::FloatingPoint || (is_entry && is_framing(effect))
+        })
+    }
+
+    fn first_after(&self, address: u64, is_harmless: impl Fn(Effect) -> bool) -> u64 {
+        let mut block = self.code.straight_line(address).iter();
+        let next = block.find(|next| next.probeable || !is_harmless(next.effect));
         next.filter(|next| self.is_arm && next.probeable).map_or(address, |next| next.address)
     }
 
@@ -315,4 +323,9 @@ impl<'a> Body<'a> {
 fn overlap(start: i64, size: u64, other_start: i64, other_size: u64) -> bool {
     other_start < start.saturating_add_unsigned(size)
         && start < other_start.saturating_add_unsigned(other_size)
+}
+
+fn is_framing(effect: Effect) -> bool {
+    effect == Effect::FloatingPoint
+        || matches!(effect, Effect::Store(store) if Arch::Arm.is_frame_register(store.base))
 }
