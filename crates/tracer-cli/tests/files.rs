@@ -28,7 +28,9 @@ impl Bench {
     }
 
     fn output(&self, program: &str, words: &str) -> Output {
-        Command::new(program).args(words.split(' ')).current_dir(&self.0).output().unwrap()
+        test_corpus::steady_output(
+            Command::new(program).args(words.split(' ')).current_dir(&self.0),
+        )
     }
 
     fn run(&self, program: &str, words: &str) -> String {

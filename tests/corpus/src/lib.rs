@@ -3,6 +3,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {
@@ -61,4 +62,16 @@ pub fn skip(reason: &str) {
     let test = thread.name().unwrap_or("a test");
     // The harness hides what `eprintln!` writes in a test that passes.
     let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
+}
+
+/// Runs a command that may be trace-cmd's report. For a file that names no clock, trace-cmd 3.1.6
+/// prints bare ticks in about one run of 250, at random; such a run is repeated.
+pub fn steady_output(command: &mut Command) -> Output {
+    let has_ticks = |output: &Output| {
+        let start = String::from_utf8_lossy(&output.stdout[..output.stdout.len().min(1024)]);
+        let mut times = start.split(']').skip(1).filter_map(|rest| rest.split_once(':'));
+        times.any(|(time, _)| time.trim().parse::<u64>().is_ok())
+    };
+    let mut run = || command.output().expect("a program");
+    Some(run()).filter(|output| !has_ticks(output)).unwrap_or_else(run)
 }

@@ -19,13 +19,9 @@ fn compare(style: Style, flags: &[&str], is_wrong: impl Fn(&Body, &str) -> bool)
         if ours.is_empty() {
             continue;
         }
-        let report = Command::new("trace-cmd")
-            .arg("report")
-            .args(flags)
-            .arg("-i")
-            .arg(path)
-            .output()
-            .unwrap();
+        let report = test_corpus::steady_output(
+            Command::new("trace-cmd").arg("report").args(flags).arg("-i").arg(path),
+        );
         let theirs = parse_report(&String::from_utf8_lossy(&report.stdout));
         found.extend(differences(path, &ours, &theirs, |ours, theirs| {
             let body = theirs.strip_prefix(&ours.event).and_then(|rest| rest.strip_prefix(':'));

@@ -8,8 +8,9 @@ use trace_format::FileOption;
 use super::*;
 
 fn trace_cmd_report(path: &Path) -> String {
-    let output =
-        Command::new("trace-cmd").args(["report", "-t", "-R", "-i"]).arg(path).output().unwrap();
+    let output = test_corpus::steady_output(
+        Command::new("trace-cmd").args(["report", "-t", "-R", "-i"]).arg(path),
+    );
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).into_owned()
 }

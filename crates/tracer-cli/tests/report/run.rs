@@ -15,7 +15,10 @@ pub struct Report {
 
 impl Report {
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().expect("a program");
+        Self::from(command.output().expect("a program"))
+    }
+
+    fn from(output: std::process::Output) -> Self {
         Self {
             status: output.status.code().expect("an exit, not a signal"),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
@@ -66,7 +69,9 @@ pub fn report(trace: impl AsRef<Path>, flags: &[&str]) -> Report {
 
 /// trace-cmd 3.1.6 ignores a filter that follows `-i`, so the file comes last.
 pub fn peer(trace: impl AsRef<Path>, flags: &[&str]) -> Report {
-    Report::of(Command::new("trace-cmd").arg("report").args(flags).arg(trace.as_ref()))
+    Report::from(test_corpus::steady_output(
+        Command::new("trace-cmd").arg("report").args(flags).arg(trace.as_ref()),
+    ))
 }
 
 /// Whether the trace-cmd whose layout tcmd follows is installed. If not, the test is skipped.
