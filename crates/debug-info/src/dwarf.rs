@@ -29,25 +29,13 @@ enum Stored {
 
 impl DwarfData {
     pub(crate) fn load(elf: &ElfFile, supplement: Option<&ElfFile>) -> Result<Self> {
-        // Distributions compress their debug files, and this section is as large as all the others.
-        let load_info = || Stored::load(elf, SectionId::DebugInfo);
-        let (mut sections, locations, info) = std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().spawn_scoped(scope, load_info);
-            let locations = [
-                Stored::load(elf, SectionId::DebugLoc)?,
-                Stored::load(elf, SectionId::DebugLocLists)?,
-            ];
-            let sections = DwarfSections::load(|id| match id {
-                SectionId::DebugInfo => Ok(Stored::Copied(Arc::default())),
-                SectionId::DebugLoc => Ok(locations[0].clone()),
-                SectionId::DebugLocLists => Ok(locations[1].clone()),
-                _ => Stored::load(elf, id),
-            })?;
-            let info =
-                thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(load_info)?;
-            Result::Ok((sections, locations, info))
+        let locations =
+            [Stored::load(elf, SectionId::DebugLoc)?, Stored::load(elf, SectionId::DebugLocLists)?];
+        let sections = DwarfSections::load(|id| match id {
+            SectionId::DebugLoc => Ok(locations[0].clone()),
+            SectionId::DebugLocLists => Ok(locations[1].clone()),
+            _ => Stored::load(elf, id),
         })?;
-        sections.debug_info = info.into();
         let supplement =
             supplement.map(|elf| DwarfSections::load(|id| Stored::load(elf, id))).transpose()?;
         Ok(Self { elf: elf.clone(), sections, supplement, locations })
