@@ -62,8 +62,9 @@ impl Tracefs {
     /// Stops all that `instance` traces, empties it and leaves it switched on. Its size stays.
     /// Resetting the top buffer also resets what all instances share, unless a recording holds it.
     ///
-    /// A step that fails does not keep the others from running, and leaves the buffer off. What was
-    /// removed is added to `removed`.
+    /// A step that fails leaves the buffer off, and the others still run. If the tracer cannot be
+    /// stopped, only the events, with their filters and triggers, go. What was removed is added to
+    /// `removed`.
     pub fn reset(&self, instance: &Instance, removed: &mut Vec<Removed>) -> Result<()> {
         self.check_writable()?;
         let ledger = Ledger::read(self.run_dir());
