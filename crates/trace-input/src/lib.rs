@@ -1,0 +1,1 @@
+//! Opens, merges and selects traces as one stream of events.

@@ -1,0 +1,1 @@
+//! Prints trace events and answers as text, JSON and CSV.

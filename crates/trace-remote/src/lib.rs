@@ -1,0 +1,1 @@
+//! Carries a recording from one machine to another.
