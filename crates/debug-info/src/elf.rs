@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use kernel_tables::Machine;
 use memmap2::Mmap;
 use object::{Object, ObjectKind, ObjectSection, ObjectSegment, SectionFlags, SectionIndex, elf};
 
@@ -16,22 +17,6 @@ use crate::{BuildId, Error, Result, relocate};
 const RELOCATABLE_BASE: u64 = 0x1_0000;
 /// A compressed section that claims more than this is refused, not allocated.
 const MAX_SECTION_SIZE: u64 = 4 << 30;
-
-/// The processor that a file was built for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Machine {
-    /// x86-64.
-    X86_64,
-    /// 32-bit x86.
-    X86,
-    /// 32-bit ARM.
-    Arm,
-    /// arm64.
-    Arm64,
-    /// Any other, by its `e_machine`.
-    Other(u16),
-}
 
 /// A section header.
 #[derive(Clone, Debug)]
@@ -299,13 +284,11 @@ fn describe_foreign(bytes: &[u8]) -> &'static str {
 
 fn machine(bytes: &[u8], little_endian: bool) -> Machine {
     let field = bytes.get(18..20).and_then(|field| field.try_into().ok()).unwrap_or_default();
-    match if little_endian { u16::from_le_bytes(field) } else { u16::from_be_bytes(field) } {
-        3 => Machine::X86,
-        40 => Machine::Arm,
-        62 => Machine::X86_64,
-        183 => Machine::Arm64,
-        other => Machine::Other(other),
-    }
+    Machine::from_elf(if little_endian {
+        u16::from_le_bytes(field)
+    } else {
+        u16::from_be_bytes(field)
+    })
 }
 
 fn sections(file: &object::File<'_>) -> Vec<Section> {

@@ -35,8 +35,9 @@ pub use build_id::BuildId;
 pub use demangle::{demangle, demangle_with_parameters};
 #[doc(hidden)]
 pub use dwarf::{DwarfData, DwarfReader};
-pub use elf::{ElfFile, Machine, Section, Segment};
+pub use elf::{ElfFile, Section, Segment};
 pub use error::{Error, Result};
+pub use kernel_tables::Machine;
 pub use search::DebugSearch;
 pub use symbolizer::{Frame, Symbolizer};
 pub use symbols::{Symbol, SymbolKind, SymbolTable};

@@ -23,17 +23,16 @@ mod page_header;
 mod printk;
 mod probe_note;
 mod scalar;
-mod symbols;
 mod value;
 
 pub use abi::{Abi, ByteOrder, WordSize};
 pub use event::EventFormat;
 pub use event_table::EventFormats;
 pub use field::{Field, FieldKind};
+pub use kernel_tables::kallsyms::{Symbol, SymbolTable};
 pub use page_header::PageHeader;
 pub use printk::PrintkTable;
 pub use probe_note::{FieldMeaning, FieldNote, ProbeNote};
-pub use symbols::{Symbol, SymbolTable};
 pub use value::{Array, Bitmask, Strings, Value};
 
 pub(crate) use field::until_nul;

@@ -1,5 +1,8 @@
 //! CPU masks, in the kernel's form: hexadecimal, with a comma after each 32 bits.
 
+pub(crate) use kernel_tables::cpus::format_mask as format;
+use kernel_tables::cpus::parse_mask;
+
 use crate::{Error, Result};
 
 /// The kernel's form of the mask `typed`, less the CPUs that are not `possible`. `-1` is all.
@@ -7,7 +10,7 @@ pub(crate) fn parse(typed: &str, possible: &[u32]) -> Result<String> {
     if typed == "-1" {
         return Ok(format(possible));
     }
-    let asked = cpus_in(typed).ok_or_else(|| {
+    let asked = parse_mask(typed).ok_or_else(|| {
         Error::invalid(
             format!("`{typed}` is not a CPU mask"),
             "give it in hexadecimal: 5 is CPUs 0 and 2, and -1 is all",
@@ -23,35 +26,12 @@ pub(crate) fn parse(typed: &str, possible: &[u32]) -> Result<String> {
     Ok(format(&present))
 }
 
-fn cpus_in(mask: &str) -> Option<Vec<u32>> {
-    let mut cpus = Vec::new();
-    let mut first = 0;
-    for group in mask.trim().trim_start_matches("0x").rsplit(',') {
-        if group.is_empty() {
-            return None;
-        }
-        for (digit, base) in group.chars().rev().zip((first..).step_by(4)) {
-            let bits = digit.to_digit(16)?;
-            cpus.extend((0..4).filter(|bit| bits >> bit & 1 == 1).map(|bit| base + bit));
-        }
-        first += 32;
-    }
-    Some(cpus)
-}
-
-pub(crate) fn format(cpus: &[u32]) -> String {
-    let mut words = vec![0u32; cpus.iter().max().map_or(1, |&last| last as usize / 32 + 1)];
-    for &cpu in cpus {
-        words[cpu as usize / 32] |= 1 << (cpu % 32);
-    }
-    words.iter().rev().map(|word| format!("{word:x}")).collect::<Vec<_>>().join(",")
-}
-
 impl crate::Instance {
     /// The CPUs that `tracing_cpumask` lets events in from.
     pub fn traced_cpus(&self) -> Result<Vec<u32>> {
         let text = self.value("tracing_cpumask")?;
-        cpus_in(&text).ok_or(Error::Unexpected { path: self.path().join("tracing_cpumask"), text })
+        parse_mask(&text)
+            .ok_or(Error::Unexpected { path: self.path().join("tracing_cpumask"), text })
     }
 }
 

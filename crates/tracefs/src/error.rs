@@ -138,7 +138,7 @@ impl Error {
         known: impl IntoIterator<Item = &'a str>,
         advice: impl Into<String>,
     ) -> Self {
-        let nearest = crate::pattern::nearest(name, known);
+        let nearest = kernel_tables::nearest(name, known);
         Self::Unknown { kind, name: name.into(), nearest, advice: advice.into() }
     }
 

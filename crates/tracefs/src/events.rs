@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::pattern::Glob;
+use kernel_tables::pattern::{EventPattern, Pattern};
+
 use crate::{Error, Instance, Result, Tracefs, control_file};
 
 /// The system of the records that tracers and markers write. They have no switch.
@@ -88,18 +89,14 @@ impl Instance {
 }
 
 pub(crate) fn select(known: &[EventName], pattern: &str) -> Vec<EventName> {
-    fn or_any(part: &str) -> Glob<'_> {
-        Glob::new(if part.is_empty() { "*" } else { part })
-    }
-    let matching = |wanted: &dyn Fn(&EventName) -> bool| {
-        known.iter().filter(|event| wanted(event)).cloned().collect()
+    let is_whole = |part: &str| part.len() == pattern.len();
+    let glob = |part: &str| {
+        let is_any = if is_whole(part) { part == "all" } else { part.is_empty() };
+        Pattern::glob(if is_any { "*" } else { part })
     };
-    if let Some((system, name)) = pattern.split_once([':', '/']) {
-        let (system, name) = (or_any(system), or_any(name));
-        return matching(&|event| system.matches(&event.system) && name.matches(&event.name));
-    }
-    let either = Glob::new(if pattern == "all" { "*" } else { pattern });
-    matching(&|event| either.matches(&event.system) || either.matches(&event.name))
+    // No event's name is a malformed glob.
+    let Ok(wanted) = EventPattern::new(pattern, &[':', '/'], glob) else { return Vec::new() };
+    known.iter().filter(|event| wanted.matches(&event.system, &event.name)).cloned().collect()
 }
 
 /// The error for a pattern that selects nothing.

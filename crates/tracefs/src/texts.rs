@@ -33,13 +33,7 @@ pub struct Kallsyms {
 pub fn kallsyms() -> Result<Kallsyms> {
     let path = Path::new("/proc/kallsyms");
     let text = if path.exists() { control_file::read_bytes(path)? } else { Vec::new() };
-    Ok(Kallsyms { hidden: is_all_zeros(&text), text })
-}
-
-/// Per-CPU symbols start at a true zero, so the first lines do not tell.
-fn is_all_zeros(kallsyms: &[u8]) -> bool {
-    let is_zero = |line: &[u8]| line.iter().take_while(|&&c| c != b' ').all(|&c| c == b'0');
-    !kallsyms.is_empty() && kallsyms.rsplit(|&c| c == b'\n').all(is_zero)
+    Ok(Kallsyms { hidden: kernel_tables::kallsyms::addresses_hidden(&text), text })
 }
 
 impl Tracefs {
@@ -88,16 +82,5 @@ impl Tracefs {
     /// The names of recently traced tasks, as lines of `PID NAME`. The kernel forgets older ones.
     pub fn saved_cmdlines(&self) -> Result<Vec<u8>> {
         self.top().read_bytes("saved_cmdlines")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_per_cpu_symbol_at_zero_is_not_a_hidden_table() {
-        assert!(!is_all_zeros(b"00000000 A fixed_percpu_data\nc0100000 T _stext\n"));
-        assert!(is_all_zeros(b"00000000 A fixed_percpu_data\n00000000 T _stext\n"));
     }
 }

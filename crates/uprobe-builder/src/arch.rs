@@ -26,19 +26,20 @@ pub(crate) enum Arch {
 
 impl Arch {
     pub fn of(elf: &ElfFile) -> Option<Self> {
-        match (elf.machine(), elf.is_64(), elf.is_little_endian()) {
-            (Machine::X86_64, true, true) => Some(Self::X86_64),
-            (Machine::Arm, false, true) => Some(Self::Arm),
-            (Machine::Arm64, true, true) => Some(Self::Arm64),
-            _ => None,
-        }
+        let is_usual =
+            |arch: &Self| elf.is_little_endian() && elf.is_64() == (arch.word_size() == 8);
+        Self::from_machine(elf.machine()).filter(is_usual)
     }
 
     pub fn native() -> Option<Self> {
-        match std::env::consts::ARCH {
-            "x86_64" => Some(Self::X86_64),
-            "arm" => Some(Self::Arm),
-            "aarch64" => Some(Self::Arm64),
+        Self::from_machine(Machine::native()?)
+    }
+
+    pub fn from_machine(machine: Machine) -> Option<Self> {
+        match machine {
+            Machine::X86_64 => Some(Self::X86_64),
+            Machine::Arm => Some(Self::Arm),
+            Machine::Arm64 => Some(Self::Arm64),
             _ => None,
         }
     }

@@ -93,21 +93,3 @@ pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String 
     }
     text
 }
-
-/// The few `names` that look most like `wanted`.
-pub(crate) fn nearest<T: AsRef<str>>(wanted: &str, names: impl Iterator<Item = T>) -> Vec<String> {
-    let limit = (wanted.len() / 3).clamp(1, 4);
-    let distance = |name: &str| {
-        let last = name.rsplit("::").next()?;
-        let close = (last.len().abs_diff(wanted.len()) <= limit)
-            .then(|| strsim::osa_distance(last, wanted));
-        let holds = (wanted.len() > 3 && last.contains(wanted)).then(|| limit + last.len());
-        close.filter(|&distance| distance <= limit).or(holds)
-    };
-    let mut scored: Vec<_> = names
-        .filter_map(|name| Some((distance(name.as_ref())?, name.as_ref().to_owned())))
-        .collect();
-    scored.sort();
-    scored.dedup();
-    scored.into_iter().take(5).map(|(_, name)| name).collect()
-}

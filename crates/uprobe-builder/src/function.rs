@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use debug_info::{Symbol, SymbolKind, demangle, demangle_with_parameters};
 use gimli::{DwAt, constants::*};
+use kernel_tables::nearest;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dwarf::{Die, Position, Unit, path_ends_with};
-use crate::error::{nearest, some_of};
+use crate::error::some_of;
 use crate::program::Program;
 use crate::spec::NamePattern;
 use crate::{Error, Result};

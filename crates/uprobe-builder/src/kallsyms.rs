@@ -1,7 +1,9 @@
 //! Probes on a kernel of which only the symbols are known.
 
+use kernel_tables::kallsyms::{self, Line};
+use kernel_tables::nearest;
+
 use crate::arch::Arch;
-use crate::error::nearest;
 use crate::events::{self, Draft};
 use crate::function::{is_fragment, without_suffix};
 use crate::resolve::stem;
@@ -15,28 +17,14 @@ pub struct KernelSymbols {
     text: String,
 }
 
-#[derive(Clone, Copy)]
-struct Entry<'a> {
-    /// In hex; all zeros if the kernel hides it.
-    address: &'a str,
-    is_code: bool,
-    name: &'a str,
-    module: Option<&'a str>,
-}
-
 impl KernelSymbols {
     /// Takes the text of `/proc/kallsyms`.
     pub fn new(kallsyms: &[u8]) -> Self {
         Self { text: String::from_utf8_lossy(kallsyms).into_owned() }
     }
 
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.text.lines().filter_map(|line| {
-            let mut words = line.split_ascii_whitespace();
-            let (address, kind, name) = (words.next()?, words.next()?, words.next()?);
-            let module = words.next().map(|module| module.trim_matches(['[', ']']));
-            Some(Entry { address, is_code: matches!(kind, "t" | "T" | "w" | "W"), name, module })
-        })
+    fn entries(&self) -> impl Iterator<Item = Line<'_>> {
+        kallsyms::lines(&self.text)
     }
 
     /// Whether this is a 32-bit ARM kernel in Thumb-2 code, whose kprobes can be unsafe.
@@ -50,11 +38,11 @@ impl KernelSymbols {
     }
 
     /// The functions of `module`, or all, without those freed after boot.
-    fn functions(&self, module: Option<&str>) -> impl Iterator<Item = Entry<'_>> {
+    fn functions(&self, module: Option<&str>) -> impl Iterator<Item = Line<'_>> {
         let mut is_freed = false;
         self.entries().filter(move |entry| {
             is_freed = entry.name == "_sinittext" || is_freed && entry.name != "_einittext";
-            entry.is_code
+            entry.is_code()
                 && (!is_freed || entry.module.is_some())
                 && !entry.name.starts_with('$')
                 && module.is_none_or(|module| entry.module == Some(module))
@@ -116,13 +104,13 @@ impl KernelSymbols {
         offset: u64,
     ) -> Result<Vec<(String, String)>> {
         let typed = pattern.to_string();
-        let is_named = |entry: &Entry<'_>| {
+        let is_named = |entry: &Line<'_>| {
             entry.name == typed
                 || pattern.may_match(without_suffix(entry.name)) && !is_fragment(entry.name)
         };
         let found: Vec<_> = self.functions(module).filter(is_named).collect();
         if found.is_empty() {
-            let similar = nearest(&typed, self.function_names(module).into_iter());
+            let similar = nearest(&typed, self.function_names(module));
             let similar = if similar.is_empty() {
                 String::new()
             } else {
@@ -139,11 +127,9 @@ impl KernelSymbols {
             ));
         }
         let suffix = if offset == 0 { String::new() } else { format!("+{offset}") };
-        let place = |entry: &Entry<'_>| {
+        let place = |entry: &Line<'_>| {
             let is_shared = found.iter().filter(|other| other.name == entry.name).count() > 1;
-            let address = u64::from_str_radix(entry.address, 16)
-                .ok()
-                .filter(|&address| address != 0 && is_shared);
+            let address = Some(entry.address).filter(|&address| address != 0 && is_shared);
             let place = match (address, entry.module) {
                 // The kernel refuses a name that several functions have.
                 (Some(address), _) => format!("{:#x}", address.wrapping_add(offset)),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use regex::bytes::Regex;
+use kernel_tables::pattern::Pattern;
 
 use super::syntax::{Arithmetic, Comparison, Node, Number};
 use super::{Candidate, FilterError};
@@ -15,7 +15,7 @@ pub(super) enum Condition {
     Constant(bool),
     Numbers(Comparison, Numeric, Numeric),
     Texts(Comparison, Text, Text),
-    Match(Text, Regex, bool),
+    Match(Text, Pattern, bool),
     Not(Box<Condition>),
     And(Box<[Condition; 2]>),
     Or(Box<[Condition; 2]>),
@@ -113,7 +113,7 @@ impl Condition {
                 left.value(record).zip(right.value(record)).map(|(left, right)| left.cmp(&right)),
             ),
             Self::Match(text, regex, wanted) => {
-                text.value(record).is_some_and(|text| regex.is_match(&text) == *wanted)
+                text.value(record).is_some_and(|text| regex.matches(&text) == *wanted)
             }
             Self::Not(inner) => !inner.holds(record),
             Self::And(both) => both[0].holds(record) && both[1].holds(record),

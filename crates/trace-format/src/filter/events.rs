@@ -1,6 +1,6 @@
 //! The part of a filter that names events.
 
-use regex::bytes::{Regex, RegexBuilder};
+use kernel_tables::pattern::{EventPattern, Pattern, PatternError};
 
 use super::FilterError;
 use crate::format::{EventFormat, EventFormats};
@@ -37,61 +37,20 @@ fn matching<'a>(
     pattern: &str,
     formats: &'a EventFormats,
 ) -> Result<Vec<&'a EventFormat>, FilterError> {
-    let find = |compile: fn(&str) -> Result<Regex, FilterError>| -> Result<Vec<&'a EventFormat>, FilterError> {
-        let (system, event) = pattern.split_once('/').unwrap_or((pattern, pattern));
-        let (system, event) = (compile(system.trim())?, compile(event.trim())?);
-        let needed = if pattern.contains('/') { 2 } else { 1 };
-        let hits = |format: &EventFormat| {
-            u8::from(system.is_match(format.system().as_bytes())) + u8::from(event.is_match(format.name().as_bytes()))
-        };
-        Ok(formats.iter().filter(|format| hits(format) >= needed).collect())
+    let find = |compile: fn(&str) -> Result<Pattern, PatternError>| {
+        let wanted = EventPattern::new(pattern, &['/'], |part| compile(part.trim()))?;
+        let selected = |format: &&EventFormat| wanted.matches(format.system(), format.name());
+        Ok(formats.iter().filter(selected).collect::<Vec<_>>())
     };
-    let by_regex = find(|name| build(&format!("(?i)^(?:{name})$"), name));
-    match (by_regex, pattern.contains(['*', '?'])) {
+    match (find(Pattern::whole_regex), pattern.contains(['*', '?'])) {
         (Ok(events), _) if !events.is_empty() => return Ok(events),
-        (Err(error), false) => return Err(error),
+        (Err(error), false) => return Err(bad_pattern(error)),
         _ => {}
     }
-    let by_glob = find(glob).ok().filter(|events| !events.is_empty());
+    let by_glob = find(Pattern::glob).ok().filter(|events| !events.is_empty());
     by_glob.ok_or_else(|| FilterError::UnknownEvent { pattern: pattern.to_owned() })
 }
 
-/// Matches anywhere and in either case, as in trace-cmd.
-pub(super) fn regex(pattern: &str) -> Result<Regex, FilterError> {
-    build(&format!("(?i){pattern}"), pattern)
-}
-
-/// Matches the whole text, as in the kernel's filters.
-pub(super) fn glob(pattern: &str) -> Result<Regex, FilterError> {
-    let mut translated = String::from("(?s)^");
-    let mut in_class = false;
-    for c in pattern.chars() {
-        match c {
-            '!' if in_class && translated.ends_with('[') => translated.push('^'),
-            '[' | ']' if in_class == (c == ']') => {
-                in_class = !in_class;
-                translated.push(c);
-            }
-            _ if in_class => translated.push(c),
-            '*' => translated.push_str(".*"),
-            '?' => translated.push('.'),
-            _ => translated.push_str(&regex::escape(c.encode_utf8(&mut [0; 4]))),
-        }
-    }
-    build(&(translated + "$"), pattern)
-}
-
-fn build(regex: &str, as_typed: &str) -> Result<Regex, FilterError> {
-    RegexBuilder::new(regex).unicode(!regex.is_ascii()).build().map_err(|error| {
-        FilterError::BadPattern {
-            pattern: as_typed.to_owned(),
-            reason: error
-                .to_string()
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .trim_start_matches("error: ")
-                .to_owned(),
-        }
-    })
+pub(super) fn bad_pattern(PatternError { pattern, reason }: PatternError) -> FilterError {
+    FilterError::BadPattern { pattern, reason }
 }

@@ -1,6 +1,6 @@
 //! Parses a filter's condition, before it is known which event it is for.
 
-use regex::bytes::Regex;
+use kernel_tables::pattern::Pattern;
 
 use super::{FilterError, events};
 
@@ -45,7 +45,7 @@ pub(super) enum Node {
     Arithmetic(Arithmetic, Box<[Node; 2]>),
     Compare(Comparison, Box<[Node; 2]>),
     /// The last part says whether a match is wanted.
-    Match(Box<Node>, Regex, bool),
+    Match(Box<Node>, Pattern, bool),
     Not(Box<Node>),
     And(Box<[Node; 2]>),
     Or(Box<[Node; 2]>),
@@ -158,10 +158,16 @@ impl Parser<'_> {
                 Operator::Arithmetic(how) => {
                     Node::Arithmetic(how, [left, self.value(precedence + 1, depth)?].into())
                 }
-                Operator::Regex(wanted) => {
-                    Node::Match(left.into(), events::regex(&self.string()?)?, wanted)
-                }
-                Operator::Glob => Node::Match(left.into(), events::glob(&self.string()?)?, true),
+                Operator::Regex(wanted) => Node::Match(
+                    left.into(),
+                    Pattern::regex(&self.string()?).map_err(events::bad_pattern)?,
+                    wanted,
+                ),
+                Operator::Glob => Node::Match(
+                    left.into(),
+                    Pattern::glob(&self.string()?).map_err(events::bad_pattern)?,
+                    true,
+                ),
             };
         }
         Ok(left)

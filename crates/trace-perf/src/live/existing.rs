@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 
 use debug_info::BuildId;
+use kernel_tables::kallsyms::address_in;
 use linux_perf_event_reader::constants::{
     PERF_RECORD_MISC_FORK_EXEC, PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_MMAP_BUILD_ID,
     PERF_RECORD_MISC_MMAP_DATA, PERF_RECORD_MISC_USER,
@@ -188,12 +189,6 @@ fn kernel_text() -> Option<(&'static str, u64, u64)> {
     let mut anchors = ["_text", "_stext"].into_iter();
     let (name, start) = anchors.find_map(|name| Some((name, address_in(&text, name)?)))?;
     Some((name, start, end.unwrap_or(start)))
-}
-
-fn address_in(kallsyms: &[u8], symbol: &str) -> Option<u64> {
-    let before = &kallsyms[..memchr::memmem::find(kallsyms, format!(" {symbol}\n").as_bytes())?];
-    let line = str::from_utf8(before.rsplit(|&byte| byte == b'\n').next()?).ok()?;
-    u64::from_str_radix(line.split(' ').next()?, 16).ok()
 }
 
 /// Each module's address, size and name. A size includes data that may lie elsewhere, so they are

@@ -3,8 +3,6 @@
 use crate::error::{Error, Result};
 use crate::host;
 
-const MOST_CPUS: u32 = 1 << 16;
-
 /// The tasks and CPUs to watch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -81,11 +79,5 @@ pub(super) fn possible_cpus() -> u32 {
 
 /// Reads a list such as `0,2-5`.
 pub fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
-    let mut cpus = Vec::new();
-    for range in list.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
-        cpus.extend((first <= last && last < MOST_CPUS).then_some(first..=last)?);
-    }
-    Some(cpus)
+    kernel_tables::cpus::parse_list(list)
 }

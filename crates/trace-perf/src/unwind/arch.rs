@@ -15,6 +15,7 @@ const X86_MASK: u64 = 0xffff;
 const ARM_MASK: u64 = 0xffff;
 const ARM64_MASK: u64 = (1 << 33) - 1;
 
+/// The machines whose stacks can be unwound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Arch {
     X86_64,
@@ -26,13 +27,13 @@ pub(crate) enum Arch {
 impl Arch {
     /// From a machine name as `uname -m` prints it.
     pub(crate) fn named(name: &str) -> Option<Self> {
-        match name {
-            "x86_64" => Some(Self::X86_64),
-            "i386" | "i486" | "i586" | "i686" => Some(Self::X86),
-            // The last is what a 64-bit kernel calls itself to a 32-bit system.
-            "aarch64" | "aarch64_be" | "arm64" | "armv8l" => Some(Self::Arm64),
-            _ => name.starts_with("arm").then_some(Self::Arm),
-        }
+        Self::from_machine(Machine::named(name)?)
+    }
+
+    fn from_machine(machine: Machine) -> Option<Self> {
+        [Self::X86_64, Self::X86, Self::Arm, Self::Arm64]
+            .into_iter()
+            .find(|arch| arch.machine() == machine)
     }
 
     /// The architecture of a sampled task. A cut file has lost the machine's name.
@@ -43,14 +44,10 @@ impl Arch {
                 .into_iter()
                 .find(|arch| arch.sampled_registers() == registers.mask)?,
         };
-        Some(if registers.is_32_bit { kernel.narrowed() } else { kernel })
-    }
-
-    /// The architecture of the 32-bit programs that this one runs.
-    pub(crate) fn narrowed(self) -> Self {
-        match self {
-            Self::X86_64 | Self::X86 => Self::X86,
-            Self::Arm64 | Self::Arm => Self::Arm,
+        if registers.is_32_bit {
+            Self::from_machine(kernel.machine().narrowed())
+        } else {
+            Some(kernel)
         }
     }
 

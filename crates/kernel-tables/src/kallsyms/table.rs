@@ -1,9 +1,11 @@
-//! The kernel's symbols, from the text of `/proc/kallsyms`.
+//! Finds the symbol at an address.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::{Line, addresses_hidden, lines};
 
 /// A larger gap to the next symbol is a hole in the address space, not a size.
 const MAX_SYMBOL_SIZE: u64 = 16 << 20;
@@ -104,7 +106,7 @@ impl SymbolTable {
 
     /// The address of the first symbol called `name`.
     pub fn address_of(&self, name: &str) -> Option<u64> {
-        let symbols = || parse_lines(&self.loaded().valid).filter(|line| line.address != 0);
+        let symbols = || lines(&self.loaded().valid).filter(|line| line.address != 0);
         // The one name that common print formats use does not justify a map of all.
         if name == "_stext" {
             return *self
@@ -158,8 +160,8 @@ impl Text {
 
 impl Index {
     fn new(text: &str) -> Self {
-        let mut entries: Vec<Entry> = parse_lines(text)
-            .filter(Line::names_an_address)
+        let mut entries: Vec<Entry> = lines(text)
+            .filter(names_an_address)
             .filter_map(|line| Entry::new(&line, text))
             .collect();
         entries.sort_by_key(|entry| entry.address);
@@ -168,8 +170,7 @@ impl Index {
             let next = entries.get(at + 1).copied();
             entries[at].measure(next, text);
         }
-        let addresses_hidden =
-            parse_lines(text).next().is_some() && parse_lines(text).all(|line| line.address == 0);
+        let addresses_hidden = addresses_hidden(text.as_bytes());
         let cache = (0..1 << CACHE_BITS).map(|_| AtomicU32::new(0)).collect();
         Self { entries, cache, addresses_hidden }
     }
@@ -198,9 +199,9 @@ impl Entry {
             address: line.address,
             extent: 0,
             name_start: start_of(line.name)?,
-            module_start: start_of(line.module)?,
+            module_start: line.module.map_or(Some(0), start_of)?,
             name_length: line.name.len().try_into().ok()?,
-            module_length: line.module.len().try_into().ok()?,
+            module_length: line.module.map_or(0, str::len).try_into().ok()?,
             size_is_known: false,
         })
     }
@@ -235,63 +236,9 @@ impl Entry {
     }
 }
 
-/// `ffffffffa000a000 t work\t[module]`. Both strings lie in the table's text.
-struct Line<'a> {
-    address: u64,
-    kind: u8,
-    name: &'a str,
-    module: &'a str,
-}
-
-impl<'a> Line<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
-        let bytes = line.as_bytes();
-        let digits = [16, 8]
-            .into_iter()
-            .rfind(|&at| bytes.get(at) == Some(&b' '))
-            .or_else(|| memchr::memchr(b' ', bytes))?;
-        let address = parse_address(&bytes[..digits])?;
-        let kind = *bytes.get(digits + 1)?;
-        let rest = line.get(digits + 2..)?.trim_ascii();
-        let (name, module) = match rest.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
-            Some((name, module)) => (name.trim_ascii_end(), module),
-            None => (rest, &rest[..0]),
-        };
-        (!name.is_empty()).then_some(Self { address, kind, name, module })
-    }
-
-    /// Leaves out per-CPU offsets, ARM's mapping symbols and the assembler's labels.
-    fn names_an_address(&self) -> bool {
-        let is_label =
-            matches!(self.name.as_bytes(), [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', 1, ..]);
-        self.address != 0 && !matches!(self.kind, b'A' | b'a' | b'U') && !is_label
-    }
-}
-
-/// Several times faster than `from_str_radix`, which took most of the table's loading.
-fn parse_address(digits: &[u8]) -> Option<u64> {
-    const INVALID: u8 = 16;
-    static VALUES: [u8; 256] = {
-        let mut values = [INVALID; 256];
-        let mut value = 0;
-        while value < 16 {
-            values[b"0123456789abcdef"[value] as usize] = value as u8;
-            values[b"0123456789ABCDEF"[value] as usize] = value as u8;
-            value += 1;
-        }
-        values
-    };
-    let values = digits.iter().map(|&digit| VALUES[usize::from(digit)]);
-    let (address, seen) = values
-        .fold((0, 0), |(address, seen), value| (address << 4 | u64::from(value), seen | value));
-    (seen < INVALID && (1..=16).contains(&digits.len())).then_some(address)
-}
-
-fn parse_lines(text: &str) -> impl Iterator<Item = Line<'_>> {
-    let mut start = 0;
-    memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]).filter_map(move |end| {
-        let line = &text[start..end];
-        start = end + 1;
-        Line::parse(line)
-    })
+/// Leaves out per-CPU offsets, ARM's mapping symbols and the assembler's labels.
+fn names_an_address(line: &Line<'_>) -> bool {
+    let is_label =
+        matches!(line.name.as_bytes(), [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', 1, ..]);
+    line.address != 0 && !matches!(line.kind, b'A' | b'a' | b'U') && !is_label
 }
