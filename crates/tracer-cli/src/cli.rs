@@ -2,6 +2,8 @@
 
 #[cfg(all(test, feature = "export", feature = "listen", feature = "view"))]
 mod manual_tests;
+#[cfg(all(test, feature = "default"))]
+mod release_tests;
 
 use std::ffi::OsString;
 

@@ -3,12 +3,12 @@
 #![cfg(feature = "export")]
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use test_corpus::{corpus, fixture, has_program, skip};
+use test_corpus::{corpus, fixture, has_program, python};
 use trace_format::synthetic::TraceBuilder;
 use trace_format::{Encoding, Lost};
 
@@ -28,14 +28,6 @@ fn tcmd(folder: &Path, args: &[&str]) -> String {
 
 fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-fn python() -> Option<PathBuf> {
-    let python = std::env::var_os("TCMD_PYTHON").map(PathBuf::from);
-    if python.is_none() {
-        skip("TCMD_PYTHON does not name a Python with duckdb and perfetto");
-    }
-    python
 }
 
 /// Awkward names and values, and both kinds of loss.

@@ -1,9 +1,13 @@
 //! Finds the traces that tests read: the fixtures in the repository, and a larger corpus outside
 //! it, named by `TCMD_CORPUS`.
 
+mod release;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+
+pub use release::assert_kept;
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {
@@ -54,6 +58,15 @@ pub fn has_program(program: &str) -> bool {
         skip(&format!("{program} is not installed"));
     }
     found
+}
+
+/// The Python that has duckdb and perfetto. Without one it says that the test is skipped.
+pub fn python() -> Option<PathBuf> {
+    let python = std::env::var_os("TCMD_PYTHON").map(PathBuf::from);
+    if python.is_none() {
+        skip("TCMD_PYTHON does not name a Python with duckdb and perfetto");
+    }
+    python
 }
 
 /// Says that the running test is skipped.

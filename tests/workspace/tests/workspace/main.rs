@@ -1,0 +1,6 @@
+//! Tests of the workspace itself.
+
+mod confinement;
+mod modules;
+mod public_items;
+mod signature;
