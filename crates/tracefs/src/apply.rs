@@ -11,7 +11,7 @@ use crate::filters::{self, Filters};
 use crate::functions::{FILTER, GRAPH, GRAPH_NOTRACE, NOTRACE};
 use crate::journal::{Journal, Step};
 use crate::options::{RECORDING_DEFAULTS, TEXT_DEFAULTS};
-use crate::plan::{BufferPlan, FTRACE_ENABLED, Place, Selection};
+use crate::plan::{BufferPlan, FTRACE_ENABLED, Placement, Selection};
 use crate::session::{Controls, EVENT_PIDS, FUNCTION_PIDS};
 use crate::{Buffer, Error, EventName, Instance, Mode, Plan, Result, Session, is_latency_tracer};
 
@@ -45,7 +45,7 @@ impl Plan {
         self.mode != Mode::Set && !self.request.keep_contents
     }
 
-    fn take_place(&self, journal: &mut Journal, place: &Place) -> Result<()> {
+    fn take_place(&self, journal: &mut Journal, place: &Placement) -> Result<()> {
         let instance = &place.instance;
         journal.claim(instance, &place.stored_as)?;
         if place.is_new {
@@ -72,10 +72,8 @@ impl Plan {
         let whole = whole.into_iter().filter(|system| {
             events.enabled.iter().all(|e| e.system != *system || events.filters.contains_key(e))
         });
-        let filters = filters::set(editor, &events.filters, &whole.collect())?;
-        for given in &events.given_filters {
-            filters::check_took(editor, given, &events.filters, &filters)?;
-        }
+        let filters =
+            filters::set(editor, &events.filters, &events.given_filters, &whole.collect())?;
         set_triggers(editor, events)?;
         editor.set_functions(FILTER, &settings.functions)?;
         editor.set_functions(NOTRACE, &settings.not_functions)?;
@@ -266,7 +264,7 @@ impl Plan {
     }
 }
 
-fn editor<'a>(journal: &'a mut Journal, place: &'a Place) -> Editor<'a> {
+fn editor<'a>(journal: &'a mut Journal, place: &'a Placement) -> Editor<'a> {
     Editor::new(journal, &place.instance, place.is_new)
 }
 
@@ -279,7 +277,7 @@ fn lines(prefix: &str, events: &[&EventName]) -> Vec<String> {
 }
 
 /// Older kernels allow few tracers in an instance, and only an instance can say which.
-fn check_tracer_fits(place: &Place, tracer: Option<&str>) -> Result<()> {
+fn check_tracer_fits(place: &Placement, tracer: Option<&str>) -> Result<()> {
     let Some(tracer) = tracer else { return Ok(()) };
     if place.instance.tracers()?.iter().any(|offered| offered == tracer) {
         return Ok(());

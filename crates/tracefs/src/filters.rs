@@ -45,13 +45,14 @@ pub(crate) fn clear<'a>(
     Ok(())
 }
 
-/// Sets `wanted`, and returns the filters that took. As in the kernel, a filter that is shared by
+/// Sets `wanted`, and returns the filters that took. As in the kernel, a filter that is `given` for
 /// several events needs to suit only one of them, and the others stay unfiltered.
 ///
 /// `whole` names the systems in which no event has a filter that is not in `wanted`.
 pub(crate) fn set(
     editor: &mut Editor<'_>,
     wanted: &Filters,
+    given: &[(String, Vec<EventName>)],
     whole: &BTreeSet<String>,
 ) -> Result<Filters> {
     let mut accepted = Filters::new();
@@ -77,26 +78,19 @@ pub(crate) fn set(
             }
         }
     }
+    let untaken = given.iter().find_map(|(filter, events)| {
+        let mut meant = events.iter().filter(|&event| wanted.get(event) == Some(filter)).peekable();
+        let first = *meant.peek()?;
+        meant.all(|event| !accepted.contains_key(event)).then_some((filter, first))
+    });
     let is_fatal = |(filter, error): &(&String, Error)| {
-        error.errno() != Some(libc::EINVAL) || !accepted.values().any(|other| other == *filter)
+        error.errno() != Some(libc::EINVAL) || untaken.is_some_and(|(text, _)| text == *filter)
     };
-    refusals.into_iter().find(is_fatal).map_or(Ok(accepted), |(_, error)| Err(error))
-}
-
-/// Fails, with the kernel's reason, if `filter` took on none of the `events` that it was given for.
-/// [`set`] lets that pass when the same text was also given for an event that it suits.
-pub(crate) fn check_took(
-    editor: &mut Editor<'_>,
-    (filter, events): &(String, Vec<EventName>),
-    wanted: &Filters,
-    accepted: &Filters,
-) -> Result<()> {
-    let meant: Vec<_> = events.iter().filter(|&event| wanted.get(event) == Some(filter)).collect();
-    match meant.first() {
-        Some(first) if meant.iter().all(|&event| !accepted.contains_key(event)) => {
-            set_one(editor, first, filter, false)
-        }
-        _ => Ok(()),
+    match (refusals.into_iter().find(is_fatal), untaken) {
+        (Some((_, error)), _) => Err(error),
+        // A system's file takes a filter that suits any event, so only this one gives the reason.
+        (None, Some((filter, event))) => set_one(editor, event, filter, false).map(|()| accepted),
+        (None, None) => Ok(accepted),
     }
 }
 

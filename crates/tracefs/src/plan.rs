@@ -5,7 +5,7 @@ mod selection;
 mod settings;
 mod shared;
 
-pub(crate) use placement::Place;
+pub(crate) use placement::Placement;
 pub(crate) use selection::Selection;
 pub(crate) use settings::Settings;
 pub(crate) use shared::FTRACE_ENABLED;
@@ -42,7 +42,7 @@ pub struct Plan {
 /// One buffer of a plan.
 #[derive(Debug)]
 pub(crate) struct BufferPlan {
-    pub(crate) place: Place,
+    pub(crate) place: Placement,
     pub(crate) settings: Settings,
     pub(crate) events: Selection,
 }
@@ -82,7 +82,7 @@ impl Plan {
         let ledger = Ledger::read(tracefs.run_dir());
         let mut buffers = Vec::new();
         for (target, settings, events) in checked {
-            let place = Place::choose(tracefs, &ledger, &target, request, mode, &mut notes)?;
+            let place = Placement::choose(tracefs, &ledger, &target, request, mode, &mut notes)?;
             settings.check_place(&place, request, mode, &mut notes)?;
             buffers.push(BufferPlan { place, settings, events });
         }

@@ -174,8 +174,10 @@ impl Session {
 
     /// Leaves the settings in place, but hides no thread any more: other tasks will get those ids.
     pub fn keep(self) -> Result<()> {
-        for (buffer, controls) in self.buffers.iter().zip(&self.controls) {
-            unhide(&buffer.instance, controls, &self.hidden)?;
+        if !self.hidden.is_empty() {
+            for (buffer, controls) in self.buffers.iter().zip(&self.controls) {
+                unhide(&buffer.instance, controls, &self.hidden)?;
+            }
         }
         self.journal.keep()
     }
@@ -210,7 +212,9 @@ fn hide_events(
         let filter = own.map_or_else(|| hiding.clone(), |own| format!("{hiding}&&({own})"));
         wanted.insert(event.clone(), filter);
     }
-    filters::set(editor, &wanted, &controls.whole_systems).map(drop)
+    let given: Vec<_> =
+        wanted.iter().map(|(event, filter)| (filter.clone(), vec![event.clone()])).collect();
+    filters::set(editor, &wanted, &given, &controls.whole_systems).map(drop)
 }
 
 fn unhide(instance: &Instance, controls: &Controls, tids: &BTreeSet<u32>) -> Result<()> {

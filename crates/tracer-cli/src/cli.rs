@@ -6,9 +6,11 @@ mod manual_tests;
 mod release_tests;
 
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
+use trace_remote::link::Link;
 
 use crate::commands::Command;
 use crate::exit::{Outcome, UsageError};
@@ -53,14 +55,17 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// Runs the command on this machine, whatever `--ssh` says.
-    pub fn run_here(self) -> anyhow::Result<Outcome> {
+    /// Runs the command on this machine, whatever `--ssh` says. `record` sends its trace over `link`.
+    pub fn run_over(self, link: Option<Arc<Link>>) -> anyhow::Result<Outcome> {
         if !matches!(self.command, Command::Recover(_) | Command::Reset(_)) {
             for dead in tracefs::dead_recordings() {
                 warn!("{dead}");
             }
         }
-        self.command.run()
+        match self.command {
+            Command::Record(args) => crate::commands::record::run_over(args, link),
+            other => other.run(),
+        }
     }
 }
 
@@ -77,7 +82,7 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<Outcome> {
         Ok((Cli { remote: SshArgs { ssh: Some(board), push }, .. }, matches)) => {
             ssh::run(&board, push.as_deref(), &words, &matches)
         }
-        Ok((cli, _)) => cli.run_here(),
+        Ok((cli, _)) => cli.run_over(None),
         Err(error) => explain(&error),
     }
 }

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use trace_record::{Notice, Notifier};
 
 /// Prints `warning: …` on stderr.
 macro_rules! warn {
@@ -53,6 +54,20 @@ pub fn labelled(label: &str, message: Arguments<'_>) {
 
 pub fn plain(message: Arguments<'_>) {
     write_line("", message);
+}
+
+/// Prints what a recording or a probe has to tell.
+pub fn tell(notice: Notice) {
+    match notice {
+        Notice::Forked(_) | Notice::Started | Notice::Stopped | Notice::Progress(_) => {}
+        _ if notice.is_warning() => warn!("{notice}"),
+        _ => note!("{notice}"),
+    }
+}
+
+/// [`tell`], as the libraries take it.
+pub fn notifier() -> Notifier {
+    Notifier::new(tell)
 }
 
 fn write_line(prefix: &str, message: Arguments<'_>) {

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use trace_record::Ending;
+
 /// The end of a command that has already said all it has to say.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -13,6 +15,15 @@ pub enum Outcome {
     Partial,
     /// A recording passes on its command's status.
     Command(u8),
+}
+
+impl From<Ending> for Outcome {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Exited(status @ 1..) => Self::Command(status),
+            _ => Self::Done,
+        }
+    }
 }
 
 /// A wrong command line that the argument definitions cannot catch.
@@ -37,9 +48,14 @@ pub fn status_of(result: anyhow::Result<Outcome>) -> u8 {
         Err(error) if is_closed_stdout(&error) => 0,
         Err(error) => {
             crate::console::labelled("error", format_args!("{}", describe(&error)));
-            if error.chain().any(|cause| cause.is::<UsageError>()) { 2 } else { 1 }
+            if error.chain().any(is_wrong_usage) { 2 } else { 1 }
         }
     }
+}
+
+fn is_wrong_usage(cause: &(dyn std::error::Error + 'static)) -> bool {
+    cause.is::<UsageError>()
+        || matches!(cause.downcast_ref(), Some(trace_record::Error::Invalid(_)))
 }
 
 /// Fails with the first failure, which the others usually follow from, and warns of those.
@@ -70,23 +86,7 @@ fn is_closed_stdout(error: &anyhow::Error) -> bool {
 
 /// Joins an error to its causes on its first line, ahead of the lines of advice.
 pub fn describe(error: &anyhow::Error) -> String {
-    let mut headline = String::new();
-    let mut advice = String::new();
-    for cause in error.chain() {
-        let text = cause.to_string();
-        let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
-        if headline.contains(first) || advice.contains(first) {
-            continue;
-        }
-        if !headline.is_empty() {
-            headline.push_str(": ");
-        }
-        headline.push_str(first);
-        if !rest.is_empty() {
-            advice = format!("\n{rest}{advice}");
-        }
-    }
-    headline + &advice
+    trace_record::describe(error.as_ref())
 }
 
 #[cfg(test)]

@@ -17,8 +17,6 @@ mod latency_view;
 mod output_file;
 mod plan_args;
 mod printer;
-mod probing;
-mod recorder;
 mod remote;
 mod units;
 mod workload;

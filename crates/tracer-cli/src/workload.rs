@@ -1,200 +1,61 @@
-//! What a recording lasts for: a command, a time limit, or the wait for Ctrl-C.
-
-mod executable;
-mod held;
-mod signals;
-mod termination;
+//! Wires this process's signals to the one handle that stops whatever it records.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::io;
+use std::sync::{Arc, LazyLock};
 
-use anyhow::{Context, Result};
-use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
+use anyhow::{Result, anyhow};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+pub use trace_record::Ending;
+pub use trace_record::workload::{Workload, find_executable};
+use trace_record::{Control, StopHandle};
 
-pub use executable::find_executable;
-#[cfg(feature = "listen")]
-pub use signals::runs_under_nohup;
-pub use signals::{catch_stop_signals, request_stop, stop_requested};
+use crate::console;
 
-use crate::exit::Outcome;
-use held::{Account, Gate};
+static STOP: LazyLock<io::Result<StopHandle>> = LazyLock::new(StopHandle::new);
+static WIRED: LazyLock<io::Result<()>> = LazyLock::new(wire_signals);
 
-/// How long a signal that killed the command may take to reach this process as well.
-const GROUP_SIGNAL_LAG: Duration = Duration::from_millis(50);
-
-/// Why a workload is over.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    /// The command's status; 128 + N if signal N killed it.
-    Exited(u8),
-    /// A stop signal came, or [`request_stop`] was called.
-    Interrupted,
-    TimeUp,
+fn wire_signals() -> io::Result<()> {
+    let stop = stop_handle().map_err(io::Error::other)?;
+    let hang_up = (!runs_under_nohup()).then_some(SIGHUP);
+    for signal in [SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hang_up) {
+        stop.stop_on_signal(signal)?;
+    }
+    // Caught, SIGCHLD cuts a wait short, and a write past `ulimit -f` fails instead of killing.
+    for signal in [SIGCHLD, SIGXFSZ] {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
+    Ok(())
 }
 
-impl Ending {
-    pub fn outcome(self) -> Outcome {
-        match self {
-            Self::Exited(0) | Self::Interrupted | Self::TimeUp => Outcome::Done,
-            Self::Exited(status) => Outcome::Command(status),
-        }
-    }
+fn runs_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }
 
-/// A command that has a pid before it runs, or no command at all. Dropping it ends the command.
-pub struct Workload {
-    executable: Option<PathBuf>,
-    /// `None` once it has been reaped.
-    child: Option<Pid>,
-    /// `None` once it has been released.
-    gate: Option<Gate>,
-    deadline: Option<Instant>,
+/// From now on SIGINT, SIGTERM, SIGQUIT and SIGHUP only ask for a stop, however often they come.
+pub fn catch_stop_signals() -> Result<StopHandle> {
+    WIRED.as_ref().map_err(|error| anyhow!("cannot catch signals: {error}"))?;
+    stop_handle()
 }
 
-impl Workload {
-    /// Checks the command and the user, forks, and holds the child just before its `exec`.
-    pub fn hold(command: &[OsString], user: Option<&str>) -> Result<Self> {
-        catch_stop_signals()?;
-        let account = user.map(Account::find).transpose()?;
-        let Some(name) = command.first() else {
-            return Ok(Self { executable: None, child: None, gate: None, deadline: None });
-        };
-        let executable = find_executable(name)?;
-        executable::check_machine(&executable)?;
-        let (child, gate) = held::fork_held(&executable, command, account.as_ref())
-            .with_context(|| cannot_run(&executable))?;
-        Ok(Self {
-            executable: Some(executable),
-            child: Some(child),
-            gate: Some(gate),
-            deadline: None,
-        })
-    }
-
-    pub fn pid(&self) -> Option<u32> {
-        self.child.map(|pid| pid.as_raw().cast_unsigned())
-    }
-
-    /// Lets the command run and starts the clock. After a stop signal it is not run at all.
-    pub fn release(&mut self, limit: Option<Duration>) -> Result<()> {
-        if !stop_requested()
-            && let (Some(gate), Some(executable)) = (self.gate.take(), &self.executable)
-        {
-            gate.open().with_context(|| cannot_run(executable))?;
-        }
-        self.deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        Ok(())
-    }
-
-    /// Waits for the end, at most for `timeout`.
-    pub fn wait(&mut self, timeout: Duration) -> Result<Option<Ending>> {
-        let start = Instant::now();
-        loop {
-            if let Some(ending) = self.ending()? {
-                return Ok(Some(ending));
-            }
-            let left = timeout.saturating_sub(start.elapsed());
-            if left.is_zero() {
-                return Ok(None);
-            }
-            let to_deadline = self.deadline.map(|at| at.saturating_duration_since(Instant::now()));
-            signals::pause(to_deadline.map_or(left, |to_deadline| to_deadline.min(left)));
-        }
-    }
-
-    /// Ends the command and its descendants, if it still runs.
-    pub fn end(&mut self) {
-        let Some(child) = self.child.take() else { return };
-        match self.gate.take() {
-            Some(_) => termination::kill_and_reap(child),
-            None => termination::end_family(child),
-        }
-    }
-
-    fn ending(&mut self) -> Result<Option<Ending>> {
-        if stop_requested() {
-            return Ok(Some(Ending::Interrupted));
-        }
-        if let Some(status) = self.reap()? {
-            return Ok(Some(if stop_requested() {
-                Ending::Interrupted
-            } else {
-                Ending::Exited(status)
-            }));
-        }
-        Ok(self.deadline.filter(|at| Instant::now() >= *at).map(|_| Ending::TimeUp))
-    }
-
-    fn reap(&mut self) -> Result<Option<u8>> {
-        let Some(child) = self.child else { return Ok(None) };
-        let found = waitpid(child, Some(WaitPidFlag::WNOHANG));
-        let status = match found.context("cannot wait for the command")? {
-            WaitStatus::Exited(_, status) => status as u8,
-            WaitStatus::Signaled(_, signal, _) => {
-                if matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP) {
-                    std::thread::sleep(GROUP_SIGNAL_LAG);
-                }
-                128 + signal as u8
-            }
-            _ => return Ok(None),
-        };
-        self.child = None;
-        Ok(Some(status))
-    }
+/// The handle, which signals stop only after [`catch_stop_signals`].
+pub fn stop_handle() -> Result<StopHandle> {
+    STOP.as_ref().cloned().map_err(|error| anyhow!("cannot catch signals: {error}"))
 }
 
-impl Drop for Workload {
-    fn drop(&mut self) {
-        self.end();
-    }
+pub fn stop_requested() -> bool {
+    STOP.as_ref().is_ok_and(StopHandle::is_stopped)
 }
 
-fn cannot_run(executable: &Path) -> String {
-    format!("cannot run {}", executable.display())
+/// Catches the stop signals, and prints the notices.
+pub fn control() -> Result<Control> {
+    Ok(Control::new(catch_stop_signals()?, console::tell))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn shell(script: &str) -> Workload {
-        Workload::hold(&["sh", "-c", script].map(OsString::from), None).unwrap()
-    }
-
-    fn run(workload: &mut Workload, limit: Option<Duration>) -> Ending {
-        workload.release(limit).unwrap();
-        loop {
-            if let Some(ending) = workload.wait(Duration::from_millis(20)).unwrap() {
-                return ending;
-            }
-        }
-    }
-
-    #[test]
-    fn the_status_is_the_one_a_shell_would_give() {
-        assert_eq!(run(&mut shell("exit 7"), None), Ending::Exited(7));
-        assert_eq!(run(&mut shell("kill -9 $$"), None), Ending::Exited(137));
-    }
-
-    #[test]
-    fn a_command_that_is_never_released_never_runs() {
-        let folder = tempfile::tempdir().unwrap();
-        let proof = folder.path().join("ran");
-        let mut workload = shell(&format!("touch '{}'", proof.display()));
-        assert_eq!(workload.wait(Duration::from_millis(100)).unwrap(), None);
-        drop(workload);
-        assert!(!proof.exists());
-    }
-
-    #[test]
-    fn a_command_that_outlives_the_limit_is_ended() {
-        let mut workload = shell("sleep 60");
-        let process = PathBuf::from(format!("/proc/{}", workload.pid().unwrap()));
-        assert_eq!(run(&mut workload, Some(Duration::from_millis(50))), Ending::TimeUp);
-        workload.end();
-        assert!(!process.exists());
-    }
+/// Holds `command` just before its `exec`. From here on, signals only ask to stop.
+pub fn hold(command: &[OsString], user: Option<&str>) -> Result<Workload> {
+    Ok(Workload::hold(command, user, &catch_stop_signals()?)?)
 }

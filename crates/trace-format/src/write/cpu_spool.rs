@@ -77,9 +77,11 @@ impl CpuSpool {
 
     /// Takes whole pages, and writes each chunk that they fill. A short last page is padded.
     pub fn write_pages(&mut self, pages: &[u8]) -> io::Result<()> {
-        // Slow events come in pages that are nearly empty.
-        let filled = |page: &[u8]| page.iter().rposition(|&byte| byte != 0).unwrap_or(0) as u64;
-        self.segments.pending += pages.chunks(self.page_size).map(filled).sum::<u64>();
+        if self.segments.keep_newest.is_some() {
+            // Slow events come in pages that are nearly empty.
+            let filled = |page: &[u8]| page.iter().rposition(|&byte| byte != 0).unwrap_or(0) as u64;
+            self.segments.pending += pages.chunks(self.page_size).map(filled).sum::<u64>();
+        }
         self.packer.push(pages, |chunk| self.segments.append(&chunk))
     }
 

@@ -8,7 +8,7 @@ use crate::{Error, Instance, Request, Result, Tracefs};
 
 /// Where one buffer of a plan goes.
 #[derive(Debug)]
-pub(crate) struct Place {
+pub(crate) struct Placement {
     pub(crate) instance: Instance,
     /// The buffer's name in a trace file.
     pub(crate) stored_as: String,
@@ -18,7 +18,7 @@ pub(crate) struct Place {
     pub(crate) displaced_by: Option<String>,
 }
 
-impl Place {
+impl Placement {
     pub(super) fn choose(
         tracefs: &Tracefs,
         ledger: &Ledger,
@@ -73,7 +73,7 @@ impl Place {
     }
 }
 
-fn in_use(place: &Place, by: String) -> Error {
+fn in_use(place: &Placement, by: String) -> Error {
     let name = &place.stored_as;
     let advice = format!("choose another name, add to it with -K, or run `tcmd reset -B {name}`");
     Error::Taken { what: place.instance.to_string(), by, advice }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Mode, Place};
+use super::{Mode, Placement};
 use crate::functions::{self, FILTER, NOTRACE};
 use crate::session::{EVENT_PIDS, is_in_pid_namespace};
 use crate::tracers::unknown_tracer;
@@ -70,7 +70,7 @@ impl Settings {
     /// Checks what depends on the state of the chosen instance.
     pub(super) fn check_place(
         &self,
-        place: &Place,
+        place: &Placement,
         request: &Request,
         mode: Mode,
         notes: &mut Vec<String>,

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use trace_record::probing::{ProbeTarget, TemporaryProbes};
+use trace_record::{Request, StopHandle};
 use tracefs::{EventRequest, Tracefs};
 
 use super::source::Source;
 use super::watch::{End, Family};
-use crate::commands::record::record_to_file;
+use crate::commands::record::record_quietly;
 use crate::input::DEFAULT_TRACE;
-use crate::probing::{ProbeTarget, TemporaryProbes};
 use crate::units::parse_nanos;
 use crate::workload;
 
@@ -78,10 +79,10 @@ pub struct TraceArgs {
     pub command: Vec<OsString>,
 }
 
-/// The flags of `tcmd record` for one recording.
+/// What to trace in one recording.
 pub struct Recipe {
     tracefs: Tracefs,
-    flags: Vec<OsString>,
+    request: Request,
     /// Removed when the recipe is dropped, after the recording.
     probes: TemporaryProbes,
 }
@@ -90,13 +91,28 @@ impl Recipe {
     pub fn new() -> Result<Self> {
         Ok(Self {
             tracefs: Tracefs::locate()?,
-            flags: Vec::new(),
+            request: Request::default(),
             probes: TemporaryProbes::default(),
         })
     }
 
-    pub fn flag(&mut self, flag: &str, value: impl Into<OsString>) {
-        self.flags.extend([flag.into(), value.into()]);
+    pub fn plan(&mut self) -> &mut tracefs::Request {
+        &mut self.request.plan
+    }
+
+    pub fn tracer(&mut self, name: &str) {
+        self.plan().top.tracer = Some(name.to_owned());
+    }
+
+    pub fn event(&mut self, pattern: &str) {
+        self.plan().top.events.push(EventRequest::new(pattern));
+    }
+
+    /// Adds a trigger to the events that were added last.
+    pub fn trigger(&mut self, trigger: &str) {
+        if let Some(event) = self.plan().top.events.last_mut() {
+            event.triggers.push(trigger.to_owned());
+        }
     }
 
     /// Adds a probe for each of `specs`, in `program` or else in the kernel, and gives their events.
@@ -107,8 +123,8 @@ impl Recipe {
     ) -> Result<[End; N]> {
         workload::catch_stop_signals()?;
         let target = program.map_or(ProbeTarget::Kernel { vmlinux: None }, ProbeTarget::Program);
-        self.probes = TemporaryProbes::define(&target, &specs)?;
-        self.probes.events().iter().for_each(|event| self.flag("-e", event));
+        self.probes = TemporaryProbes::define(&target, &specs, &crate::console::notifier())?;
+        self.probes.events().iter().for_each(|event| self.event(event));
         Ok(std::array::from_fn(|index| End::of(self.probes.events_of(index))))
     }
 
@@ -125,7 +141,7 @@ impl Recipe {
     pub fn optional_events(&mut self, events: &[&str]) {
         for event in events {
             if self.has_event(event) {
-                self.flag("-e", event);
+                self.event(event);
             }
         }
     }
@@ -134,8 +150,7 @@ impl Recipe {
     pub fn causes(&mut self) {
         for request in why_events() {
             if self.has_event(&request.pattern) {
-                self.flag("-e", &request.pattern);
-                request.triggers.iter().for_each(|trigger| self.flag("-R", trigger));
+                self.plan().top.events.push(request);
             }
         }
     }
@@ -158,7 +173,7 @@ impl TraceArgs {
     /// The executable of the command or process that is to be recorded.
     pub fn program(&self) -> Result<Option<PathBuf>> {
         match (self.command.first(), self.pid) {
-            (Some(name), _) => workload::find_executable(name).map(Some),
+            (Some(name), _) => workload::find_executable(name).map(Some).map_err(Into::into),
             (None, Some(pid)) => Ok(process_folder(pid)?.join("exe").read_link().ok()),
             (None, None) => Ok(None),
         }
@@ -168,14 +183,13 @@ impl TraceArgs {
     pub fn follow_in_kernel(&self, recipe: &mut Recipe) -> Result<()> {
         match self.pid {
             Some(pid) => {
-                let threads: Vec<_> =
-                    threads_of(&process_folder(pid)?).iter().map(i32::to_string).collect();
-                recipe.flag("-P", threads.join(","));
+                let threads = threads_of(&process_folder(pid)?);
+                recipe.plan().top.pids.extend(threads.into_iter().map(i32::cast_unsigned));
             }
             None if self.command.is_empty() => return Ok(()),
-            None => recipe.flags.push("-F".into()),
+            None => recipe.plan().follow_command = true,
         }
-        recipe.flags.push("-c".into());
+        recipe.plan().top.children = true;
         Ok(())
     }
 
@@ -197,18 +211,15 @@ impl TraceArgs {
         scope: Scope,
         keep_stdout_clean: bool,
     ) -> Result<Source> {
-        if let Some(nanos) = self.duration {
-            recipe.flag("--duration", format!("{nanos}ns"));
-        }
-        if let Some(size) = self.buffer_kb {
-            recipe.flag("-b", size.to_string());
-        }
-        recipe.flags.push("-q".into());
+        recipe.request.command.clone_from(&self.command);
+        recipe.request.duration = self.duration.map(Duration::from_nanos);
+        recipe.plan().top.size_kb = self.buffer_kb;
         let mut threads = Vec::new();
         if let Some(pid) = self.pid {
             let folder = process_folder(pid)?;
             threads = threads_of(&folder);
-            std::thread::spawn(move || stop_after(&folder));
+            let stop = workload::stop_handle()?;
+            std::thread::spawn(move || stop_after(&folder, &stop));
         }
         if self.command.is_empty() && self.duration.is_none() {
             note!("recording; Ctrl-C ends it");
@@ -216,7 +227,7 @@ impl TraceArgs {
 
         let output = self.output.as_deref().unwrap_or(Path::new(DEFAULT_TRACE));
         let diversion = keep_stdout_clean.then(Diversion::start).transpose()?;
-        let recorded = record_to_file(&recipe.flags, &self.command, output)?;
+        let recorded = record_quietly(&recipe.request, output)?;
         drop((diversion, recipe));
         note!("the trace is in {}", output.display());
 
@@ -231,7 +242,7 @@ impl TraceArgs {
             .extend(recorded.command_pid.filter(|_| scope == Scope::Command).map(u32::cast_signed));
         let mut source = Source::open(output)?;
         source.family = Family::of(threads);
-        source.recording = Some(recorded.outcome());
+        source.recording = Some(recorded.ending.into());
         Ok(source)
     }
 }
@@ -249,7 +260,7 @@ fn threads_of(process: &Path) -> Vec<i32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-fn stop_after(process: &Path) {
+fn stop_after(process: &Path, stop: &StopHandle) {
     let is_alive = || {
         let stat = std::fs::read(process.join("stat")).unwrap_or_default();
         let state = stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1));
@@ -259,7 +270,7 @@ fn stop_after(process: &Path) {
     while is_alive() {
         std::thread::sleep(Duration::from_millis(200));
     }
-    workload::request_stop();
+    stop.stop();
 }
 
 /// While it lives, stdout leads to stderr.

@@ -1,11 +1,12 @@
 //! `tcmd extract`.
 
 use anyhow::{Result, bail};
+use trace_record::extraction::{Extraction, extract};
+use trace_record::local::LocalFile;
 use tracefs::{Instance, Tracefs};
 
-use super::record::{FileArgs, Verbosity};
+use super::record::{FileArgs, Verbosity, summary};
 use crate::exit::Outcome;
-use crate::recorder::{self, Extraction, LocalFile};
 
 /// Save what the kernel's buffers hold into a file, which empties them
 #[derive(Debug, clap::Args)]
@@ -60,15 +61,22 @@ pub fn run(args: Args) -> Result<Outcome> {
     if let Some(holder) = buffers.iter().find_map(|buffer| tracefs.holder(buffer)) {
         return Err(holder.refusal("a buffer to extract").into());
     }
-    let destination = LocalFile::create(&args.file.output, storage)?;
-    let job = Extraction {
-        buffers,
-        snapshot: args.snapshot,
-        options: args.options,
-        date: args.date,
-        quiet: args.verbosity.is_quiet(),
-    };
-    recorder::extract(&tracefs, &job, Box::new(destination))?;
+    let control = crate::workload::control()?;
+    let destination = LocalFile::create(&args.file.output, storage, &control)?;
+    let job =
+        Extraction { buffers, snapshot: args.snapshot, options: args.options, date: args.date };
+    let mut extracted = extract(&tracefs, &job, Box::new(destination), &control)?;
+    if !args.verbosity.is_quiet() {
+        summary::print(&extracted);
+        if extracted.latency.is_none() && extracted.events() == 0 {
+            warn!("there were no events to extract\n  `tcmd stat` shows what is being traced");
+        }
+    }
+    summary::warn_of_losses(&extracted);
+    if let left @ 1.. = extracted.left_in_kernel {
+        warn!("{left} of those events are still in the buffer\n  extract again, to another file");
+    }
+    summary::check(&mut extracted)?;
     Ok(Outcome::Done)
 }
 

@@ -142,7 +142,7 @@ fn record_and_fold(args: &Args, output: &Path) -> Result<Folded> {
     let session = Session::open(&args.target, args.sampling.events()?, &options)?;
     let recorded =
         record(session, recording.as_file().try_clone()?, true, args.target.command.is_empty())?;
-    let outcome = recorded.ending.map(|ending| ending.outcome()).unwrap_or_else(|error| {
+    let outcome = recorded.ending.map(Outcome::from).unwrap_or_else(|error| {
         warn!("the recording stopped early: {}", crate::exit::describe(&error));
         Outcome::Failed
     });

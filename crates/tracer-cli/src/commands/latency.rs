@@ -193,16 +193,16 @@ fn record(args: &Args) -> Result<Source> {
                     "this kernel has no {off} event\n  rebuild it with {option}=y; `tcmd latency wakeup` works without"
                 );
             }
-            recipe.flag("-e", off);
-            recipe.flag("-e", on);
+            recipe.event(off);
+            recipe.event(on);
             // A stack taken at the end does not lengthen the section.
             if wants_stacks {
-                recipe.flag("-R", "stacktrace");
+                recipe.trigger("stacktrace");
             }
             recipe.optional_events(&["power:cpu_idle"]);
         }
         (Kind::Wakeup, _) => {}
-        _ => recipe.flag("-p", kind.name()),
+        _ => recipe.tracer(kind.name()),
     }
     for event in SCHEDULER_EVENTS {
         recipe.optional_events(&[event]);
@@ -211,7 +211,7 @@ fn record(args: &Args) -> Result<Source> {
             && *event == "sched:sched_waking"
             && recipe.has_event(event)
         {
-            recipe.flag("-R", "stacktrace");
+            recipe.trigger("stacktrace");
         }
     }
     recipe.optional_events(INTERRUPT_EVENTS);

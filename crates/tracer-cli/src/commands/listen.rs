@@ -1,19 +1,12 @@
 //! `tcmd listen`: takes recordings from many boards at once, one file each.
 
-mod connection;
-mod from_tcmd;
-mod from_trace_cmd;
-mod server;
-mod store;
-
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ipnet::IpNet;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use trace_remote::listen::serve;
 
-use self::store::Store;
 use crate::exit::Outcome;
 
 #[derive(Debug, clap::Args)]
@@ -49,14 +42,8 @@ fn parse_network(text: &str) -> Result<IpNet, String> {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let store = Store::open(&args.directory.join(&args.name))?;
-    // Each CPU of each recording has a file open.
-    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();
-    let address = SocketAddr::new(args.bind, args.port);
-    runtime
-        .context("cannot start the listener")?
-        .block_on(server::serve(address, args.allow, store))
+    let (address, stem) = (SocketAddr::new(args.bind, args.port), args.directory.join(&args.name));
+    let stop = crate::workload::catch_stop_signals()?;
+    let all_made = serve(address, args.allow, &stem, &stop, &crate::remote::notifier())?;
+    Ok(if all_made { Outcome::Done } else { Outcome::Failed })
 }

@@ -8,11 +8,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use trace_record::probing::locate::{Locator, Use};
 use uprobe_builder::{Options, Target};
 
 use crate::console;
 use crate::exit::{Outcome, UsageError};
-use crate::probing::locate::{Locator, Use};
 
 /// Define events on functions, lines and variables
 #[derive(Debug, clap::Args)]
@@ -183,12 +183,12 @@ impl Args {
     }
 
     fn target(&self, purpose: Use) -> Result<Target> {
-        let locator = Locator::new(self.symfs.clone(), purpose);
-        match (&self.program, &self.module) {
+        let locator = Locator::new(self.symfs.clone(), purpose, &crate::console::notifier());
+        Ok(match (&self.program, &self.module) {
             (Some(program), _) => locator.program(program),
             (None, Some(module)) => locator.module(module),
             (None, None) => locator.kernel(self.vmlinux.as_deref()),
-        }
+        }?)
     }
 
     fn options(&self) -> Options {

@@ -2,23 +2,30 @@
 
 mod absent;
 mod file_args;
+mod live_line;
+mod probe_args;
 mod session_args;
+pub mod summary;
 
-use std::ffi::OsString;
 use std::path::Path;
-use std::time::Duration;
+use std::sync::Arc;
 
-use anyhow::Result;
-use clap::{Args as _, FromArgMatches, value_parser};
+use anyhow::{Result, bail};
+use clap::value_parser;
+use trace_record::destination::Destination;
+use trace_record::local::{LocalFile, Storage};
+use trace_record::{Control, Notice, Request, Summary};
+use trace_remote::link::Link;
+use trace_remote::sender::Sender;
 use tracefs::{EventRequest, Tracefs};
 
 pub use file_args::FileArgs;
 pub use session_args::{SessionArgs, Verbosity, require_subject};
 
-use crate::answers;
+use self::live_line::LiveLine;
 use crate::exit::{Outcome, UsageError};
-use crate::recorder::{self, Destination, LocalFile, Pacing, Recorded, Request, Setup, Storage};
 use crate::remote::RemoteArgs;
+use crate::{answers, console, workload};
 
 /// The events whose stacks `report --profile` shows.
 const PROFILE_STACK_EVENTS: &[&str] = &["sched:sched_switch", "sched:sched_wakeup"];
@@ -83,29 +90,54 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let recorded = args.record()?;
+    run_over(args, None)
+}
+
+/// With a `link`, the recording goes to the PC that asked for it over ssh.
+pub fn run_over(args: Args, link: Option<Arc<Link>>) -> Result<Outcome> {
+    let summary = args.record(link)?;
     if !args.why {
-        return Ok(recorded.outcome());
+        return Ok(summary.ending.into());
     }
-    let Recorded { probe_events, asked_events, .. } = &recorded;
-    let events = if probe_events.is_empty() { asked_events } else { probe_events };
+    let Summary { probe_events, .. } = &summary;
+    let events = if probe_events.is_empty() { &summary.asked_events() } else { probe_events };
     Ok(match answers::explain_recording(&args.file.output, events)? {
-        Outcome::Done => recorded.outcome(),
+        Outcome::Done => summary.ending.into(),
         other => other,
     })
 }
 
-/// Does what `tcmd record FLAGS -o OUTPUT -- COMMAND` does.
-pub fn record_to_file(flags: &[OsString], command: &[OsString], output: &Path) -> Result<Recorded> {
-    let parser = Args::augment_args(clap::Command::new("record").no_binary_name(true));
-    let words = flags.iter().cloned().chain(["--".into()]).chain(command.iter().cloned());
-    let mut args = Args::from_arg_matches(&parser.try_get_matches_from(words)?)?;
-    output.clone_into(&mut args.file.output);
-    args.record()
+/// Records as `tcmd record -q -o OUTPUT` does.
+pub fn record_quietly(request: &Request, output: &Path) -> Result<Summary> {
+    require_subject(request)?;
+    Tracefs::locate()?.check_writable()?;
+    let file = LocalFile::create(output, Storage::default(), &unwired_control()?)?;
+    record(request, Box::new(file), true)
+}
+
+/// For making a destination, during which a signal still ends tcmd at once.
+fn unwired_control() -> Result<Control> {
+    Ok(Control::new(workload::stop_handle()?, console::tell))
+}
+
+fn record(request: &Request, destination: Box<dyn Destination>, quiet: bool) -> Result<Summary> {
+    let (line, is_open_ended) = (LiveLine::default(), !quiet && request.command.is_empty());
+    let control = Control::new(workload::catch_stop_signals()?, move |notice| match notice {
+        Notice::Started if is_open_ended => note!("recording; Ctrl-C ends it"),
+        Notice::Progress(progress) => line.show(&progress),
+        Notice::Stopped => line.erase(),
+        other => console::tell(other),
+    });
+    let mut summary = trace_record::record_to(request, destination, &control, None)?;
+    if !quiet {
+        summary::print(&summary);
+    }
+    summary::warn_of_losses(&summary);
+    summary::check(&mut summary).map(|()| summary)
 }
 
 impl Args {
-    fn record(&self) -> Result<Recorded> {
+    fn record(&self, link: Option<Arc<Link>>) -> Result<Summary> {
         let request = self.request()?;
         let storage = Storage {
             keep_newest: self.keep_newest.map(|kib| u64::from(kib) * 1024),
@@ -114,57 +146,55 @@ impl Args {
         };
         // Not being root is the likelier reason why the file cannot be written.
         Tracefs::locate()?.check_writable()?;
-        recorder::record(&request, self.destination(&request, storage)?)
-    }
-
-    fn destination(&self, request: &Request, storage: Storage) -> Result<Box<dyn Destination>> {
-        if let Some(other_machine) = self.remote.destination(request, &storage)? {
-            return Ok(other_machine);
+        let destination = match (self.remote.connect(&request, &storage)?, link) {
+            (Some(listener), _) => listener,
+            (None, Some(link)) => Box::new(Sender::new(link, storage.encoding)),
+            (None, None) => {
+                Box::new(LocalFile::create(&self.file.output, storage, &unwired_control()?)?)
+            }
+        };
+        let summary = record(&request, destination, self.session.verbosity.is_quiet())?;
+        if self.session.fail_on_loss && summary.lost() > 0 {
+            bail!("{} events were lost, and --fail-on-loss was given", summary.lost());
         }
-        Ok(Box::new(LocalFile::create(&self.file.output, storage)?))
+        Ok(summary)
     }
 
     fn request(&self) -> Result<Request> {
-        let mut setup = self.session.setup()?;
+        let mut request = self.session.request()?;
         if self.profile && !self.only_given {
-            add_profile_events(&mut setup);
+            add_profile_events(&mut request);
         }
-        require_subject(&setup)?;
+        require_subject(&request)?;
         if self.why {
-            add_why_events(&mut setup)?;
+            add_why_events(&mut request)?;
         }
-        let interval = self.session.interval.map(Duration::from_micros);
-        Ok(Request {
-            setup,
-            pacing: Pacing {
-                interval: interval.or(self.session.poll.then_some(Duration::ZERO)),
-                priority: self.session.priority.filter(|priority| *priority > 0),
-            },
-            all_formats: self.all_formats,
-            date: self.date,
-            timestamp_offset: self.ts_offset,
-            fail_on_loss: self.session.fail_on_loss,
-            quiet: self.session.verbosity.is_quiet(),
-        })
+        request.all_formats = self.all_formats;
+        request.date = self.date;
+        request.timestamp_offset = self.ts_offset;
+        request.progress_period = LiveLine::period().filter(|_| !self.session.verbosity.is_quiet());
+        Ok(request)
     }
 }
 
-fn add_profile_events(setup: &mut Setup) {
+fn add_profile_events(request: &mut Request) {
     for pattern in PROFILE_STACK_EVENTS {
         let mut event = EventRequest::new(*pattern);
         event.triggers.push("stacktrace".to_owned());
-        setup.optional_events.push(event);
+        request.optional_events.push(event);
     }
-    setup.optional_events.extend(PROFILE_EVENTS.iter().map(|pattern| EventRequest::new(*pattern)));
+    request
+        .optional_events
+        .extend(PROFILE_EVENTS.iter().map(|pattern| EventRequest::new(*pattern)));
 }
 
-fn add_why_events(setup: &mut Setup) -> Result<(), UsageError> {
-    if setup.plan.follow_command || !setup.plan.top.pids.is_empty() {
+fn add_why_events(request: &mut Request) -> Result<(), UsageError> {
+    if request.plan.follow_command || !request.plan.top.pids.is_empty() {
         return Err(UsageError::new("--why must see every task\n  leave out -F and -P"));
     }
-    if setup.probes.is_empty() && setup.plan.top.events.is_empty() {
+    if request.probes.is_empty() && request.plan.top.events.is_empty() {
         return Err(UsageError::new("--why explains an event's rate\n  add --probe or -e"));
     }
-    setup.optional_events.extend(answers::why_events());
+    request.optional_events.extend(answers::why_events());
     Ok(())
 }

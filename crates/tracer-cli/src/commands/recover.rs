@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use trace_record::recovery::recover;
+
 use crate::exit::Outcome;
-use crate::recorder;
 
 /// Finish a recording that was killed or lost its power, and restore the tracing settings
 #[derive(Debug, clap::Args)]
@@ -15,6 +16,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    recorder::recover(args.file.as_deref(), crate::input::DEFAULT_TRACE.as_ref())?;
+    recover(
+        args.file.as_deref(),
+        crate::input::DEFAULT_TRACE.as_ref(),
+        &crate::workload::control()?,
+    )?;
     Ok(Outcome::Done)
 }

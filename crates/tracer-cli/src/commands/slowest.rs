@@ -87,12 +87,10 @@ fn open(args: &Args) -> Result<Source> {
 
 fn record(args: &Args) -> Result<Source> {
     let mut recipe = Recipe::new()?;
-    recipe.flag("-p", "function_graph");
+    recipe.tracer("function_graph");
     recipe.optional_events(&["sched:sched_switch", "sched:sched_process_fork"]);
-    args.functions.iter().for_each(|function| recipe.flag("-g", function));
-    if let Some(depth) = args.max_graph_depth {
-        recipe.flag("--max-graph-depth", depth.to_string());
-    }
+    recipe.plan().graph_functions.clone_from(&args.functions);
+    recipe.plan().max_graph_depth = args.max_graph_depth;
     // Other tasks' calls would only fill the buffer.
     args.trace.follow_in_kernel(&mut recipe)?;
     args.trace.record(recipe, Scope::System, args.answer.is_json())

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::Result;
+use trace_record::probing;
 use tracefs::{Mode, Plan, Request, Tracefs};
 
 use super::record::Verbosity;
 use crate::exit::{Outcome, UsageError};
 use crate::plan_args::PlanArgs;
-use crate::probing;
-use crate::workload::{Workload, stop_requested};
+use crate::workload::{self, Workload, stop_requested};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
@@ -67,7 +67,7 @@ impl Launch {
                 "-F traces only the command, and none is given\n  give one, or use -P PID";
             return Err(UsageError::new(problem).into());
         }
-        let mut workload = Workload::hold(&self.command, self.user.as_deref())?;
+        let mut workload = workload::hold(&self.command, self.user.as_deref())?;
         let tracefs = Tracefs::locate()?;
         let plan = Plan::check(&tracefs, request, mode)?;
         probing::check_unchanged(plan.events().map(|event| (&*event.system, &*event.name)))?;
@@ -98,7 +98,7 @@ impl Launch {
         }
         loop {
             if let Some(ending) = workload.wait(Duration::from_secs(60))? {
-                return Ok(ending.outcome());
+                return Ok(ending.into());
             }
         }
     }

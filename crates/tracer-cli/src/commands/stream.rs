@@ -1,23 +1,15 @@
 //! `tcmd stream`.
 
-mod merge;
 mod output;
 
-use std::time::{Duration, Instant};
-
 use anyhow::{Result, bail};
-use tracefs::Tracefs;
+use trace_record::Request;
+use trace_record::stream::{Streamed, stream};
 
 use super::record::{SessionArgs, require_subject};
 use crate::exit::{Outcome, UsageError};
 use crate::printer::{Format, Options};
-use crate::recorder::{self, Losses, Setup, Symbols, Tracing};
-use crate::workload::{Ending, Workload};
-use merge::Merge;
 use output::Output;
-
-/// An event waits for at most two of these: one to be read, one to be known to be in order.
-const ROUND: Duration = Duration::from_millis(40);
 
 /// Trace, and print the events as they happen
 #[derive(clap::Args)]
@@ -38,72 +30,28 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let setup = args.session.setup()?;
-    require_subject(&setup)?;
-    refuse_latency_tracers(&setup)?;
-    let tracefs = Tracefs::locate()?;
-    let mut workload = Workload::hold(&setup.command, setup.user.as_deref())?;
-    let kallsyms = Symbols::new().into_text();
-    let mut tracing = Tracing::set_up(&tracefs, &setup, None)?;
-    let sources = tracing.sources()?;
-    recorder::allow_descriptors(&sources)?;
-    let mut description = recorder::describe(&tracefs, &sources, tracing.session().formats()?)?;
-    description.extras = tracing.extras(&setup);
-    description.kallsyms = kallsyms;
-    let shift = if args.date { sources.date_offset_us()?.wrapping_mul(1000) } else { 0 };
-    let options = Options { format: args.format, ..Options::default() };
-    let mut merge = Merge::open(&sources, &description, shift)?;
-    let mut output = Output::new(&tracefs, &sources, description, options);
-    if let Some(priority) = args.session.priority.filter(|priority| *priority > 0) {
-        recorder::run_in_real_time(priority)?;
-    }
-
-    tracing.start(&[std::process::id()], &mut workload, setup.duration)?;
-    let followed = follow(&mut workload, &mut merge, &mut output, args.pause());
-    tracing.session().stop()?;
-    let ending = followed?;
-    merge.finish(&mut output)?;
-    let lost = Losses::so_far(&sources)?.total();
-    drop(merge);
-    tracing.finish()?;
+    let mut request = args.session.request()?;
+    request.date = args.date;
+    require_subject(&request)?;
+    refuse_latency_tracers(&request)?;
+    let mut output = Output::new(Options { format: args.format, ..Options::default() });
+    let streamed = stream(&request, &crate::workload::control()?, &mut output);
+    // As itself, the error of a closed pipe is told from a failure.
+    let Streamed { ending, lost } = streamed.map_err(|error| match error {
+        trace_record::Error::Io(error) => anyhow::Error::from(error),
+        other => other.into(),
+    })?;
     if lost > 0 {
         warn!("{lost} events were lost\n  raise -b, trace fewer events, or use `tcmd record`");
         if args.session.fail_on_loss {
             bail!("events were lost, and --fail-on-loss was given");
         }
     }
-    Ok(ending.outcome())
+    Ok(ending.into())
 }
 
-fn follow(
-    workload: &mut Workload,
-    merge: &mut Merge,
-    output: &mut Output,
-    pause: Duration,
-) -> Result<Ending> {
-    loop {
-        let start = Instant::now();
-        let behind = merge.round(output)?;
-        let rest = if behind { Duration::ZERO } else { pause.saturating_sub(start.elapsed()) };
-        if let Some(ending) = workload.wait(rest)? {
-            return Ok(ending);
-        }
-        // `| head` must end the stream even if no further event comes.
-        if crate::console::stdout_is_closed() {
-            return Err(std::io::Error::from(std::io::ErrorKind::BrokenPipe).into());
-        }
-    }
-}
-
-impl Args {
-    fn pause(&self) -> Duration {
-        let unasked = if self.session.poll { Duration::ZERO } else { ROUND };
-        self.session.interval.map_or(unasked, Duration::from_micros)
-    }
-}
-
-fn refuse_latency_tracers(setup: &Setup) -> Result<(), UsageError> {
-    match setup.tracers().find(|tracer| tracefs::is_latency_tracer(tracer)) {
+fn refuse_latency_tracers(request: &Request) -> Result<(), UsageError> {
+    match request.tracers().find(|tracer| tracefs::is_latency_tracer(tracer)) {
         None => Ok(()),
         Some(tracer) => Err(UsageError::new(format!(
             "{tracer} keeps only its worst section, so it has nothing to stream\n  \

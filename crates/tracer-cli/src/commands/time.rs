@@ -163,25 +163,24 @@ fn record(args: &Args) -> Result<(Source, Option<Watch>)> {
             )
             .into());
         }
-        let own = args
-            .trace
-            .program()?
-            .filter(|program| !args.kernel && crate::probing::has_function(program, function));
+        let own = args.trace.program()?.filter(|program| {
+            !args.kernel && trace_record::probing::has_function(program, function)
+        });
         let program = args.exec.clone().or(own);
         // There a probe on a function's first instruction can crash the kernel.
         if program.is_none()
             && cfg!(target_arch = "arm")
-            && crate::probing::running_symbols()?.is_thumb()
+            && trace_record::probing::running_symbols()?.is_thumb()
         {
-            recipe.flag("-p", "function_graph");
-            recipe.flag("-l", function);
+            recipe.tracer("function_graph");
+            recipe.plan().top.functions.push(function.clone());
         } else {
             let [from, to] =
                 recipe.probe(program, [function.clone(), format!("{function}%return")])?;
             probes = Some(Watch { from, to });
         }
     }
-    args.from.iter().chain(&args.to).for_each(|event| recipe.flag("-e", event));
+    args.from.iter().chain(&args.to).for_each(|event| recipe.event(event));
     recipe.causes();
     // Events that a field ties together, such as a disk's, often happen outside the command.
     let scope = if args.by.is_empty() { Scope::Command } else { Scope::System };

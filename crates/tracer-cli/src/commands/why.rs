@@ -107,12 +107,13 @@ fn explain(
 fn record(args: &Args) -> Result<(Source, End)> {
     let mut recipe = Recipe::new()?;
     let is_function = |program: &std::path::PathBuf| {
-        !recipe.finds_event(&args.event) && crate::probing::has_function(program, &args.event)
+        !recipe.finds_event(&args.event)
+            && trace_record::probing::has_function(program, &args.event)
     };
     let [events] = match args.trace.program()?.filter(is_function) {
         Some(program) => recipe.probe(Some(program), [args.event.clone()])?,
         None => {
-            recipe.flag("-e", &args.event);
+            recipe.event(&args.event);
             [End::of([&args.event])]
         }
     };

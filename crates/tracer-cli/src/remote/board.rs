@@ -1,123 +1,23 @@
-//! The board's end of `--ssh`: runs the PC's command line, with stdin and stdout as the link.
+//! The board's end of `--ssh`: runs the PC's command line.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Command, CommandFactory, FromArgMatches};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::{dup2_stdin, dup2_stdout};
+pub use trace_remote::board::ENTRY;
+use trace_remote::board::{self, with_file};
+use trace_remote::link::Link;
 
-use super::BEAT_PERIOD;
-use super::frame::Kind;
 use super::job::Job;
-use super::link::Link;
 use crate::cli::Cli;
 use crate::exit::{Outcome, status_of};
 
-/// The only argument that ssh starts tcmd with.
-pub const ENTRY: &str = "--serve-ssh";
-/// The line after which the board's stdout holds frames.
-pub const HELLO: &[u8] = b"tcmd link 1\n";
-
-const PART_SIZE: usize = 64 * 1024;
-/// The most that a pipe holds by default, with the largest pages.
-const PIPE_SIZE: usize = 1 << 20;
-/// The last bytes of this binary, or of its file, may still have a slow line to cross.
-const LINE_PATIENCE: Duration = Duration::from_secs(120);
-
-/// Set while a `record` that the PC asked for has yet to choose its destination.
-static RECORDING_LINK: Mutex<Option<Arc<Link>>> = Mutex::new(None);
-
-pub fn link_for_recording() -> Option<Arc<Link>> {
-    RECORDING_LINK.lock().unwrap_or_else(PoisonError::into_inner).take()
-}
-
 pub fn serve() -> Result<Outcome> {
-    let (link, relay) = take_over_streams()?;
-    let words = link.await_answer(Kind::Run, LINE_PATIENCE).context("the PC sent no command")?;
-    let words = words.strip_suffix(b"\0").unwrap_or(&words).split(|byte| *byte == 0);
-    let words: Vec<_> = words.map(|word| OsStr::from_bytes(word).to_owned()).collect();
-    let beating = Arc::clone(&link);
-    spawn(move || {
-        while beating.send(Kind::Beat, &[]).is_ok() {
-            std::thread::sleep(BEAT_PERIOD);
-        }
-    })?;
-    let status = status_of(run_job(&link, &words));
-
-    let _ = io::stdout().flush();
-    dup2_stdout(File::create("/dev/null")?)?;
-    relay.finish();
-    link.send(Kind::Exit, &[status])?;
-    Ok(Outcome::Command(status))
-}
-
-/// Passes on what is printed.
-struct Relay {
-    thread: JoinHandle<()>,
-    /// Closed when the job is over.
-    job: PipeWriter,
-}
-
-impl Relay {
-    fn start(link: Arc<Link>, printed: PipeReader) -> io::Result<Self> {
-        let (job_end, job) = io::pipe()?;
-        Ok(Self { thread: spawn(move || drop(Self::run(&link, printed, &job_end)))?, job })
-    }
-
-    /// A process that the command left behind may print for ever, so after the job only what the
-    /// pipe holds is sent.
-    fn run(link: &Link, mut printed: PipeReader, job_end: &PipeReader) -> io::Result<()> {
-        let mut part = vec![0; PIPE_SIZE];
-        loop {
-            let mut watched =
-                [job_end.as_fd(), printed.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            match poll(&mut watched, PollTimeout::NONE) {
-                Err(Errno::EINTR) => continue,
-                polled => polled?,
-            };
-            let [is_over, is_readable] = watched.map(|fd| fd.any() == Some(true));
-            let length = if is_readable { printed.read(&mut part)? } else { 0 };
-            if length > 0 {
-                link.print(&part[..length])?;
-            }
-            if is_over || length == 0 {
-                return Ok(());
-            }
-        }
-    }
-
-    fn finish(self) {
-        drop(self.job);
-        let _ = self.thread.join();
-    }
-}
-
-fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    std::thread::Builder::new().name("tcmd-link".into()).spawn(work)
-}
-
-/// Makes stdin and stdout the link. What is printed from then on goes over it as frames.
-fn take_over_streams() -> Result<(Arc<Link>, Relay)> {
-    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (printed, printer) = io::pipe()?;
-    dup2_stdin(File::open("/dev/null")?)?;
-    dup2_stdout(printer)?;
-    output.write_all(HELLO)?;
-    let link = Link::new("the PC", input, output.into())?;
-    let relay = Relay::start(Arc::clone(&link), printed)?;
-    Ok((link, relay))
+    let stop = crate::workload::stop_handle()?;
+    Ok(Outcome::Command(board::serve(&stop, |link, words| status_of(run_job(link, words)))?))
 }
 
 fn run_job(link: &Arc<Link>, words: &[OsString]) -> Result<Outcome> {
@@ -128,22 +28,12 @@ fn run_job(link: &Arc<Link>, words: &[OsString]) -> Result<Outcome> {
     let matches = parse(Cli::command())?;
     let job = Job::of(&matches)?;
     if job.streams {
-        *RECORDING_LINK.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(link));
-        return Cli::from_arg_matches(&matches)?.run_here();
+        return Cli::from_arg_matches(&matches)?.run_over(Some(Arc::clone(link)));
     }
-    let folder = tempfile::tempdir()
-        .context("cannot make a folder for the file\n  set TMPDIR on the board")?;
-    let name = job.output.file_name().unwrap_or("output".as_ref());
-    let path = folder.path().join(name);
-    let matches = parse(with_output(Cli::command(), job.command, &path))?;
-    link.send(Kind::Place, folder.path().as_os_str().as_bytes())?;
-    let outcome = Cli::from_arg_matches(&matches)?.run_here();
-    if let Ok(mut file) = File::open(&path) {
-        send_file(link, &mut file).with_context(|| {
-            format!("cannot send the file; it stays in {}", folder.keep().display())
-        })?;
-    }
-    outcome
+    with_file(link, job.output.file_name().unwrap_or("output".as_ref()), |path| {
+        Cli::from_arg_matches(&parse(with_output(Cli::command(), job.command, path))?)?
+            .run_over(None)
+    })?
 }
 
 /// `parser`, with the `-o` of its subcommand `command` giving `path` whatever was typed.
@@ -161,15 +51,4 @@ fn with_output(parser: Command, command: &[&str], path: &Path) -> Command {
             arg
         }
     })
-}
-
-fn send_file(link: &Link, file: &mut File) -> io::Result<()> {
-    let mut part = vec![0; PART_SIZE];
-    loop {
-        let length = file.read(&mut part)?;
-        link.send(Kind::FilePart, &part[..length])?;
-        if length == 0 {
-            return link.await_answer(Kind::Stored, LINE_PATIENCE).map(drop);
-        }
-    }
 }

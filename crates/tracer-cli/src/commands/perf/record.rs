@@ -79,7 +79,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if !args.quiet {
         note!("{path}: {holds}, {lost} lost");
     }
-    Ok(if args.fail_on_loss && lost > 0 { Outcome::Failed } else { ending.outcome() })
+    Ok(if args.fail_on_loss && lost > 0 { Outcome::Failed } else { ending.into() })
 }
 
 /// Keeps stdout for the records. The command's output goes to stderr instead.

@@ -105,7 +105,7 @@ impl Session {
 
     pub fn start(&mut self) -> Result<()> {
         self.sampler.start()?;
-        self.workload.release(self.limit)
+        Ok(self.workload.release(self.limit)?)
     }
 
     /// Waits for the next records and appends them to `out`. With the last ones comes the ending.

@@ -99,7 +99,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             .and_then(|()| output.commit())?,
         None => std::io::stdout().write_all(text.as_bytes())?,
     }
-    Ok(runs[runs.len() - 1].ending.outcome())
+    Ok(runs[runs.len() - 1].ending.into())
 }
 
 fn count(args: &Args, events: &Events, is_first: bool) -> Result<Run> {

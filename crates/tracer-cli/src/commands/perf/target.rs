@@ -51,8 +51,7 @@ pub struct TargetArgs {
 impl TargetArgs {
     /// Starts the command, held before its `exec`. From here on, signals only ask to stop.
     pub fn hold(&self) -> Result<(Workload, Scope)> {
-        workload::catch_stop_signals()?;
-        let workload = Workload::hold(&self.command, None)?;
+        let workload = workload::hold(&self.command, None)?;
         let scope = match (&self.cpu, workload.pid()) {
             _ if !self.pid.is_empty() => Scope::Processes(self.pid.clone()),
             _ if !self.tid.is_empty() => Scope::Threads(self.tid.clone()),
@@ -114,7 +113,7 @@ impl Events {
 fn find_tracepoints(pattern: &str, known: &mut Option<Tracepoints>) -> Result<Vec<(String, u64)>> {
     let tracefs = Tracefs::locate()?;
     let events = tracefs.find_events(pattern)?;
-    crate::probing::check_unchanged(
+    trace_record::probing::check_unchanged(
         events.iter().map(|event| (event.system.as_str(), event.name.as_str())),
     )?;
     let tracepoints = match known {

@@ -109,7 +109,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     };
     input::warn_of_symbols(&live.profile.summary().warnings);
     live.session.close();
-    Ok(ending.outcome())
+    Ok(ending.into())
 }
 
 fn start(args: &Args, detail: Detail) -> Result<Live> {

@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let ending = Tracer { args, payloads, calls, first_ns: None, out }.follow(&mut session)?;
     session.close();
     output.map(OutputFile::commit).transpose()?;
-    Ok(ending.outcome())
+    Ok(ending.into())
 }
 
 /// Sorts the arguments of `-e` into tracepoints and system calls.

@@ -3,18 +3,25 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use trace_record::Notifier;
+use trace_record::probing::install::{Clash, Installer, name_of};
+use trace_record::probing::locate::Use;
+use trace_record::probing::{parse_specs, registry, resolve};
 use tracefs::Tracefs;
 use uprobe_builder::{Event, ProbeKind, Target};
 
 use super::{Args, defined, print_line};
-use crate::probing::install::{Clash, Installer, name_of};
-use crate::probing::locate::Use;
-use crate::probing::{parse_specs, registry, resolve};
+use crate::console;
 
 pub fn print(args: &Args, out: &mut impl Write) -> Result<()> {
     let specs = parse_specs(&args.definition)?;
-    let events =
-        resolve(&args.target(Use::Offline)?, &specs, &args.options(), Use::Offline, args.quiet)?;
+    let events = resolve(
+        &args.target(Use::Offline)?,
+        &specs,
+        &args.options(),
+        Use::Offline,
+        &warnings(args),
+    )?;
     let mut places = events.iter().flat_map(|event| &event.sites).map(|site| &site.place);
     if let Some(place) =
         places.find(|place| place.contains(|c: char| c.is_whitespace() || c == '#'))
@@ -33,7 +40,7 @@ pub fn add(args: &Args, out: &mut impl Write) -> Result<()> {
     let specs = parse_specs(&args.add)?;
     let purpose = if args.dry_run && args.program.is_some() { Use::Offline } else { Use::Live };
     let target = args.target(purpose)?;
-    let mut events = resolve(&target, &specs, &args.options(), purpose, args.quiet)?;
+    let mut events = resolve(&target, &specs, &args.options(), purpose, &warnings(args))?;
     if !args.delete.is_empty() {
         defined::delete(args, out)?;
     }
@@ -61,16 +68,23 @@ pub fn add(args: &Args, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
+fn warnings(args: &Args) -> Notifier {
+    if args.quiet { Notifier::new(drop) } else { console::notifier() }
+}
+
 /// Returns what happened to each event.
 fn install(args: &Args, target: &Target, events: &mut [Event]) -> Result<Vec<&'static str>> {
     let tracefs = Tracefs::locate()?;
-    let mut installer =
-        Installer::new(&tracefs, if args.force { Clash::Rename } else { Clash::Refuse })?;
+    let mut installer = Installer::new(
+        &tracefs,
+        if args.force { Clash::Rename } else { Clash::Refuse },
+        &console::notifier(),
+    )?;
     let verb = |is_new| if is_new { "Added" } else { "Already defined:" };
     let verbs = events
         .iter_mut()
         .map(|event| installer.install(target, event).map(verb))
-        .collect::<Result<_>>()?;
+        .collect::<Result<_, _>>()?;
     installer.keep()?;
     Ok(verbs)
 }

@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use trace_record::probing::install::lines_of;
+use trace_record::probing::parse;
+use trace_record::probing::registry::{self, Record};
 use tracefs::{DynamicEvent, DynamicKind, Tracefs};
 use uprobe_builder::NameFilter;
 
 use super::{Args, print_line};
-use crate::probing::install::lines_of;
-use crate::probing::parse;
-use crate::probing::registry::{self, Record};
 
 /// The first definition of each kprobe and uprobe that `pattern` selects.
 fn select<'d>(defined: &'d [DynamicEvent], pattern: &str) -> Result<Vec<&'d DynamicEvent>> {

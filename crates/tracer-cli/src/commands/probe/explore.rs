@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use anyhow::Result;
+use trace_record::probing::locate::Use;
+use trace_record::probing::parse;
 use uprobe_builder::{Listing, NameFilter};
 
 use super::{Args, print_line};
-use crate::probing::locate::Use;
-use crate::probing::parse;
 
 const TAB_WIDTH: usize = 8;
 /// The variables line up after the source, unless a line is longer than this.

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use trace_format::{Compression, Encoding, FileVersion};
+use trace_record::local::Storage;
 
 use crate::exit::UsageError;
 use crate::input::DEFAULT_TRACE;
-use crate::recorder::Storage;
 
 #[derive(Debug, clap::Args)]
 pub struct FileArgs {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::value_parser;
+use trace_record::{Pacing, Request};
 
 use super::absent::AbsentFlags;
+use super::probe_args::ProbeArgs;
 use crate::exit::UsageError;
 use crate::plan_args::PlanArgs;
-use crate::probing::ProbeArgs;
-use crate::recorder::Setup;
 use crate::units::parse_duration;
 
 #[derive(clap::Args)]
@@ -35,15 +35,15 @@ pub struct SessionArgs {
 
     /// Read the buffers at this real-time priority, 1 to 99
     #[arg(short = 'r', value_name = "PRIORITY", value_parser = value_parser!(u8).range(..=99))]
-    pub priority: Option<u8>,
+    priority: Option<u8>,
 
     /// Read the buffers every USEC microseconds, instead of when the kernel calls
     #[arg(short = 's', value_name = "USEC")]
-    pub interval: Option<u64>,
+    interval: Option<u64>,
 
     /// Read without ever sleeping, so that the kernel sends no wake-up interrupts
     #[arg(long)]
-    pub poll: bool,
+    poll: bool,
 
     /// Exit with status 1 if any event was lost
     #[arg(long)]
@@ -61,28 +61,32 @@ pub struct SessionArgs {
 }
 
 impl SessionArgs {
-    pub fn setup(&self) -> Result<Setup> {
+    pub fn request(&self) -> Result<Request> {
         self.absent.refuse()?;
         let plan = self.plan.request()?;
         if plan.follow_command && self.command.is_empty() {
             return Err(UsageError::new("-F traces only the command\n  give one, or use -P").into());
         }
-        Ok(Setup {
-            plan,
-            probes: self.probes.clone(),
-            optional_events: Vec::new(),
-            command: self.command.clone(),
-            user: self.user.clone(),
-            duration: self.duration,
-            keep_settings: self.keep_settings,
-        })
+        let mut request = Request::default();
+        request.plan = plan;
+        request.probes = self.probes.probes(&self.command)?;
+        request.command.clone_from(&self.command);
+        request.user.clone_from(&self.user);
+        request.duration = self.duration;
+        request.keep_settings = self.keep_settings;
+        let interval = self.interval.map(Duration::from_micros);
+        request.pacing = Pacing {
+            interval: interval.or(self.poll.then_some(Duration::ZERO)),
+            priority: self.priority.filter(|priority| *priority > 0),
+        };
+        Ok(request)
     }
 }
 
-/// Refuses a setup that would trace nothing.
-pub fn require_subject(setup: &Setup) -> Result<(), UsageError> {
-    let is_empty = setup.plan.is_empty() && setup.probes.is_empty();
-    if is_empty && setup.optional_events.is_empty() && !setup.plan.keep_contents {
+/// Refuses a request that would trace nothing.
+pub fn require_subject(request: &Request) -> Result<(), UsageError> {
+    let is_empty = request.plan.is_empty() && request.probes.is_empty();
+    if is_empty && request.optional_events.is_empty() && !request.plan.keep_contents {
         return Err(UsageError::new(
             "there is nothing to trace\n  give an event with -e, a tracer with -p, or a --probe\n  \
              `tcmd list -e` and `tcmd list -t` show them; `-p nop` takes markers alone",

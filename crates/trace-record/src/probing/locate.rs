@@ -1,0 +1,180 @@
+//! Finds the program, kernel or module that probes are resolved against.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use debug_info::{Binary, BuildId, DebugSearch, ElfFile};
+use uprobe_builder::{KernelSymbols, Target};
+
+use super::registry;
+use crate::error::Context;
+use crate::workload::find_executable;
+use crate::{Error, Notice, Notifier, Result};
+
+/// Where a probe is to run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    /// On this machine, so the files must be those of its kernel.
+    Live,
+    /// Anywhere, or nowhere.
+    Offline,
+}
+
+pub struct Locator {
+    symfs: Option<PathBuf>,
+    search: DebugSearch,
+    purpose: Use,
+    notifier: Notifier,
+}
+
+impl Locator {
+    pub fn new(symfs: Option<PathBuf>, purpose: Use, notifier: &Notifier) -> Self {
+        Self { search: DebugSearch::new(symfs.clone()), symfs, purpose, notifier: notifier.clone() }
+    }
+
+    pub fn program(&self, path: &Path) -> Result<Target> {
+        if let Some(symfs) = self.symfs.as_ref().filter(|symfs| !symfs.is_dir()) {
+            return Err(Error::Refused(format!(
+                "{} is not a folder\n  give --symfs a copy of the target's root folder",
+                symfs.display()
+            )));
+        }
+        let (file, on_target) = self.program_paths(path)?;
+        let binary = Binary::open(&file, &self.search)?;
+        if binary.elf().section("__ksymtab").is_some() || binary.elf().section(".modinfo").is_some()
+        {
+            return Err(Error::Refused(format!(
+                "{} is a kernel or a module, not a program\n  give it to -k or -m",
+                path.display()
+            )));
+        }
+        // The kernel splits a definition at whitespace, and ends it at `#`.
+        let is_spellable = on_target.to_str().is_some_and(|text| {
+            text.bytes().all(|byte| byte > b' ' && byte != b'#' && byte != 0xa0)
+        });
+        let on_target = match self.purpose {
+            Use::Live if !is_spellable => registry::link_to(&on_target)?,
+            _ => on_target,
+        };
+        Ok(Target::program(binary, &on_target))
+    }
+
+    /// The program's path here, and on the machine that it is traced on.
+    fn program_paths(&self, path: &Path) -> Result<(PathBuf, PathBuf)> {
+        let symfs = self
+            .symfs
+            .as_ref()
+            .filter(|_| self.purpose == Use::Offline)
+            .and_then(|root| root.canonicalize().ok());
+        if symfs.is_some() && path.is_absolute() && self.search.locate(path).exists() {
+            return Ok((self.search.locate(path), path.to_owned()));
+        }
+        let found = if path.exists() { None } else { find_executable(path.as_os_str()).ok() };
+        let found = found.as_deref().unwrap_or(path);
+        let file = found
+            .canonicalize()
+            .with_context(|| format!("cannot read {}\n  check the path", path.display()))?;
+        let inside =
+            symfs.and_then(|root| Some(Path::new("/").join(file.strip_prefix(root).ok()?)));
+        Ok((file.clone(), inside.unwrap_or(file)))
+    }
+
+    /// The kernel: from `vmlinux`, from one found by its build id, or from its symbols alone.
+    pub fn kernel(&self, vmlinux: Option<&Path>) -> Result<Target> {
+        const NOTES: &str = "/sys/kernel/notes";
+        if let Some(path) = vmlinux {
+            let elf = ElfFile::open(path).context("cannot use the kernel's file\n  -k takes the vmlinux of the build folder, not a boot image")?;
+            self.check_running(&elf, NOTES.as_ref(), "kernel")?;
+            return Ok(Target::kernel(Binary::new(elf, &self.search)));
+        }
+        let release = kernel_release();
+        let places = [
+            format!("/usr/lib/debug/boot/vmlinux-{release}"),
+            format!("/usr/lib/debug/lib/modules/{release}/vmlinux"),
+            format!("/lib/modules/{release}/build/vmlinux"),
+            format!("/boot/vmlinux-{release}"),
+        ];
+        let places =
+            places.iter().map(|path| self.search.locate(path.as_ref())).chain(["vmlinux".into()]);
+        match self.running_build(NOTES.as_ref(), places) {
+            Some(binary) => Ok(Target::kernel(binary)),
+            None => Ok(Target::kernel_symbols(running_symbols()?, None)),
+        }
+    }
+
+    /// A module, by the path of its file or by the name that it is loaded under.
+    pub fn module(&self, module: &Path) -> Result<Target> {
+        let running = || (self.purpose == Use::Live).then(running_symbols).transpose();
+        let notes =
+            |name: &str| Path::new("/sys/module").join(name).join("notes/.note.gnu.build-id");
+        if module.components().count() > 1 || module.extension().is_some() {
+            let elf = ElfFile::open(module)?;
+            let target = Target::module(Binary::new(elf.clone(), &self.search), running()?);
+            let notes = notes(target.module_name().unwrap_or_default());
+            if notes.parent().is_some_and(Path::exists) {
+                self.check_running(&elf, &notes, "module")?;
+            }
+            return Ok(target);
+        }
+        let name = module.to_string_lossy().replace('-', "_");
+        if !Path::new("/sys/module").join(&name).join("initstate").exists() {
+            return Err(Error::Refused(format!(
+                "no module {name} is loaded\n  load it, or give -m the path of its .ko file"
+            )));
+        }
+        match self.running_build(&notes(&name), self.installed_module(&name).into_iter()) {
+            Some(binary) => Ok(Target::module(binary, running()?)),
+            None => Ok(Target::kernel_symbols(running_symbols()?, Some(name))),
+        }
+    }
+
+    fn installed_module(&self, name: &str) -> Vec<PathBuf> {
+        let folder = format!("/lib/modules/{}", kernel_release());
+        let listing = fs::read_to_string(self.search.locate(folder.as_ref()).join("modules.dep"))
+            .unwrap_or_default();
+        let files = listing.lines().filter_map(|line| Some(line.split_once(".ko")?.0));
+        let own = files.filter(|file| {
+            file.rsplit('/').next().is_some_and(|stem| stem.replace('-', "_") == name)
+        });
+        let paths = own.flat_map(|file| {
+            ["/usr/lib/debug", ""].map(|root| format!("{root}{folder}/{file}.ko"))
+        });
+        paths.map(|path| self.search.locate(path.as_ref())).collect()
+    }
+
+    /// The first file with DWARF that is the build which `notes` describes.
+    fn running_build(&self, notes: &Path, places: impl Iterator<Item = PathBuf>) -> Option<Binary> {
+        let id = running_id(notes)?;
+        let named = places
+            .filter_map(|path| ElfFile::open(path).ok())
+            .filter(|elf| elf.expect_build_id(&id).is_ok());
+        let mut binaries =
+            named.chain(self.search.by_build_id(&id)).map(|elf| Binary::new(elf, &self.search));
+        binaries.find(|binary| binary.debug_elf().has_dwarf())
+    }
+
+    fn check_running(&self, elf: &ElfFile, notes: &Path, what: &str) -> Result<()> {
+        if self.purpose == Use::Offline {
+            return Ok(());
+        }
+        let Some(id) = running_id(notes) else {
+            self.notifier.tell(Notice::NoBuildId { what: what.into(), file: elf.path().into() });
+            return Ok(());
+        };
+        elf.expect_build_id(&id).with_context(|| format!("that is not the running {what}\n  give its own file, or print the definition for another machine with -D"))
+    }
+}
+
+fn running_id(notes: &Path) -> Option<BuildId> {
+    BuildId::from_notes(&fs::read(notes).ok()?)
+}
+
+pub fn running_symbols() -> Result<KernelSymbols> {
+    Ok(KernelSymbols::new(&tracefs::kallsyms()?.text))
+}
+
+fn kernel_release() -> String {
+    nix::sys::utsname::uname()
+        .map(|system| system.release().to_string_lossy().into_owned())
+        .unwrap_or_default()
+}

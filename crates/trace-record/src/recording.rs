@@ -1,0 +1,111 @@
+//! A recording from start to end: one thread a CPU moves sub-buffers to a destination.
+
+use std::path::Path;
+
+use trace_format::Record;
+use tracefs::Tracefs;
+
+use crate::capture::Capture;
+use crate::destination::Destination;
+use crate::limits::allow_descriptors;
+use crate::live::Watcher;
+use crate::local::{LocalFile, Storage};
+use crate::opening::Opening;
+use crate::setup::Tracing;
+use crate::summary::first_failure;
+use crate::symbols::Symbols;
+use crate::workload::Workload;
+use crate::{Control, Notice, Request, Result, Summary};
+
+/// Records to the trace.dat `output`, and puts the kernel back as it was.
+///
+/// A file that is there becomes `OUTPUT.old`. After a failure in mid-recording, the file holds what
+/// had been recorded.
+pub fn record(request: &Request, output: impl AsRef<Path>, control: &Control) -> Result<Summary> {
+    record_file(request, output.as_ref(), control, None)
+}
+
+/// [`record`], which also shows `watch` each event and loss in time order, with its task's name.
+///
+/// It is called on this thread, a fraction of a second after the event. If it falls behind, it is
+/// shown a loss, and the file still gets every event.
+pub fn record_watching(
+    request: &Request,
+    output: impl AsRef<Path>,
+    control: &Control,
+    mut watch: impl FnMut(Record<'_>, Option<&[u8]>),
+) -> Result<Summary> {
+    record_file(request, output.as_ref(), control, Some(&mut watch))
+}
+
+fn record_file(
+    request: &Request,
+    output: &Path,
+    control: &Control,
+    watcher: Option<&mut dyn Watcher>,
+) -> Result<Summary> {
+    Tracefs::locate()?.check_writable()?;
+    let file = LocalFile::create(output, Storage::default(), control)?;
+    let mut summary = record_to(request, Box::new(file), control, watcher)?;
+    first_failure(std::mem::take(&mut summary.failures), &control.notifier).map(|()| summary)
+}
+
+/// Fails only if there is no file. The summary has the other failures.
+#[doc(hidden)]
+pub fn record_to(
+    request: &Request,
+    destination: Box<dyn Destination>,
+    control: &Control,
+    watcher: Option<&mut dyn Watcher>,
+) -> Result<Summary> {
+    let tracefs = Tracefs::locate()?;
+    let mut workload = Workload::hold(&request.command, request.user.as_deref(), &control.stop)?;
+    let command_pid = workload.pid().inspect(|pid| control.notifier.tell(Notice::Forked(*pid)));
+    let mut symbols = Symbols::new(&control.notifier);
+    // Under a tracer, or while the kernel patches one in, this takes several times as long.
+    // Without events, the subject may be the `trace_printk` of a module that soon goes.
+    if request.tracers().next().is_some()
+        || request.plan.top.tracer.is_some() && request.plan.top.events.is_empty()
+    {
+        symbols.load();
+    }
+    let mut tracing = Tracing::set_up(&tracefs, request, destination.file(), control)?;
+    let rings = tracing.rings()?;
+    allow_descriptors(&rings)?;
+    let Opening { store, mut names, description } =
+        Opening::new(&tracefs, request, &tracing, &rings, &mut symbols, destination)?;
+
+    let capture = Capture {
+        tracefs: &tracefs,
+        rings: &rings,
+        store: &*store,
+        names: &names,
+        request,
+        control,
+    };
+    let mut captured = match capture.run(&mut tracing, &mut workload, symbols, description, watcher)
+    {
+        Ok(captured) => captured,
+        Err(error) => {
+            store.discard();
+            return Err(error);
+        }
+    };
+    let (asked, probe_events) = (tracing.asked(), tracing.probe_events());
+    let mut failures = Vec::from_iter(store.trouble());
+    failures.append(&mut captured.failures);
+    failures.extend(names.complete(&tracefs, &captured.counts, &*store).err());
+    failures.extend(tracing.finish().err());
+    workload.end();
+
+    Ok(Summary {
+        ending: captured.ending,
+        command_pid,
+        probe_events,
+        elapsed: Some(captured.elapsed),
+        asked,
+        latency: captured.latency,
+        failures,
+        ..Summary::new(store.finish()?, &rings, &names, &captured.counts, &captured.losses)
+    })
+}

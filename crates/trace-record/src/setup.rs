@@ -1,0 +1,206 @@
+//! The kernel's side of a recording or a stream: probes and settings, undone in the right order.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use trace_format::Extras;
+use tracefs::{EventRequest, Mode, Plan, Session, Tracefs};
+
+use crate::probing::{self, TemporaryProbes};
+use crate::ring_buffers::RingBuffers;
+use crate::workload::Workload;
+use crate::{Asked, Control, Notice, Request, Result, Subject};
+
+/// How full a buffer is when its reader wakes. The kernel's 50 leaves too little for a burst.
+const WAKE_AT_PERCENT: u8 = 15;
+
+/// Function tracers fill the kernel's default buffer in a few milliseconds.
+const FUNCTION_BUFFER_KB: u64 = 16 * 1024;
+
+impl Request {
+    /// Enabling a probe plants its breakpoints even while tracing is off, so this comes first.
+    fn check_probes_unchanged(&self, tracefs: &Tracefs) -> Result<()> {
+        if probing::notes().is_empty() {
+            return Ok(());
+        }
+        for (_, buffer) in self.buffers() {
+            let mut events = Vec::new();
+            for request in &buffer.events {
+                let found = tracefs.find_events(&request.pattern)?;
+                if request.exclude {
+                    events.retain(|event| !found.contains(event));
+                } else {
+                    events.extend(found);
+                }
+            }
+            probing::check_unchanged(events.iter().map(|event| (&*event.system, &*event.name)))?;
+        }
+        Ok(())
+    }
+
+    fn full_plan(&self, tracefs: &Tracefs, probes: &TemporaryProbes) -> Result<tracefs::Request> {
+        let mut plan = self.plan.clone();
+        let mut events: Vec<_> = probes.events().iter().map(EventRequest::new).collect();
+        for event in &self.optional_events {
+            if !tracefs.find_events(&event.pattern)?.is_empty() {
+                events.push(event.clone());
+            }
+        }
+        // These go first, so that the user's -v and -f apply to them too.
+        plan.top.events.splice(..0, events);
+        let named = plan.instances.iter_mut().map(|(_, buffer)| buffer);
+        for buffer in [&mut plan.top].into_iter().chain(named) {
+            buffer.buffer_percent = Some(WAKE_AT_PERCENT);
+            let traces_functions =
+                matches!(buffer.tracer.as_deref(), Some("function" | "function_graph"));
+            if traces_functions && buffer.size_kb.is_none() && !self.plan.keep_contents {
+                buffer.size_kb = roomier_buffer_kb(tracefs)?;
+            }
+            // With offsets in its text, a latency trace can be mapped to ring lines.
+            let is_latency = buffer.tracer.as_deref().is_some_and(tracefs::is_latency_tracer);
+            if is_latency && !buffer.options.iter().any(|option| option.ends_with("sym-offset")) {
+                buffer.options.push("sym-offset".to_owned());
+            }
+        }
+        Ok(plan)
+    }
+}
+
+/// A larger size for each CPU's buffer, where memory is plentiful and nobody has chosen one.
+fn roomier_buffer_kb(tracefs: &Tracefs) -> Result<Option<u64>> {
+    let top = tracefs.top();
+    let affordable = crate::limits::memory_kb() / 64 / top.cpus()?.len().max(1) as u64;
+    let size = FUNCTION_BUFFER_KB.min(affordable);
+    Ok((size > top.buffer_size_kb()?).then_some(size))
+}
+
+/// The kernel set up to trace. Dropping it puts everything back.
+pub struct Tracing {
+    // A probe can be removed only after the session has disabled it, so this order matters.
+    session: Session,
+    probes: TemporaryProbes,
+    optional_patterns: Vec<String>,
+    keep_settings: bool,
+}
+
+impl Tracing {
+    /// Defines the probes and applies the plan. Tracing is still off.
+    pub fn set_up(
+        tracefs: &Tracefs,
+        request: &Request,
+        output: Option<&Path>,
+        control: &Control,
+    ) -> Result<Self> {
+        let probes = TemporaryProbes::of(&request.probes, &control.notifier)?;
+        request.check_probes_unchanged(tracefs)?;
+        let plan = Plan::check(tracefs, &request.full_plan(tracefs, &probes)?, Mode::Record)?;
+        for line in plan.notes() {
+            control.notifier.tell(Notice::Plan(line.clone()));
+        }
+        let session = plan.apply(output)?;
+        let optional_patterns = request.optional_events.iter().map(|e| e.pattern.clone()).collect();
+        Ok(Self { session, probes, optional_patterns, keep_settings: request.keep_settings })
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn rings(&self) -> Result<RingBuffers> {
+        let buffers = self.session.buffers().iter();
+        RingBuffers::new(buffers.map(|buffer| (buffer.name.clone(), buffer.instance.clone())))
+    }
+
+    /// Turns tracing on for all but `own_threads`, and lets the workload run.
+    pub fn start(
+        &mut self,
+        own_threads: &[u32],
+        workload: &mut Workload,
+        request: &Request,
+        control: &Control,
+    ) -> Result<()> {
+        self.session.hide_threads(own_threads)?;
+        if let Some(pid) = workload.pid() {
+            self.session.follow(pid)?;
+        }
+        if control.stop.is_stopped() {
+            control.notifier.tell(Notice::NeverStarted);
+            return Ok(());
+        }
+        self.session.start()?;
+        workload.release(request.duration)
+    }
+
+    /// Puts the kernel back, or with `-k` leaves it. Every reader has been closed.
+    pub fn finish(self) -> Result<()> {
+        if self.keep_settings {
+            self.probes.keep();
+            return Ok(self.session.keep()?);
+        }
+        Ok(self.session.undo()?)
+    }
+
+    pub fn probe_events(&self) -> Vec<String> {
+        self.probes.events()
+    }
+
+    pub fn asked(&self) -> Vec<Asked> {
+        let mut asked = Vec::new();
+        for buffer in self.session.buffers() {
+            let patterns = buffer.asked.iter().map(|(pattern, events)| Subject::Events {
+                pattern: pattern.clone(),
+                events: events.clone(),
+                optional: self.optional_patterns.contains(pattern),
+            });
+            let subjects = buffer.tracer.clone().map(Subject::Tracer).into_iter().chain(patterns);
+            asked.extend(subjects.map(|what| Asked { buffer: buffer.name.clone(), what }));
+        }
+        asked
+    }
+
+    /// What tcmd's own section says of the recording.
+    pub fn extras(&self, request: &Request) -> Extras {
+        let mut extras = Extras::default();
+        extras.probes = probing::notes();
+        extras.filters = filters_of(request);
+        if !request.command.is_empty() {
+            extras.notes.insert("command".to_owned(), quoted(&request.command));
+        }
+        if let Some(tracer) = self.session.buffers().iter().find_map(|buffer| buffer.tracer.clone())
+        {
+            extras.notes.insert("tracer".to_owned(), tracer);
+        }
+        extras
+    }
+}
+
+/// What was kept out of the trace, so that an analysis does not take a gap for a long event.
+fn filters_of(request: &Request) -> Vec<String> {
+    let mut filters = Vec::new();
+    if request.plan.follow_command {
+        filters.push("only the command's task was traced".to_owned());
+    }
+    for (_, buffer) in request.buffers() {
+        filters.extend(buffer.pids.iter().map(|pid| format!("only task {pid} was traced")));
+        filters.extend(buffer.cpumask.iter().map(|mask| format!("only CPUs {mask} were traced")));
+        for event in &buffer.events {
+            let only = |filter| format!("{} was recorded only where {filter}", event.pattern);
+            filters.extend(event.filter.iter().map(only));
+        }
+    }
+    filters
+}
+
+/// A command line as one would type it.
+fn quoted(words: &[OsString]) -> String {
+    let quote = |word: &OsString| {
+        let word = word.to_string_lossy();
+        let plain = |c: char| c.is_alphanumeric() || "_-+=.,/:@%".contains(c);
+        if !word.is_empty() && word.chars().all(plain) {
+            word.into_owned()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
+        }
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+}

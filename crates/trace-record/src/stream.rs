@@ -1,0 +1,103 @@
+//! Tracing for a watcher alone: one thread reads every CPU in rounds, and nothing is stored.
+
+use std::time::{Duration, Instant};
+
+use nix::unistd::gettid;
+use tracefs::{CpuReader, Tracefs};
+
+use crate::event_names::describe;
+use crate::limits::{allow_descriptors, run_in_real_time};
+use crate::live::{LiveView, ROUND, Watcher};
+use crate::losses::Losses;
+use crate::setup::Tracing;
+use crate::symbols::Symbols;
+use crate::workload::Workload;
+use crate::{Control, Ending, Request, Result};
+
+/// A CPU that has this many bytes waiting is not read, which bounds the memory.
+const BACKLOG: usize = 256 * 1024;
+
+pub struct Streamed {
+    pub ending: Ending,
+    pub lost: u64,
+}
+
+/// Shows `watcher` the events until the workload ends, and puts the kernel back as it was.
+pub fn stream(request: &Request, control: &Control, watcher: &mut dyn Watcher) -> Result<Streamed> {
+    let tracefs = Tracefs::locate()?;
+    let mut workload = Workload::hold(&request.command, request.user.as_deref(), &control.stop)?;
+    let kallsyms = Symbols::new(&control.notifier).into_text();
+    let mut tracing = Tracing::set_up(&tracefs, request, None, control)?;
+    let rings = tracing.rings()?;
+    allow_descriptors(&rings)?;
+    let mut description = describe(&tracefs, &rings, tracing.session().formats()?)?;
+    description.extras = tracing.extras(request);
+    description.kallsyms = kallsyms;
+    let shift = if request.date { rings.date_offset_us()?.wrapping_mul(1000) } else { 0 };
+    let readers = rings.streams().map(|(buffer, cpu)| rings.binary[buffer].instance.reader(cpu));
+    let mut rounds = Rounds {
+        readers: readers.collect::<Result<_, _>>()?,
+        view: LiveView::new(&tracefs, &rings, &description, shift, watcher),
+    };
+    drop(description);
+    request.pacing.priority.map_or(Ok(()), run_in_real_time)?;
+
+    tracing.start(&[gettid().as_raw().cast_unsigned()], &mut workload, request, control)?;
+    let followed = rounds.follow(&mut workload, request.pacing.interval.unwrap_or(ROUND));
+    tracing.session().stop()?;
+    let ending = followed?;
+    rounds.finish(rings.capacity())?;
+    let lost = Losses::so_far(&rings)?.total();
+    tracing.finish()?;
+    Ok(Streamed { ending, lost })
+}
+
+struct Rounds<'w> {
+    /// In the order of the view's streams.
+    readers: Vec<CpuReader>,
+    view: LiveView<'w>,
+}
+
+impl Rounds<'_> {
+    fn follow(&mut self, workload: &mut Workload, pause: Duration) -> Result<Ending> {
+        loop {
+            let start = Instant::now();
+            let behind = self.round()?;
+            let rest = if behind { Duration::ZERO } else { pause.saturating_sub(start.elapsed()) };
+            if let Some(ending) = workload.wait(rest)? {
+                return Ok(ending);
+            }
+        }
+    }
+
+    /// Reads every CPU and shows what is known to be in order; true if a buffer has more.
+    fn round(&mut self) -> Result<bool> {
+        let merge = &mut self.view.merge;
+        let (horizon, mut behind, mut page) = (merge.horizon(), false, Vec::new());
+        for (stream, reader) in self.readers.iter_mut().enumerate() {
+            while merge.waiting_bytes(stream) < BACKLOG && reader.read_partial(&mut page)? > 0 {
+                merge.push(stream, &page)?;
+                page.clear();
+            }
+            if merge.waiting_bytes(stream) < BACKLOG {
+                merge.complete(stream, horizon);
+            } else {
+                behind = true;
+            }
+        }
+        // This round's events wait for the next, so that a call is shown with its return.
+        self.view.show_due(horizon)?;
+        Ok(behind)
+    }
+
+    /// Shows the rest, once tracing is off in buffers that hold `capacity` bytes.
+    fn finish(mut self, capacity: u64) -> Result<()> {
+        // More rounds than it takes to empty them: a trigger may have turned tracing on again.
+        for _ in 0..4 * (capacity / BACKLOG as u64 + self.readers.len() as u64) {
+            if !self.round()? {
+                break;
+            }
+        }
+        self.view.show_rest()
+    }
+}
