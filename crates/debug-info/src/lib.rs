@@ -25,6 +25,8 @@ mod demangle;
 mod dwarf;
 mod elf;
 mod error;
+#[doc(hidden)]
+pub mod kernel_lines;
 mod relocate;
 mod search;
 mod symbolizer;

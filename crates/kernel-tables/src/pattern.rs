@@ -15,6 +15,13 @@ pub struct PatternError {
 #[derive(Debug, Clone)]
 pub struct Pattern(Regex);
 
+/// The regular expression that it became.
+impl std::fmt::Display for Pattern {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.0.as_str().trim_start_matches("(?i)"))
+    }
+}
+
 impl Pattern {
     /// A regular expression that matches anywhere and in either case, as in trace-cmd.
     pub fn regex(pattern: &str) -> Result<Self, PatternError> {

@@ -14,8 +14,8 @@
 //! | [`callers`], [`profile`] | Which events are most common, and what does each task spend its time on? |
 //! | [`chain`] | What ran during a latency tracer's worst section? |
 //!
-//! A pair of events with lost events between them is left out and counted. For that to hold across
-//! CPUs, see [`LossWindows`]. `examples/wakeups.rs` is a whole program.
+//! [`analyse`] runs an [`Observer`] over a trace and tells it where events are missing, so that a
+//! pair with a loss between its events is left out and counted. `examples/wakeups.rs` is a whole program.
 
 pub mod callers;
 pub mod calls;
@@ -23,17 +23,27 @@ mod causes;
 pub mod chain;
 mod decoder;
 mod distribution;
+#[doc(hidden)]
+pub mod endpoints;
 pub mod gaps;
 mod losses;
 mod observation;
+mod pass;
 mod per_cpu;
 pub mod profile;
+#[doc(hidden)]
+pub mod questions;
 pub mod scheduler;
 pub mod sections;
 pub mod slowest;
 pub mod spans;
+#[doc(hidden)]
+pub mod subject;
+mod threads;
 mod top;
 pub mod tree;
+#[doc(hidden)]
+pub mod type_table;
 
 pub use causes::{Cause, Name, Share, Waker};
 pub use decoder::Decoder;
@@ -42,3 +52,9 @@ pub use losses::{LossReplay, LossWindows};
 pub use observation::{
     CodeSite, Context, Departure, Frames, NoiseSample, Observation, Switchable, TaskRef, What,
 };
+#[doc(hidden)]
+pub use pass::Question;
+pub use pass::{Analysed, Observer, Pass, analyse};
+pub use threads::Threads;
+#[doc(hidden)]
+pub use threads::{LearntNames, NameId, UNKNOWN_NAME};

@@ -4,6 +4,7 @@
 //! lays it out. Times are the trace's timestamps, in nanoseconds.
 
 mod columns;
+pub mod draw;
 mod html;
 
 use std::collections::BTreeMap;

@@ -1,11 +1,11 @@
 //! Results go to stdout and all else to stderr; neither passes on a trace's control characters.
 
-use std::borrow::Cow;
-use std::fmt::Arguments;
+use std::fmt::{Arguments, Display};
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+pub use trace_print::safe::printable;
 use trace_record::{Notice, Notifier};
 
 /// Prints `warning: …` on stderr.
@@ -24,6 +24,28 @@ pub enum Format {
     #[default]
     Text,
     Json,
+}
+
+/// The form of an event's line.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum LineFormat {
+    /// trace-cmd's layout
+    #[default]
+    Text,
+    /// One object a line
+    Json,
+    /// One row an event, under a header
+    Csv,
+}
+
+impl From<LineFormat> for trace_print::line::Format {
+    fn from(format: LineFormat) -> Self {
+        match format {
+            LineFormat::Text => Self::Text,
+            LineFormat::Json => Self::Json,
+            LineFormat::Csv => Self::Csv,
+        }
+    }
 }
 
 /// Buffered stdout. Flush it, or a full disk goes unnoticed.
@@ -52,6 +74,12 @@ pub fn labelled(label: &str, message: Arguments<'_>) {
     }
 }
 
+pub fn warn_of(warnings: impl IntoIterator<Item = impl Display>) {
+    for warning in warnings {
+        labelled("warning", format_args!("{warning}"));
+    }
+}
+
 pub fn plain(message: Arguments<'_>) {
     write_line("", message);
 }
@@ -76,32 +104,4 @@ fn write_line(prefix: &str, message: Arguments<'_>) {
     let text = format!("{prefix}{}\n", lines.join("\n"));
     // After a hang-up stderr is gone, and a recording must still finish.
     let _ = io::stderr().write_all(text.as_bytes());
-}
-
-/// `text` on one line, with its control characters written as `\x1b`, so that it cannot drive a
-/// terminal.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() && c != '\t';
-    if !text.contains(is_unsafe) {
-        return Cow::Borrowed(text);
-    }
-    let mut safe = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if is_unsafe(c) {
-            safe.push_str(&format!("\\x{:02x}", u32::from(c)));
-        } else {
-            safe.push(c);
-        }
-    }
-    Cow::Owned(safe)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escape_sequences_become_text() {
-        assert_eq!(printable("a\x1b[2J\u{9b}\né"), "a\\x1b[2J\\x9b\\x0aé");
-    }
 }

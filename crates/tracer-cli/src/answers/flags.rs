@@ -3,7 +3,7 @@
 use std::io::{BufWriter, StdoutLock, Write};
 
 use anyhow::Result;
-use serde_json::Value;
+use serde::Serialize;
 
 use crate::console::{self, Format};
 use crate::exit::Outcome;
@@ -36,14 +36,14 @@ impl AnswerArgs {
     }
 
     /// Prints the answer in the format that was asked for.
-    pub fn print(
+    pub fn print<J: Serialize>(
         &self,
-        json: impl FnOnce() -> Value,
+        json: impl FnOnce() -> J,
         text: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> std::io::Result<()>,
     ) -> Result<()> {
         let mut out = console::stdout();
         match self.format {
-            Format::Json => writeln!(out, "{}", json())?,
+            Format::Json => trace_print::json::write(&json(), &mut out)?,
             Format::Text => text(&mut out)?,
         }
         Ok(out.flush()?)

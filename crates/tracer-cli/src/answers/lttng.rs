@@ -5,15 +5,17 @@ mod line;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, ErrorKind, Read, Seek};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashMap;
-use trace_analysis::{LossWindows, Observation, What};
+use trace_analysis::endpoints::{Endpoint, Endpoints, Hit, key_of};
+use trace_analysis::subject::Subject;
+use trace_analysis::{LossWindows, Observation, Observer, Pass, Threads, What};
 use trace_format::format::SymbolTable;
 
-use super::watch::{End, Hit, Watch, key_of};
 use crate::exit::Outcome;
 use crate::units::parse_nanos;
 use line::Line;
@@ -47,7 +49,11 @@ impl Lttng {
         holds_trace(path, DEEPEST_TRACE).then(|| Self { folder: path.to_owned(), symbols, learnt })
     }
 
-    pub fn read(&self, watch: &Watch, visit: &mut impl FnMut(&Observation<'_>, Hit)) -> Result<()> {
+    pub fn read(
+        &self,
+        watch: &Endpoints,
+        visit: &mut impl FnMut(&Observation<'_>, Hit),
+    ) -> Result<()> {
         let mut messages = tempfile::tempfile().context("cannot make a temporary file")?;
         let mut child = Command::new("babeltrace2")
             .args(["--clock-seconds", "--no-delta", "--color=never"])
@@ -96,8 +102,51 @@ impl Lttng {
         }
     }
 
-    pub fn task_names(&self) -> FxHashMap<i32, String> {
-        self.learnt.borrow().task_names.clone()
+    /// Gives the observer, the threads, and whether events were lost.
+    pub fn analyse<O: Observer>(
+        &self,
+        endpoints: &Endpoints,
+        subject: &Subject,
+        start: impl Fn() -> O,
+    ) -> Result<(O, Threads, bool)> {
+        let (mut windows, mut threads) = (LossWindows::default(), Threads::default());
+        let pass = |windows: &LossWindows| {
+            let (mut observer, mut subject, mut edges) =
+                (start(), subject.clone(), windows.replay());
+            self.read(endpoints, &mut |seen, hit| {
+                while let Some(edge) = edges.next_before(seen.ts) {
+                    observer
+                        .observe(&edge, &Pass::without_event(&threads, &subject, Hit::default()));
+                }
+                subject.observe(seen);
+                observer.observe(seen, &Pass::without_event(&threads, &subject, hit));
+            })
+            .map(|()| observer)
+        };
+        let mut observer = pass(&windows)?;
+        self.add_losses(&mut windows);
+        if !windows.is_empty() {
+            observer = pass(&windows)?;
+        }
+        for (&pid, name) in &self.learnt.borrow().task_names {
+            threads.set_name(pid, name.as_bytes());
+        }
+        Ok((observer, threads, !windows.is_empty()))
+    }
+
+    pub fn revisit(
+        &self,
+        times: RangeInclusive<u64>,
+        mut visit: impl FnMut(&Observation<'_>, &str),
+    ) {
+        let read = self.read(&Endpoints::default(), &mut |seen, _| {
+            if times.contains(&seen.ts) {
+                visit(seen, "other");
+            }
+        });
+        if let Err(error) = read {
+            self.learnt.borrow_mut().failure = Some(error.to_string());
+        }
     }
 
     pub fn event_names(&self) -> Vec<String> {
@@ -121,7 +170,7 @@ impl Learnt {
     fn read(
         &mut self,
         mut text: impl BufRead,
-        watch: &Watch,
+        watch: &Endpoints,
         visit: &mut impl FnMut(&Observation<'_>, Hit),
     ) -> Result<()> {
         let mut bytes = Vec::new();
@@ -141,11 +190,15 @@ impl Learnt {
         }
         let cpu = line.context_number("cpu_id").unwrap_or(0) as u32;
         let what = line.meaning().unwrap_or(What::Other);
+        if let What::Wakeup { task, .. } = &what {
+            name_task(&mut self.task_names, task);
+        }
         let running = self.running.entry(cpu).or_insert(-1);
         let thread = line.context_number("tid").or_else(|| line.context_number("vtid"));
         let pid = match (what, thread) {
             (What::Switch { previous, next, .. }, _) => {
                 *running = next.pid;
+                [previous, next].iter().for_each(|task| name_task(&mut self.task_names, task));
                 previous.pid
             }
             (_, Some(thread)) => thread as i32,
@@ -164,7 +217,13 @@ impl Learnt {
     }
 }
 
-fn key(line: &Line<'_>, end: &End) -> Result<Option<trace_analysis::spans::Key>> {
+fn name_task(names: &mut FxHashMap<i32, String>, task: &trace_analysis::TaskRef<'_>) {
+    if task.pid != 0 {
+        names.insert(task.pid, String::from_utf8_lossy(task.comm).into_owned());
+    }
+}
+
+fn key(line: &Line<'_>, end: &Endpoint) -> Result<Option<trace_analysis::spans::Key>> {
     let (provider, name) = line.event.split_once(':').unwrap_or(("", line.event));
     if !end.matches(provider, name) {
         return Ok(None);

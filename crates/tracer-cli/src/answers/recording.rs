@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use trace_analysis::endpoints::Endpoint;
+use trace_analysis::subject::Subject;
 use trace_record::probing::{ProbeTarget, TemporaryProbes};
 use trace_record::{Request, StopHandle};
 use tracefs::{EventRequest, Tracefs};
 
-use super::source::Source;
-use super::watch::{End, Family};
+use super::source::TraceInput;
 use crate::commands::record::record_quietly;
 use crate::input::DEFAULT_TRACE;
 use crate::units::parse_nanos;
@@ -120,12 +121,12 @@ impl Recipe {
         &mut self,
         program: Option<PathBuf>,
         specs: [String; N],
-    ) -> Result<[End; N]> {
+    ) -> Result<[Endpoint; N]> {
         workload::catch_stop_signals()?;
         let target = program.map_or(ProbeTarget::Kernel { vmlinux: None }, ProbeTarget::Program);
         self.probes = TemporaryProbes::define(&target, &specs, &crate::console::notifier())?;
         self.probes.events().iter().for_each(|event| self.event(event));
-        Ok(std::array::from_fn(|index| End::of(self.probes.events_of(index))))
+        Ok(std::array::from_fn(|index| Endpoint::of(self.probes.events_of(index))))
     }
 
     pub fn has_event(&self, event: &str) -> bool {
@@ -193,13 +194,14 @@ impl TraceArgs {
         Ok(())
     }
 
-    pub fn open(&self) -> Result<Source> {
+    pub fn open(&self) -> Result<TraceInput> {
         if self.output.is_some() || self.buffer_kb.is_some() {
             let advice = "-o and -b apply to a recording\n  add `-- COMMAND`, -P PID or --duration";
             return Err(crate::exit::UsageError::new(advice).into());
         }
-        let mut source = Source::open(self.input.as_deref().unwrap_or(Path::new(DEFAULT_TRACE)))?;
-        source.family = Family::of(self.pid);
+        let mut source =
+            TraceInput::open(self.input.as_deref().unwrap_or(Path::new(DEFAULT_TRACE)))?;
+        source.subject = Subject::of(self.pid);
         Ok(source)
     }
 
@@ -210,7 +212,7 @@ impl TraceArgs {
         mut recipe: Recipe,
         scope: Scope,
         keep_stdout_clean: bool,
-    ) -> Result<Source> {
+    ) -> Result<TraceInput> {
         recipe.request.command.clone_from(&self.command);
         recipe.request.duration = self.duration.map(Duration::from_nanos);
         recipe.plan().top.size_kb = self.buffer_kb;
@@ -240,8 +242,8 @@ impl TraceArgs {
         );
         threads
             .extend(recorded.command_pid.filter(|_| scope == Scope::Command).map(u32::cast_signed));
-        let mut source = Source::open(output)?;
-        source.family = Family::of(threads);
+        let mut source = TraceInput::open(output)?;
+        source.subject = Subject::of(threads);
         source.recording = Some(recorded.ending.into());
         Ok(source)
     }

@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use trace_export::formats::{self, Format, Origin};
 use trace_format::Record;
+use trace_input::Input;
+use trace_input::file::InputFile;
+use trace_print::words::counted;
 
-use crate::answers::words::counted;
 use crate::commands::perf::input::{SymbolArgs, is_perf_data};
 use crate::exit::{Outcome, UsageError};
-use crate::input::{Input, InputArgs, InputFile, SelectArgs};
+use crate::input::{self, InputArgs, SelectArgs};
 use crate::output_file::{OutputFile, folder_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -62,7 +64,9 @@ pub fn run(args: Args) -> Result<Outcome> {
     }
     let paths = args.input.paths();
     if paths.iter().any(|path| is_perf_data(path)) {
-        let ([path], Kind::Sqlite, true) = (&paths[..], args.format, args.select.is_empty()) else {
+        let ([path], Kind::Sqlite, true) =
+            (&paths[..], args.format, args.select.select()?.is_everything())
+        else {
             let refusal = "a perf.data is exported alone, whole, and to sqlite\n  select its samples with SQL";
             return Err(UsageError::new(refusal).into());
         };
@@ -74,16 +78,17 @@ pub fn run(args: Args) -> Result<Outcome> {
         )
         .into());
     }
-    let input = Input::open(&args.input, &args.select)?;
+    let input = input::open(&args.input, &args.select)?;
     for file in input.files().iter().filter(|file| file.trace.has_latency_text()) {
         let (shown, remedy) = (file.path.display(), "`tcmd report` and `tcmd view` show it");
-        let has_events =
-            file.trace.buffers().iter().flat_map(|buffer| &buffer.cpus).any(|cpu| cpu.size > 0);
-        ensure!(has_events, "{shown} holds a latency tracer's section, and no events\n  {remedy}");
+        ensure!(
+            file.has_events(),
+            "{shown} holds a latency tracer's section, and no events\n  {remedy}"
+        );
         warn!("the latency section of {shown} is not exported\n  {remedy}");
     }
     export_events(&input, args.format, &args.output)?;
-    Ok(input.finish())
+    Ok(input::finish(&input))
 }
 
 fn export_events(input: &Input, kind: Kind, output: &Path) -> Result<()> {
@@ -106,12 +111,12 @@ fn export_events(input: &Input, kind: Kind, output: &Path) -> Result<()> {
     let mut events = 0;
     let write = |draft: &Path| {
         let written = formats::write(format, draft, &origins, |exporter| {
-            input.for_each_named(|record, comm| match record {
+            input.try_for_each_named(|record, comm| match record {
                 Record::Event(event) => {
                     events += 1;
-                    Ok(exporter.event(event, comm)?)
+                    exporter.event(event, comm)
                 }
-                Record::Lost(loss) => Ok(exporter.loss(&loss)?),
+                Record::Lost(loss) => exporter.loss(&loss),
             })
         });
         written.with_context(|| format!("cannot write {}", output.display()))

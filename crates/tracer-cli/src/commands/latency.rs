@@ -1,26 +1,26 @@
 //! `tcmd latency`: ranks every section in which a CPU could not react.
 
-mod detail;
-mod view;
 mod worst_only;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use trace_analysis::scheduler::Scheduler;
-use trace_analysis::sections::{CriticalSections, Ranking, SectionReport};
-use trace_analysis::{Observation, Switchable, What};
+use trace_analysis::endpoints::Endpoints;
+use trace_analysis::questions::{LatencyKind, LatencyRanker};
+use trace_analysis::sections::SectionReport;
+use trace_print::answers::latency::View;
+use trace_print::answers::latency_detail::Detail;
+use trace_print::answers::names::TaskNames;
+use trace_print::answers::places::Places;
+use trace_print::json::WithShown;
+use trace_print::words::counted;
 
 use crate::answers::flags::AnswerArgs;
-use crate::answers::places::Places;
 use crate::answers::recording::{INTERRUPT_EVENTS, Recipe, SCHEDULER_EVENTS, Scope, TraceArgs};
-use crate::answers::source::{Observer, Source};
-use crate::answers::watch::{Family, Hit, Watch};
-use crate::answers::words::counted;
+use crate::answers::source::TraceInput;
+use crate::console;
 use crate::exit::{Outcome, UsageError};
-use detail::Detail;
-use view::View;
 
 /// Rank the sections with interrupts or preemption off, or the waits for a CPU
 #[derive(Debug, clap::Args)]
@@ -47,8 +47,7 @@ pub struct Args {
     trace: TraceArgs,
 }
 
-/// In the order in which the kind of a trace is inferred.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Kind {
     /// Sections with interrupts off
     Irqsoff,
@@ -65,23 +64,19 @@ enum Kind {
 }
 
 impl Kind {
-    fn name(self) -> &'static str {
+    fn analysed(self) -> LatencyKind {
         match self {
-            Self::Irqsoff => "irqsoff",
-            Self::Preemptoff => "preemptoff",
-            Self::Timerlat => "timerlat",
-            Self::Osnoise => "osnoise",
-            Self::Hwlat => "hwlat",
-            Self::Wakeup => "wakeup",
+            Self::Irqsoff => LatencyKind::Irqsoff,
+            Self::Preemptoff => LatencyKind::Preemptoff,
+            Self::Timerlat => LatencyKind::Timerlat,
+            Self::Osnoise => LatencyKind::Osnoise,
+            Self::Hwlat => LatencyKind::Hwlat,
+            Self::Wakeup => LatencyKind::Wakeup,
         }
     }
 
-    fn noun(self) -> &'static str {
-        match self {
-            Self::Irqsoff | Self::Preemptoff => "section",
-            Self::Wakeup => "wakeup",
-            _ => "sample",
-        }
+    fn name(self) -> &'static str {
+        self.analysed().name()
     }
 
     /// The events that it pairs, and the option that gives a kernel these.
@@ -105,37 +100,29 @@ impl Kind {
             _ => format!("-p {}", self.name()),
         }
     }
-
-    /// The kind that `seen` is evidence for.
-    #[inline]
-    fn of(seen: &Observation<'_>) -> Option<Self> {
-        match seen.what {
-            What::Disable(Switchable::Interrupts, _) => Some(Self::Irqsoff),
-            What::Disable(Switchable::Preemption, _) => Some(Self::Preemptoff),
-            What::Wakeup { .. } => Some(Self::Wakeup),
-            What::Noise(sample) => [Self::Timerlat, Self::Osnoise, Self::Hwlat]
-                .into_iter()
-                .find(|kind| kind.name() == sample.tracer),
-            _ => None,
-        }
-    }
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
     let source = if args.trace.is_recording() { record(&args)? } else { args.trace.open()? };
-    let places = Places::new(Some(source.symbols()), &args.debug_files)?;
+    let places = Places::new(source.symbols(), &args.debug_files)?;
     let top = args.show.map_or(args.answer.top, |rank| rank.get().max(args.answer.top));
-    let ranker = source.analyse(&Watch::default(), || Ranker::new(&source, args.kind, top))?;
-    let Ranker { kind, sections, scheduler, .. } = ranker;
-    let report = sections.finish();
+    let start = || LatencyRanker::new(source.symbols(), args.kind.map(Kind::analysed), top);
+    let (ranker, threads) = source.analyse(&Endpoints::default(), start)?;
+    let (kind, report, scheduler) = ranker.finish();
     let (Some(kind), Some(summary)) = (kind, &report.summary) else {
         return worst_only::answer(&args, &source, &places)?
             .ok_or_else(|| nothing_found(&source, args.kind, &report));
     };
 
-    let names = source.task_names(&scheduler);
-    let view =
-        View { kind, report: &report, summary, source: &source, names: &names, places: &places };
+    let names = TaskNames::new(&threads, &scheduler);
+    let view = View {
+        kind,
+        report: &report,
+        summary,
+        is_incomplete: source.is_incomplete(),
+        names: &names,
+        places: &places,
+    };
     match args.show {
         None => args.answer.print(|| view.to_json(), |out| view.write(out))?,
         Some(rank) => {
@@ -145,20 +132,28 @@ pub fn run(args: Args) -> Result<Outcome> {
                     counted(summary.totals.count, kind.noun())
                 );
             };
-            let detail = Detail::gather(&view, section, rank.get())?;
-            let json = || {
-                let mut object = view.to_json();
-                object["shown"] = detail.to_json();
-                object
-            };
+            let detail = Detail::gather(&view, section, rank.get(), |since, until, visit| {
+                source.revisit(since, until, visit);
+            });
+            let json = || WithShown { answer: view.to_json(), shown: detail.to_json() };
             args.answer.print(json, |out| detail.write(out))?;
         }
     }
-    view.note_nameless_places();
+    console::warn_of(places.warnings(None));
+    if view.has_nameless_places() {
+        note!(
+            "the trace has no names for some addresses, as when a module was unloaded before its end\n  \
+             `tcmd latency` and `tcmd record` keep such names; with other recorders, leave the module loaded"
+        );
+    }
     Ok(args.answer.judge(kind.noun(), summary.totals.max_ns, source.finish()))
 }
 
-fn nothing_found(source: &Source, asked: Option<Kind>, report: &SectionReport) -> anyhow::Error {
+fn nothing_found(
+    source: &TraceInput,
+    asked: Option<Kind>,
+    report: &SectionReport,
+) -> anyhow::Error {
     if report.left_out + report.maybe_idle > 0 {
         let kind = asked.unwrap_or(Kind::Irqsoff);
         return source.lacks(
@@ -167,9 +162,8 @@ fn nothing_found(source: &Source, asked: Option<Kind>, report: &SectionReport) -
         );
     }
     match asked {
-        Some(kind) => {
-            source.lacks(&format!("{} {}s", kind.name(), kind.noun()), &kind.record_flags())
-        }
+        Some(kind) => source
+            .lacks(&format!("{} {}s", kind.name(), kind.analysed().noun()), &kind.record_flags()),
         None => source.lacks(
             "sections, wakeups or noise samples",
             "-e preemptirq -e power:cpu_idle -e sched_switch -e sched_waking",
@@ -177,7 +171,7 @@ fn nothing_found(source: &Source, asked: Option<Kind>, report: &SectionReport) -
     }
 }
 
-fn record(args: &Args) -> Result<Source> {
+fn record(args: &Args) -> Result<TraceInput> {
     let Some(kind) = args.kind else {
         return Err(UsageError::new(
             "say what to record\n  such as: tcmd latency irqsoff --duration 10s",
@@ -216,74 +210,4 @@ fn record(args: &Args) -> Result<Source> {
     }
     recipe.optional_events(INTERRUPT_EVENTS);
     args.trace.record(recipe, Scope::System, args.answer.is_json())
-}
-
-enum Sections<'a> {
-    Critical(CriticalSections<'a>),
-    Other(Ranking),
-}
-
-impl Sections<'_> {
-    fn finish(self) -> SectionReport {
-        match self {
-            Self::Critical(sections) => sections.finish(),
-            Self::Other(ranking) => ranking.finish(),
-        }
-    }
-}
-
-/// Ranks the kind that was asked for, or else starts afresh whenever it meets a better kind.
-struct Ranker<'a> {
-    source: &'a Source,
-    top: usize,
-    is_fixed: bool,
-    kind: Option<Kind>,
-    sections: Sections<'a>,
-    scheduler: Scheduler,
-}
-
-impl<'a> Ranker<'a> {
-    fn new(source: &'a Source, kind: Option<Kind>, top: usize) -> Self {
-        let (sections, scheduler) = (Sections::Other(Ranking::new(top)), Scheduler::default());
-        let mut ranker =
-            Self { source, top, is_fixed: kind.is_some(), kind: None, sections, scheduler };
-        kind.into_iter().for_each(|kind| ranker.begin(kind));
-        ranker
-    }
-
-    fn begin(&mut self, kind: Kind) {
-        let critical =
-            |what| Sections::Critical(CriticalSections::new(what, self.source.symbols(), self.top));
-        self.kind = Some(kind);
-        self.sections = match kind {
-            Kind::Irqsoff => critical(Switchable::Interrupts),
-            Kind::Preemptoff => critical(Switchable::Preemption),
-            _ => Sections::Other(Ranking::new(self.top)),
-        };
-    }
-}
-
-impl Observer for Ranker<'_> {
-    #[inline]
-    fn observe(&mut self, seen: &Observation<'_>, _: Hit, family: &Family) {
-        if !self.is_fixed
-            && let Some(met) = Kind::of(seen).filter(|&met| self.kind.is_none_or(|kind| met < kind))
-        {
-            self.begin(met);
-        }
-        match (&mut self.sections, self.kind) {
-            (Sections::Other(ranking), Some(Kind::Wakeup)) => {
-                return self.scheduler.observe(seen, |stretch| {
-                    if family.has(stretch.pid) {
-                        ranking.add_wakeup(stretch);
-                    }
-                });
-            }
-            (Sections::Other(ranking), Some(kind)) => ranking.add_noise(seen, kind.name()),
-            (Sections::Critical(sections), _) if family.has(seen.pid) => sections.observe(seen),
-            (Sections::Critical(sections), _) => sections.observe_bystander(seen),
-            (Sections::Other(_), None) => {}
-        }
-        self.scheduler.observe(seen, |_| {});
-    }
 }

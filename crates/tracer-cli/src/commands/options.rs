@@ -57,7 +57,7 @@ pub fn list(out: &mut impl Write) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::printer::StyleOptions;
+    use trace_print::line::StyleOptions;
 
     #[test]
     fn report_takes_each_listed_option_and_has_its_default() {

@@ -1,32 +1,38 @@
 //! `tcmd report`: prints a trace's events, its latency section, or facts about the file.
 
 mod args;
-mod events;
 mod facts;
 mod latency;
-mod lines;
-mod summary;
-mod turnstile;
-mod wakeups;
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use anyhow::bail;
+use trace_analysis::profile::Profile;
+use trace_analysis::questions::{LatencyKind, LatencyRanker};
+use trace_analysis::{Analysed, analyse};
+use trace_format::Metadata;
+use trace_input::Input;
+use trace_print::answers::names::TaskNames;
+use trace_print::answers::profile;
+use trace_print::answers::wakeups::WakeupsJson;
+use trace_print::json;
+use trace_print::line::{BufferLabel, Format, Options};
+use trace_print::report::events::{self, Extras};
+use trace_print::report::summary;
 
 pub use args::Args;
 
 use crate::exit::{Outcome, UsageError};
-use crate::input::Input;
-use crate::printer::{Format, Options};
-use crate::{answers, console};
+use crate::{console, input};
+
+const WORST_WAKEUPS: usize = 10;
 
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     args.absent.refuse()?;
     args.input.add_paths(std::mem::take(&mut args.files));
     let mut options = args.printer_options()?;
-    let mut input = Input::open(&args.input, &args.select)?;
-    options.sources = input.sources();
+    let mut input = input::open(&args.input, &args.select)?;
+    options.buffers = BufferLabel::of(&input);
     if options.format == Format::Text && !options.nanoseconds {
         input.round_window();
     }
@@ -67,30 +73,65 @@ fn show(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome>
 
 fn show_events(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome> {
     let format = options.format;
+    if !args.summary && !args.profile && (!args.wakeups || format == Format::Text) {
+        return show_lines(args, input, options);
+    }
+    let mut out = console::stdout();
     if args.summary {
-        summary::show(input, &options)?;
-    } else if args.profile || args.wakeups && format != Format::Text {
-        if format == Format::Csv {
-            return Err(UsageError::new("--profile and -w print text or JSON, not CSV").into());
-        }
-        let mut out = console::stdout();
-        if args.profile {
-            answers::profile(input, format == Format::Json, &mut out)?;
-        } else {
-            answers::wakeups(input, &mut out)?;
-        }
-        out.flush()?;
+        summary::write(input, &options, &mut out)?;
+    } else if format == Format::Csv {
+        return Err(UsageError::new("--profile and -w print text or JSON, not CSV").into());
+    } else if args.profile {
+        show_profile(input, format, &mut out)?;
     } else {
-        events::show(args, input, Arc::new(options), &mut io::stdout())?;
+        let symbols = only_metadata(input)?.symbols();
+        let start = || LatencyRanker::new(symbols, Some(LatencyKind::Wakeup), WORST_WAKEUPS);
+        let Analysed { observer, threads, .. } = analyse(input, start);
+        let (_, report, scheduler) = observer.finish();
+        json::write(&WakeupsJson::of(&report, &TaskNames::new(&threads, &scheduler)), &mut out)?;
+    }
+    out.flush()?;
+    Ok(Outcome::Done)
+}
+
+fn show_lines(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome> {
+    let warn_of_step = |cpu: u32, before: u64, now: u64| {
+        warn!("time on CPU {cpu} went back by {}, from {before} to {now}", before - now);
+    };
+    let extras =
+        Extras { wakeups: args.wakeups, on_step_back: args.ts_check.then_some(&warn_of_step) };
+    let waits = events::write(input, options, extras, &mut io::stdout())?;
+    if args.wakeups && waits == 0 {
+        warn!("-w found no wake-up\n  it needs the sched_wakeup and sched_switch events");
     }
     Ok(Outcome::Done)
+}
+
+fn show_profile(input: &Input, format: Format, out: &mut impl Write) -> anyhow::Result<()> {
+    let metadata = only_metadata(input)?;
+    let Analysed { observer: profile, threads, .. } =
+        analyse(input, || Profile::new(metadata.symbols()));
+    let names = TaskNames::new(&threads, profile.scheduler());
+    let view = profile::View { profile: &profile, metadata, names: &names };
+    if format == Format::Json { json::write(&view.to_json(), out) } else { view.write(out) }?;
+    if profile.left_out() > 0 {
+        warn!("{} pairs span lost events, and are left out", profile.left_out());
+    }
+    Ok(())
+}
+
+fn only_metadata(input: &Input) -> anyhow::Result<&Metadata> {
+    match input.files() {
+        [file] => Ok(file.trace.metadata()),
+        _ => Err(UsageError::new("this summary is of one trace\n  give -i once").into()),
+    }
 }
 
 /// Gives the closing warnings, and the worse of their outcome and `outcome`.
 fn conclude(outcome: Outcome, args: &Args, input: &Input) -> Outcome {
     let has_section = input.files().iter().any(|file| file.trace.has_latency_text());
-    let found_nothing = args.select.is_empty() && !input.met_events() && !has_section;
-    let closing = if args.quiet { input.warn_of_damage() } else { input.finish() };
+    let found_nothing = input.selection().is_everything() && !input.met_events() && !has_section;
+    let closing = if args.quiet { input::warn_of_damage(input) } else { input::finish(input) };
     match (outcome, closing) {
         (Outcome::Done, Outcome::Partial) if found_nothing => {
             console::labelled("error", format_args!("no event could be read"));

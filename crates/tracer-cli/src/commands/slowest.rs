@@ -1,23 +1,20 @@
 //! `tcmd slowest`: the slowest calls of a function_graph trace.
 
-mod subtree;
-mod view;
-
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, bail};
-use trace_analysis::Observation;
-use trace_analysis::scheduler::Scheduler;
-use trace_analysis::slowest::Slowest;
+use trace_analysis::endpoints::Endpoints;
+use trace_analysis::questions::{CallRanker, InnerCalls};
+use trace_print::answers::names::TaskNames;
+use trace_print::answers::slowest::View;
+use trace_print::answers::subtree::Subtree;
+use trace_print::json::WithShown;
+use trace_print::words::counted;
 
 use crate::answers::flags::AnswerArgs;
 use crate::answers::recording::{Recipe, Scope, TraceArgs};
-use crate::answers::source::{Observer, Source};
-use crate::answers::watch::{Family, Hit, Watch};
-use crate::answers::words::counted;
+use crate::answers::source::TraceInput;
 use crate::exit::{Outcome, UsageError};
-use subtree::Subtree;
-use view::View;
 
 /// List the slowest kernel calls of a function_graph trace
 #[derive(Debug, clap::Args)]
@@ -45,15 +42,15 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Outcome> {
     let source = if args.trace.is_recording() { record(&args)? } else { open(&args)? };
     let top = args.show.map_or(args.answer.top, |rank| rank.get().max(args.answer.top));
-    let start =
-        || Ranker { slowest: Slowest::new(source.symbols(), top), scheduler: Scheduler::default() };
-    let Ranker { slowest, scheduler } = source.analyse(&Watch::default(), start)?;
+    let start = || CallRanker::new(source.symbols(), top);
+    let (CallRanker { slowest, scheduler }, threads) =
+        source.analyse(&Endpoints::default(), start)?;
     let report = slowest.finish();
     let Some(longest_ns) = report.functions.iter().map(|totals| totals.calls.max_ns).max() else {
         return Err(source.lacks("whole function_graph calls", "-p function_graph -F"));
     };
 
-    let names = source.task_names(&scheduler);
+    let names = TaskNames::new(&threads, &scheduler);
     let view =
         View { report: &report, symbols: source.symbols(), names: &names, top: args.answer.top };
     match args.show {
@@ -65,19 +62,18 @@ pub fn run(args: Args) -> Result<Outcome> {
                     counted(report.calls.len() as u64, "row")
                 );
             };
-            let subtree = Subtree::gather(&source, &view, slow)?;
-            let json = || {
-                let mut object = view.to_json();
-                object["shown"] = subtree.to_json();
-                object
-            };
+            let mut inner = InnerCalls::new(source.symbols(), slow);
+            let (since, until) = inner.window();
+            source.revisit(since, until, |seen, _| inner.observe(seen));
+            let subtree = Subtree { view: &view, slow, tree: &inner.tree };
+            let json = || WithShown { answer: view.to_json(), shown: subtree.to_json() };
             args.answer.print(json, |out| subtree.write(out))?;
         }
     }
     Ok(args.answer.judge("call", longest_ns, source.finish()))
 }
 
-fn open(args: &Args) -> Result<Source> {
+fn open(args: &Args) -> Result<TraceInput> {
     if !args.functions.is_empty() || args.max_graph_depth.is_some() {
         let advice = "-g and --max-graph-depth apply to a recording\n  add `-- COMMAND`, -P PID or --duration";
         return Err(UsageError::new(advice).into());
@@ -85,7 +81,7 @@ fn open(args: &Args) -> Result<Source> {
     args.trace.open()
 }
 
-fn record(args: &Args) -> Result<Source> {
+fn record(args: &Args) -> Result<TraceInput> {
     let mut recipe = Recipe::new()?;
     recipe.tracer("function_graph");
     recipe.optional_events(&["sched:sched_switch", "sched:sched_process_fork"]);
@@ -94,22 +90,4 @@ fn record(args: &Args) -> Result<Source> {
     // Other tasks' calls would only fill the buffer.
     args.trace.follow_in_kernel(&mut recipe)?;
     args.trace.record(recipe, Scope::System, args.answer.is_json())
-}
-
-struct Ranker<'a> {
-    slowest: Slowest<'a>,
-    scheduler: Scheduler,
-}
-
-impl Observer for Ranker<'_> {
-    #[inline]
-    fn observe(&mut self, seen: &Observation<'_>, _: Hit, family: &Family) {
-        use trace_analysis::What::{CallEntry, CallExit};
-        if !matches!(seen.what, CallEntry { .. } | CallExit { .. }) {
-            self.scheduler.observe(seen, |_| {});
-        } else if !family.has(seen.pid) {
-            return;
-        }
-        self.slowest.observe(seen);
-    }
 }

@@ -7,9 +7,10 @@ use trace_record::Request;
 use trace_record::stream::{Streamed, stream};
 
 use super::record::{SessionArgs, require_subject};
+use crate::console::LineFormat;
 use crate::exit::{Outcome, UsageError};
-use crate::printer::{Format, Options};
 use output::Output;
+use trace_print::line::Options;
 
 /// Trace, and print the events as they happen
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ pub struct Args {
 
     /// How to print each event
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: LineFormat,
 
     /// Show the time of day instead of the trace clock
     #[arg(long)]
@@ -34,7 +35,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     request.date = args.date;
     require_subject(&request)?;
     refuse_latency_tracers(&request)?;
-    let mut output = Output::new(Options { format: args.format, ..Options::default() });
+    let mut output = Output::new(Options { format: args.format.into(), ..Options::default() });
     let streamed = stream(&request, &crate::workload::control()?, &mut output);
     // As itself, the error of a closed pipe is told from a failure.
     let Streamed { ending, lost } = streamed.map_err(|error| match error {

@@ -1,21 +1,17 @@
 //! `tcmd time`: times a function, or the span between two events.
 
-mod view;
-
-use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use trace_analysis::scheduler::Scheduler;
-use trace_analysis::spans::{Key, Spans};
-use trace_analysis::{Observation, What};
+use trace_analysis::endpoints::{Endpoint, Endpoints};
+use trace_analysis::questions::SpanTimer;
+use trace_print::answers::names::TaskNames;
+use trace_print::answers::time::View;
 
 use crate::answers::flags::AnswerArgs;
 use crate::answers::recording::{Recipe, Scope, TraceArgs};
-use crate::answers::source::{Observer, Source};
-use crate::answers::watch::{End, Family, Hit, Watch};
+use crate::answers::source::TraceInput;
 use crate::exit::{Outcome, UsageError};
-use view::View;
 
 /// How tracers name the two ends of something, as what comes before and after its name.
 const NAMING: &[[(&str, &str); 2]] = &[
@@ -63,11 +59,13 @@ pub fn run(args: Args) -> Result<Outcome> {
         if args.trace.is_recording() { record(&args)? } else { (args.trace.open()?, None) };
     // With no events of its own, a function may still be in a function_graph trace.
     let graph_function = args.function.as_deref().filter(|_| probes.is_none());
-    let watch = probes.unwrap_or_else(|| match &args.function {
-        Some(function) => watch_for(function, &source),
-        None => args.watch(),
+    let endpoints = probes.unwrap_or_else(|| match &args.function {
+        Some(function) => endpoints_for(function, &source),
+        None => args.endpoints(),
     });
-    let timer = source.analyse(&watch, || Timer::new(&source, graph_function, args.answer.top))?;
+    let (timer, threads) = source.analyse(&endpoints, || {
+        SpanTimer::new(source.symbols(), graph_function, args.answer.top)
+    })?;
     let report = timer.spans.finish(&timer.scheduler);
     let Some(wall) = &report.wall else {
         return Err(args.nothing_found(
@@ -80,13 +78,16 @@ pub fn run(args: Args) -> Result<Outcome> {
 
     let (subject, noun) = match &args.function {
         Some(function) => (function.clone(), "call"),
-        None => (format!("{} to {}", watch.from.events.concat(), watch.to.events.concat()), "span"),
+        None => (
+            format!("{} to {}", endpoints.from.events.concat(), endpoints.to.events.concat()),
+            "span",
+        ),
     };
-    let names = source.task_names(&timer.scheduler);
+    let names = TaskNames::new(&threads, &timer.scheduler);
     let view = View {
         subject,
         noun,
-        key_name: watch.from.fields.concat(),
+        key_name: endpoints.from.fields.concat(),
         report: &report,
         wall,
         names: &names,
@@ -101,18 +102,18 @@ pub fn run(args: Args) -> Result<Outcome> {
 }
 
 impl Args {
-    fn watch(&self) -> Watch {
+    fn endpoints(&self) -> Endpoints {
         let pairs = self.by.iter().map(|field| field.split_once('=').unwrap_or((field, field)));
         let (from, to) = pairs.map(|(from, to)| (from.to_owned(), to.to_owned())).unzip();
-        Watch {
-            from: End { fields: from, ..End::of(&self.from) },
-            to: End { fields: to, ..End::of(&self.to) },
+        Endpoints {
+            from: Endpoint { fields: from, ..Endpoint::of(&self.from) },
+            to: Endpoint { fields: to, ..Endpoint::of(&self.to) },
         }
     }
 
     fn nothing_found(
         &self,
-        source: &Source,
+        source: &TraceInput,
         unfinished: u64,
         unstarted: u64,
         left_out: u64,
@@ -139,14 +140,15 @@ impl Args {
 }
 
 /// The first pair of events named after `function` that the trace has.
-fn watch_for(function: &str, source: &Source) -> Watch {
+fn endpoints_for(function: &str, source: &TraceInput) -> Endpoints {
     let (system, name) = function.split_at(function.find(':').map_or(0, |colon| colon + 1));
-    let named = |(before, after): (&str, &str)| End::of([format!("{system}{before}{name}{after}")]);
-    let pairs = NAMING.iter().map(|&[from, to]| Watch { from: named(from), to: named(to) });
+    let named =
+        |(before, after): (&str, &str)| Endpoint::of([format!("{system}{before}{name}{after}")]);
+    let pairs = NAMING.iter().map(|&[from, to]| Endpoints { from: named(from), to: named(to) });
     let possible = pairs.filter(|pair| source.may_have(&pair.from) && source.may_have(&pair.to));
     // An LTTng trace may have any of them, but never two.
     let limit = if source.trace().is_some() { 1 } else { NAMING.len() };
-    possible.take(limit).fold(Watch::default(), |mut all, pair| {
+    possible.take(limit).fold(Endpoints::default(), |mut all, pair| {
         all.from.events.extend(pair.from.events);
         all.to.events.extend(pair.to.events);
         all
@@ -154,7 +156,7 @@ fn watch_for(function: &str, source: &Source) -> Watch {
 }
 
 /// Gives the recording, and the events of a function's probes.
-fn record(args: &Args) -> Result<(Source, Option<Watch>)> {
+fn record(args: &Args) -> Result<(TraceInput, Option<Endpoints>)> {
     let (mut recipe, mut probes) = (Recipe::new()?, None);
     if let Some(function) = &args.function {
         if function.contains([' ', '%']) && !function.contains("operator") {
@@ -177,7 +179,7 @@ fn record(args: &Args) -> Result<(Source, Option<Watch>)> {
         } else {
             let [from, to] =
                 recipe.probe(program, [function.clone(), format!("{function}%return")])?;
-            probes = Some(Watch { from, to });
+            probes = Some(Endpoints { from, to });
         }
     }
     args.from.iter().chain(&args.to).for_each(|event| recipe.event(event));
@@ -185,58 +187,4 @@ fn record(args: &Args) -> Result<(Source, Option<Watch>)> {
     // Events that a field ties together, such as a disk's, often happen outside the command.
     let scope = if args.by.is_empty() { Scope::Command } else { Scope::System };
     Ok((args.trace.record(recipe, scope, args.answer.is_json())?, probes))
-}
-
-struct Timer {
-    scheduler: Scheduler,
-    spans: Spans,
-    /// The code of the function, while no probe of it has been hit.
-    graph_code: Vec<Range<u64>>,
-    top: usize,
-}
-
-impl Timer {
-    fn new(source: &Source, graph_function: Option<&str>, top: usize) -> Self {
-        let symbols = graph_function.into_iter().flat_map(|function| {
-            source.symbols().iter().filter(move |symbol| {
-                symbol.name.split('.').next() == Some(function) || symbol.name == function
-            })
-        });
-        let graph_code = symbols
-            .map(|symbol| symbol.address..symbol.address.saturating_add(symbol.size.max(1)))
-            .collect();
-        Self { scheduler: Scheduler::default(), spans: Spans::new(top), graph_code, top }
-    }
-
-    #[inline]
-    fn graph_hit(&mut self, seen: &Observation<'_>, hit: Hit) -> Hit {
-        let key = |address| {
-            self.graph_code.iter().any(|code| code.contains(&address)).then_some(Key::Thread)
-        };
-        match seen.what {
-            What::CallEntry { function, .. } => Hit { begins: key(function), ends: None },
-            What::CallExit { function, .. } => Hit { begins: None, ends: key(function) },
-            // With both in one trace, every call would count twice.
-            _ if hit.begins.is_some() => {
-                self.graph_code.clear();
-                self.spans = Spans::new(self.top);
-                hit
-            }
-            _ => hit,
-        }
-    }
-}
-
-impl Observer for Timer {
-    #[inline]
-    fn observe(&mut self, seen: &Observation<'_>, hit: Hit, family: &Family) {
-        self.scheduler.observe(seen, |_| {});
-        let hit = if self.graph_code.is_empty() { hit } else { self.graph_hit(seen, hit) };
-        if let Some(key) = hit.ends.filter(|&key| key != Key::Thread || family.covers(seen)) {
-            self.spans.end(seen, key, &self.scheduler);
-        }
-        if let Some(key) = hit.begins.filter(|_| family.covers(seen)) {
-            self.spans.begin(seen, key, &mut self.scheduler);
-        }
-    }
 }

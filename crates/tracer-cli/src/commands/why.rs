@@ -1,22 +1,19 @@
 //! `tcmd why`: explains the long gaps between an event's hits.
 
-mod view;
-
 use std::path::Path;
 
 use anyhow::Result;
-use trace_analysis::Observation;
-use trace_analysis::gaps::Gaps;
-use trace_analysis::scheduler::Scheduler;
+use trace_analysis::endpoints::{Endpoint, Endpoints};
+use trace_analysis::questions::GapFinder;
+use trace_print::answers::names::TaskNames;
+use trace_print::answers::why::View;
+use trace_print::words::counted;
 
 use crate::answers::flags::AnswerArgs;
 use crate::answers::recording::{Recipe, Scope, TraceArgs};
-use crate::answers::source::{Observer, Source};
-use crate::answers::watch::{End, Family, Hit, Watch};
-use crate::answers::words::counted;
+use crate::answers::source::TraceInput;
 use crate::exit::Outcome;
 use crate::units::parse_limit;
-use view::View;
 
 /// Explain why an event comes at an irregular rate
 #[derive(Debug, clap::Args)]
@@ -41,7 +38,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let (source, events) = if args.trace.is_recording() {
         record(&args)?
     } else {
-        (args.trace.open()?, End::of([&args.event]))
+        (args.trace.open()?, Endpoint::of([&args.event]))
     };
     let longest_ns = explain(&source, &args.event, events, args.long, &args.answer)?;
     Ok(args.answer.judge("gap", longest_ns, source.finish()))
@@ -49,11 +46,11 @@ pub fn run(args: Args) -> Result<Outcome> {
 
 /// Explains each of `events` in a trace that `record --why` has just written.
 pub fn explain_recording(trace: &Path, events: &[String]) -> Result<Outcome> {
-    let mut source = Source::open(trace)?;
+    let mut source = TraceInput::open(trace)?;
     source.recording = Some(Outcome::Done);
     let mut explained = 0;
     for event in events {
-        match explain(&source, event, End::of([event]), None, &AnswerArgs::default()) {
+        match explain(&source, event, Endpoint::of([event]), None, &AnswerArgs::default()) {
             Ok(_) => explained += 1,
             Err(error) if events.len() > 1 => warn!("{error}"),
             Err(error) => return Err(error),
@@ -64,16 +61,15 @@ pub fn explain_recording(trace: &Path, events: &[String]) -> Result<Outcome> {
 
 /// Prints the answer, and returns the longest gap.
 fn explain(
-    source: &Source,
+    source: &TraceInput,
     name: &str,
-    events: End,
+    events: Endpoint,
     long_from_ns: Option<u64>,
     answer: &AnswerArgs,
 ) -> Result<u64> {
-    let watch = Watch { from: events, ..Watch::default() };
-    let start =
-        || Explainer { scheduler: Scheduler::default(), gaps: Gaps::new(answer.top, long_from_ns) };
-    let Explainer { scheduler, gaps } = source.analyse(&watch, start)?;
+    let endpoints = Endpoints { from: events, ..Endpoints::default() };
+    let (GapFinder { scheduler, gaps }, threads) =
+        source.analyse(&endpoints, || GapFinder::new(answer.top, long_from_ns))?;
     let report = gaps.finish(&scheduler);
     let record_flags = format!("-e {name} -e sched_switch -e sched_waking -e irq");
     let Some(summary) = &report.summary else {
@@ -84,10 +80,10 @@ fn explain(
                 counted(hits, "hit")
             ),
         };
-        return Err(source.suggest(source.lacks(&what, &record_flags), &watch.from.events));
+        return Err(source.suggest(source.lacks(&what, &record_flags), &endpoints.from.events));
     };
 
-    let names = source.task_names(&scheduler);
+    let names = TaskNames::new(&threads, &scheduler);
     let view = View {
         event: name,
         report: &report,
@@ -104,7 +100,7 @@ fn explain(
     Ok(summary.totals.max_ns)
 }
 
-fn record(args: &Args) -> Result<(Source, End)> {
+fn record(args: &Args) -> Result<(TraceInput, Endpoint)> {
     let mut recipe = Recipe::new()?;
     let is_function = |program: &std::path::PathBuf| {
         !recipe.finds_event(&args.event)
@@ -114,24 +110,9 @@ fn record(args: &Args) -> Result<(Source, End)> {
         Some(program) => recipe.probe(Some(program), [args.event.clone()])?,
         None => {
             recipe.event(&args.event);
-            [End::of([&args.event])]
+            [Endpoint::of([&args.event])]
         }
     };
     recipe.causes();
     Ok((args.trace.record(recipe, Scope::Command, args.answer.is_json())?, events))
-}
-
-struct Explainer {
-    scheduler: Scheduler,
-    gaps: Gaps,
-}
-
-impl Observer for Explainer {
-    #[inline]
-    fn observe(&mut self, seen: &Observation<'_>, hit: Hit, family: &Family) {
-        self.scheduler.observe(seen, |_| {});
-        if hit.begins.is_some() && family.covers(seen) {
-            self.gaps.hit(seen, &mut self.scheduler);
-        }
-    }
 }

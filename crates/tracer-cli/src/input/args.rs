@@ -1,19 +1,16 @@
 //! The flags that name the input files and select events from them.
 
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgMatches, Command};
+use trace_input::request::{FileRequest, Request, Select};
 
 use super::DEFAULT_TRACE;
 use super::window::WindowArgs;
 use crate::exit::UsageError;
 
-/// Well above the kernel's own limit of 8192.
-const MOST_CPUS: u32 = 1 << 16;
-
-type CpuList = Vec<RangeInclusive<u32>>;
+type CpuList = Vec<u32>;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct InputArgs {
@@ -36,22 +33,15 @@ pub struct InputArgs {
 
     /// Ignore the date that `record --date` stored
     #[arg(long, help_heading = "Time")]
-    pub(super) nodate: bool,
+    nodate: bool,
 
     /// Use the clock's readings as they were recorded
     #[arg(long, help_heading = "Time")]
-    pub(super) raw_ts: bool,
+    raw_ts: bool,
 
     /// Count time from the first event
     #[arg(long, help_heading = "Time")]
-    pub(super) align_ts: bool,
-}
-
-/// One file, with the flags that apply to it alone.
-pub(super) struct FileRequest {
-    pub path: PathBuf,
-    pub offset: i64,
-    pub ticks_per_second: Option<u64>,
+    align_ts: bool,
 }
 
 impl InputArgs {
@@ -68,9 +58,8 @@ impl InputArgs {
         if self.input.is_empty() { vec![DEFAULT_TRACE.into()] } else { self.input.clone() }
     }
 
-    pub(super) fn requests(&self) -> Result<Vec<FileRequest>, UsageError> {
-        let request = |path| FileRequest { path, offset: 0, ticks_per_second: None };
-        let mut files: Vec<_> = self.paths().into_iter().map(request).collect();
+    pub fn request(&self) -> Result<Request, UsageError> {
+        let mut files: Vec<_> = self.paths().into_iter().map(FileRequest::new).collect();
         let inputs = self.positions.of("input");
         let file_before = |position| inputs.iter().rposition(|input| input < position);
         for (position, &offset) in self.positions.of("ts_offset").iter().zip(&self.ts_offset) {
@@ -83,7 +72,8 @@ impl InputArgs {
             let affected = file_before(position).map_or(0..files.len(), |file| file..file + 1);
             files[affected].iter_mut().for_each(|file| file.ticks_per_second = Some(rate));
         }
-        Ok(files)
+        let (raw_times, ignores_date, aligns_times) = (self.raw_ts, self.nodate, self.align_ts);
+        Ok(Request { files, raw_times, ignores_date, aligns_times, select: Select::default() })
     }
 }
 
@@ -107,26 +97,26 @@ pub struct SelectArgs {
 
     /// Keep the events of these tasks
     #[arg(long, value_name = "PID,...", value_delimiter = ',', help_heading = "Selection")]
-    pub(super) pid: Vec<i32>,
+    pid: Vec<i32>,
 
     /// Keep the events of the tasks with these names
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = "Selection")]
-    pub(super) comm: Vec<String>,
+    comm: Vec<String>,
 
     #[command(flatten)]
-    pub(super) window: WindowArgs,
+    window: WindowArgs,
 
     /// Keep the events whose line in a report matches
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true, help_heading = "Selection")]
-    pub(super) grep: Option<String>,
+    grep: Option<String>,
 
     /// Drop the events in hard interrupts
     #[arg(short = 'I', help_heading = "Selection")]
-    pub(super) no_irqs: bool,
+    no_irqs: bool,
 
     /// Drop the events in soft interrupts
     #[arg(short = 'S', help_heading = "Selection")]
-    pub(super) no_softirqs: bool,
+    no_softirqs: bool,
 }
 
 impl From<WindowArgs> for SelectArgs {
@@ -136,19 +126,25 @@ impl From<WindowArgs> for SelectArgs {
 }
 
 impl SelectArgs {
-    /// Whether every event is selected.
-    pub fn is_empty(&self) -> bool {
-        self.cpu.is_empty() && self.window.is_empty() && !self.tests_events()
-    }
-
-    /// Whether a flag has to look into each event.
-    pub(super) fn tests_events(&self) -> bool {
-        let has_list = self.filter.len() + self.pid.len() + self.comm.len() > 0;
-        has_list || self.grep.is_some() || self.no_irqs || self.no_softirqs
+    pub fn select(&self) -> Result<Select, UsageError> {
+        let (keep, drop) = self.filters();
+        let grep = self.grep.as_deref().map(trace_print::line::grep).transpose();
+        Ok(Select {
+            keep: keep.to_vec(),
+            drop: drop.to_vec(),
+            cpus: self.cpus(),
+            pids: self.pid.clone(),
+            comms: self.comm.clone(),
+            since: self.window.since,
+            until: self.window.until,
+            grep: grep.map_err(|error| UsageError(format!("bad pattern for --grep: {error}")))?,
+            no_irqs: self.no_irqs,
+            no_softirqs: self.no_softirqs,
+        })
     }
 
     /// The filters that keep events, and those that drop them.
-    pub(super) fn filters(&self) -> (&[String], &[String]) {
+    fn filters(&self) -> (&[String], &[String]) {
         let Some(invert) = self.positions.of("invert").first().filter(|_| self.invert) else {
             return (&self.filter, &[]);
         };
@@ -160,8 +156,8 @@ impl SelectArgs {
     }
 
     /// The CPUs that were asked for, in order; none means all.
-    pub(super) fn cpus(&self) -> Vec<u32> {
-        let mut cpus: Vec<u32> = self.cpu.iter().flatten().cloned().flatten().collect();
+    fn cpus(&self) -> Vec<u32> {
+        let mut cpus: Vec<u32> = self.cpu.iter().flatten().copied().collect();
         cpus.sort_unstable();
         cpus.dedup();
         cpus
@@ -169,13 +165,9 @@ impl SelectArgs {
 }
 
 fn parse_cpus(list: &str) -> Result<CpuList, &'static str> {
-    let range = |text: &str| {
-        let (first, last) = text.split_once('-').unwrap_or((text, text));
-        let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
-        (first <= last && last < MOST_CPUS).then_some(first..=last)
-    };
-    let ranges: Option<_> = list.split([',', ':']).map(range).collect();
-    ranges.ok_or("expected CPU numbers and rising ranges, such as 0,2-4")
+    let cpus = kernel_tables::cpus::parse_list(&list.replace(':', ","));
+    cpus.filter(|cpus| !cpus.is_empty())
+        .ok_or("expected CPU numbers and rising ranges, such as 0,2-4")
 }
 
 /// Where each flag stood on the command line. It defines no flag of its own.

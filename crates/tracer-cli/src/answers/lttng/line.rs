@@ -1,9 +1,9 @@
 //! One event as babeltrace2 prints it:
 //! `[12.5] host provider:event: { cpu_id = 1 }, { vtid = 7 }, { size = 0x10 }`.
 
+use trace_analysis::endpoints::KeyPart;
 use trace_analysis::{Departure, TaskRef, What};
 
-use crate::answers::watch::KeyPart;
 use crate::units::parse_nanos;
 
 /// LTTng records priorities less this.

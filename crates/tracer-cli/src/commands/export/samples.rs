@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use trace_export::formats::{Sample, SampleFrame, write_samples};
 use trace_perf::Site;
 
-use crate::answers::words::counted;
 use crate::commands::perf::input::{self, Detail, SymbolArgs};
 use crate::exit::Outcome;
+use trace_print::words::counted;
 
 pub fn export(path: &Path, symbols: &SymbolArgs, output: &Path) -> Result<Outcome> {
     let mut profile = input::open(path, symbols, Detail::Stacks)?;

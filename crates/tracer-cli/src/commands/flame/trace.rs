@@ -7,12 +7,11 @@ use rustc_hash::FxHashMap;
 use trace_analysis::calls::CallTracker;
 use trace_analysis::{Decoder, What};
 use trace_export::flame::{FoldedStacks, Frame, FrameKind, Unit};
-use trace_format::{Metadata, Record};
+use trace_format::{Metadata, RecordSource};
 
 use super::{Args, Folded};
 use crate::commands::perf::filter::FilterArgs;
 use crate::exit::UsageError;
-use crate::input::{Input, InputArgs, SelectArgs};
 
 /// The weights of paths: a thread, then addresses from the root on.
 #[derive(Default)]
@@ -61,11 +60,11 @@ pub fn fold(path: &Path, args: &Args, filter: &FilterArgs) -> Result<Folded> {
     if !args.sampling.event.is_empty() || args.samples || args.symbols.names_files() {
         return Err(UsageError::new("-e, --samples, --symfs, -k and --kallsyms are for a perf.data\n  a trace.dat is drawn with the symbols that it holds").into());
     }
-    let input = Input::open(&InputArgs::single(path), &SelectArgs::default())?;
+    let input = trace_input::Input::open([path])?;
     let metadata = input.files()[0].trace.metadata();
     let (decoder, mut tracker) = (Decoder::new(metadata), CallTracker::new(metadata.symbols()));
     let (mut calls, mut traces) = (Paths::default(), Paths::default());
-    input.for_each(|record: Record<'_>| {
+    input.read(|record| {
         let seen = decoder.decode(&record);
         let is_wanted = || {
             filter.accepts_task(seen.pid, seen.pid, Some(seen.cpu), task_name(metadata, seen.pid))
@@ -82,9 +81,8 @@ pub fn fold(path: &Path, args: &Args, filter: &FilterArgs) -> Result<Folded> {
         {
             traces.add(seen.pid, Vec::from_iter(frames.addresses()).into_iter().rev(), 1);
         }
-        Ok(())
-    })?;
-    let outcome = input.finish();
+    });
+    let outcome = crate::input::finish(&input);
     let (paths, subject, unit) = match (calls.weights.is_empty(), traces.weights.is_empty()) {
         (false, _) => (calls, "function_graph, by time", Unit::Nanoseconds),
         (true, false) => (traces, "stack traces, by count", Unit::Events),

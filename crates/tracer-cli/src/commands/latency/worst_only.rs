@@ -1,19 +1,17 @@
 //! The one section that a latency tracer's trace holds, as a ranking of one.
 
 use anyhow::Result;
-use serde_json::json;
-use trace_analysis::Distribution;
 use trace_format::latency::Tracer;
+use trace_print::answers::places::Places;
+use trace_print::latency_view::{self, Section};
 
 use super::{Args, Kind};
-use crate::answers::places::Places;
-use crate::answers::source::Source;
-use crate::answers::table::summary_to_json;
+use crate::answers::source::TraceInput;
 use crate::exit::Outcome;
-use crate::latency_view::{self, Section};
+use crate::{console, input};
 
 /// `None` unless the trace holds a section of the kind that was asked for.
-pub fn answer(args: &Args, source: &Source, places: &Places<'_>) -> Result<Option<Outcome>> {
+pub fn answer(args: &Args, source: &TraceInput, places: &Places<'_>) -> Result<Option<Outcome>> {
     let Some((trace, text)) = source.trace().and_then(|trace| Some((trace, trace.latency_text()?)))
     else {
         return Ok(None);
@@ -25,33 +23,15 @@ pub fn answer(args: &Args, source: &Source, places: &Places<'_>) -> Result<Optio
         return Ok(None);
     };
     let (header, duration_ns) = (&section.header, section.latency_ns());
-    let json = || {
-        let mut lengths = Distribution::default();
-        lengths.add(duration_ns);
-        let start = section.chain.first.as_ref().filter(|_| !header.tracer.is_wakeup());
-        let at = start.map(|step| step.site()).or(header.started_at.as_deref());
-        let mut object = lengths.summary().as_ref().map_or(json!({}), summary_to_json);
-        object["kind"] = header.tracer.name().into();
-        object["cpu_count"] = 1.into();
-        object["left_out"] = 0.into();
-        object["left_out_as_idle"] = 0.into();
-        object["origins"] = json!([]);
-        object["worst"] = json!([{
-            "duration_ns": duration_ns,
-            "ts": latency_view::section_times(trace).map(|times| *times.start()),
-            "cpu": header.cpu,
-            "comm": header.comm,
-            "pid": header.pid,
-            "at": at.map(|place| places.located(place)),
-        }]);
-        object
-    };
+    let start = latency_view::section_times(trace).map(|times| *times.start());
+    let json = || latency_view::json::ranking(&section, start, places);
     args.answer.print(json, |out| latency_view::write_text(&section, places, out))?;
+    console::warn_of(places.warnings(None));
     note!(
         "the {} tracer keeps only its worst section; `tcmd latency KIND -- COMMAND` ranks all",
         header.tracer
     );
-    let outcome = match (section.report_damage(), source.finish()) {
+    let outcome = match (input::partial_if(section.damage()), source.finish()) {
         (Outcome::Done, outcome) | (outcome, _) => outcome,
     };
     Ok(Some(args.answer.judge("section", duration_ns, outcome)))

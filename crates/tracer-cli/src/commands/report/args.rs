@@ -4,13 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use regex::{Regex, RegexBuilder};
+use kernel_tables::pattern::Pattern;
 use trace_format::format::SymbolTable;
+use trace_input::Input;
+use trace_print::line::{Options, StyleOptions};
 
 use super::facts::Facts;
+use crate::console::LineFormat;
 use crate::exit::UsageError;
-use crate::input::{Input, InputArgs, SelectArgs};
-use crate::printer::{Format, Options, StyleOptions};
+use crate::input::{InputArgs, SelectArgs};
 
 /// Print a recorded trace
 #[derive(Debug, clap::Args)]
@@ -32,7 +34,7 @@ pub struct Args {
 
     /// How to print the events
     #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
+    pub format: LineFormat,
 
     /// Count the events by type, task and CPU
     #[arg(long, conflicts_with_all = ["profile", "wakeups"])]
@@ -86,16 +88,16 @@ pub struct Args {
     plain: bool,
 
     /// Like -N, for the events or systems that match
-    #[arg(short = 'n', value_name = "REGEX", value_parser = whole_name, help_heading = "Layout")]
-    plain_events: Vec<Regex>,
+    #[arg(short = 'n', value_name = "REGEX", value_parser = Pattern::whole_regex, help_heading = "Layout")]
+    plain_events: Vec<Pattern>,
 
     /// Print each event's bare fields, or a latency trace's text as the kernel gave it
     #[arg(short = 'R', help_heading = "Layout")]
     raw: bool,
 
     /// Like -R, for the events or systems that match
-    #[arg(short = 'r', value_name = "REGEX", value_parser = whole_name, help_heading = "Layout")]
-    raw_events: Vec<Regex>,
+    #[arg(short = 'r', value_name = "REGEX", value_parser = Pattern::whole_regex, help_heading = "Layout")]
+    raw_events: Vec<Pattern>,
 
     /// Set a style's option: parent, indent, offset, args, tailprint, depth, retval-skip,
     /// retval-dec or retval-hex
@@ -113,7 +115,7 @@ impl Args {
     /// Names the flags that change nothing in this report.
     pub(super) fn warn_of_idle_flags(&self, input: &Input) {
         for (flag, is_given) in [("-l", self.latency_flags), ("--ts-diff", self.ts_diff)] {
-            if is_given && self.format != Format::Text {
+            if is_given && self.format != LineFormat::Text {
                 warn!("{flag} adds a column to text lines, and nothing to JSON or CSV");
             }
         }
@@ -122,7 +124,7 @@ impl Args {
         for (flag, patterns) in [("-r", &self.raw_events), ("-n", &self.plain_events)] {
             for pattern in patterns {
                 let mut names = formats().flat_map(|format| [format.system(), format.name()]);
-                if !names.any(|name| pattern.is_match(name)) {
+                if !names.any(|name| pattern.matches(name)) {
                     warn!("{flag}: no event or system matches {pattern}; -E lists them");
                 }
             }
@@ -144,7 +146,7 @@ impl Args {
             Ok(Arc::new(symbols))
         };
         Ok(Options {
-            format: self.format,
+            format: self.format.into(),
             nanoseconds: self.nanoseconds,
             latency_flags: self.latency_flags,
             raw: self.raw,
@@ -154,13 +156,9 @@ impl Args {
             plain_events: self.plain_events.clone(),
             styles,
             symbols: self.kallsyms.as_ref().map(read_symbols).transpose()?,
-            sources: Vec::new(),
+            buffers: Vec::new(),
         })
     }
-}
-
-fn whole_name(pattern: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(&format!("^(?:{pattern})$")).case_insensitive(true).build()
 }
 
 // trace-cmd's flags that tcmd lacks. They are parsed, so that the refusal can name them.

@@ -3,14 +3,18 @@
 use std::io::{self, Write};
 
 use anyhow::ensure;
-use regex::{Regex, RegexBuilder};
-use trace_format::format::{ByteOrder, EventFormat, SymbolTable};
-use trace_format::{FileOption, Metadata};
+use kernel_tables::pattern::{EventPattern, Pattern};
+use trace_format::Metadata;
+use trace_format::format::EventFormat;
+use trace_input::Input;
+use trace_input::file::InputFile;
+use trace_print::line::{Format, Options};
+use trace_print::report::events::write_cpu_counts;
+use trace_print::report::facts::{self as print, stored_formats};
+use trace_print::safe;
 
-use super::events::write_cpu_counts;
 use crate::exit::{Outcome, UsageError};
-use crate::input::{Input, InputFile, report_damage};
-use crate::printer::{Format, Options, safe, timestamp};
+use crate::input::report_damage;
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 pub struct Facts {
@@ -105,7 +109,12 @@ pub fn show(facts: &Facts, input: &Input, options: &Options) -> anyhow::Result<O
         write_recording(facts, file, &mut text)?;
         write_tables(facts, file.trace.metadata(), options, &mut text)?;
         if facts.lists_cpus() {
-            write_cpus(facts, (index, file), options, &mut text)?;
+            print::write_cpus(
+                [facts.first_event, facts.last_event],
+                (index, file),
+                options,
+                &mut text,
+            )?;
         }
         if facts.check_events && !check_formats(file.trace.metadata(), &mut text)? {
             outcome = Outcome::Failed;
@@ -129,12 +138,10 @@ fn write_recording(facts: &Facts, file: &InputFile, out: &mut Vec<u8>) -> io::Re
         writeln!(out, "file page size is {recorded}, and host page size is {host}")?;
     }
     if facts.byte_order {
-        let name = |order| if order == ByteOrder::Big { "big" } else { "little" };
-        let (recorded, host) = (name(metadata.abi().byte_order), name(ByteOrder::NATIVE));
-        writeln!(out, "file is {recorded} endian and host is {host} endian")?;
+        print::write_byte_order(metadata, out)?;
     }
     if facts.stat {
-        write_statistics(file, out)?;
+        print::write_statistics(file, out)?;
     }
     if facts.uname {
         writeln!(out, "{}", metadata.uname().unwrap_or(" uname was not recorded in this file"))?;
@@ -146,54 +153,6 @@ fn write_recording(facts: &Facts, file: &InputFile, out: &mut Vec<u8>) -> io::Re
     Ok(())
 }
 
-fn write_statistics(file: &InputFile, out: &mut Vec<u8>) -> io::Result<()> {
-    writeln!(
-        out,
-        "\nKernel buffer statistics:\n  \
-         Note: \"entries\" are the entries left in the kernel ring buffer and are not\n        \
-         recorded in the trace data. They should all be zero.\n"
-    )?;
-    let start = out.len();
-    for option in file.trace.metadata().options() {
-        if let FileOption::CpuStat(text) = option {
-            writeln!(out, "{text}")?;
-        }
-    }
-    writeln!(out, "{}", if out.len() > start { "" } else { " No stats in this file" })?;
-    for data in file.trace.buffers().first().iter().flat_map(|buffer| &buffer.cpus) {
-        writeln!(out, "CPU{} data recorded at offset={:#x}", data.cpu, data.offset)?;
-        writeln!(out, "    {} bytes in size", data.size)?;
-    }
-    Ok(())
-}
-
-fn write_cpus(
-    facts: &Facts,
-    (file_index, file): (usize, &InputFile),
-    options: &Options,
-    out: &mut Vec<u8>,
-) -> io::Result<()> {
-    for (index, buffer) in file.trace.buffers().iter().enumerate() {
-        let instance = match buffer.name.as_str() {
-            "" => String::new(),
-            name => format!(" (instance {name})"),
-        };
-        writeln!(out, "List of CPUs in {}{instance} with data:", file.path.display())?;
-        let unit = options.time_unit(options.sources[file_index].get(index));
-        for cpu in buffer.cpus.iter().map(|data| data.cpu) {
-            let Some((first, last)) = file.time_span(index, cpu) else { continue };
-            write!(out, "  {cpu}")?;
-            let ends = [(facts.first_event, "First", first), (facts.last_event, "Last", last)];
-            for (_, name, time) in ends.into_iter().filter(|(is_wanted, ..)| *is_wanted) {
-                write!(out, "\t{name} event:")?;
-                timestamp(out, time, unit);
-            }
-            writeln!(out)?;
-        }
-    }
-    Ok(())
-}
-
 fn write_tables(
     facts: &Facts,
     metadata: &Metadata,
@@ -201,87 +160,30 @@ fn write_tables(
     out: &mut Vec<u8>,
 ) -> anyhow::Result<()> {
     if facts.event_names {
-        let mut formats: Vec<_> = stored_formats(metadata).collect();
-        formats.sort_by_key(|format| (format.system(), format.name()));
-        for format in formats {
-            writeln!(out, "{}:{}", format.system(), format.name())?;
-        }
+        print::write_event_names(metadata, out)?;
     }
     if facts.events || facts.event.is_some() {
         write_formats(metadata, facts.event.as_deref().unwrap_or(""), out)?;
     }
     if facts.functions {
-        write_symbols(options.symbols.as_deref().unwrap_or(metadata.symbols()), out)?;
+        print::write_symbols(options.symbols.as_deref().unwrap_or(metadata.symbols()), out)?;
     }
     if facts.printk {
-        let mut strings: Vec<_> = metadata.printk().iter().collect();
-        strings.sort_by_key(|&(address, _)| address);
-        for (address, string) in strings {
-            let string = String::from_utf8_lossy(string.strip_suffix(b"\n").unwrap_or(string));
-            let string = string.replace('\n', "\\n").replace('\t', "\\t").replace('"', "\\\"");
-            writeln!(out, "{address:016x} {string}")?;
-        }
+        print::write_printk(metadata, out)?;
     }
     Ok(())
 }
 
-/// Leaves out the blk tracer's format, which the reader supplies because the kernel has none.
-fn stored_formats(metadata: &Metadata) -> impl Iterator<Item = &EventFormat> {
-    metadata
-        .formats()
-        .iter()
-        .filter(|format| (format.system(), format.name()) != ("ftrace", "blktrace"))
-}
-
-/// Lists every name of each address, where a lookup gives only the first.
-fn write_symbols(symbols: &SymbolTable, out: &mut Vec<u8>) -> io::Result<()> {
-    let text = String::from_utf8_lossy(symbols.text());
-    let mut rows = Vec::new();
-    for line in text.lines() {
-        let mut words = line.split_whitespace();
-        let address = words.next().and_then(|address| u64::from_str_radix(address, 16).ok());
-        let is_absolute = matches!(words.next(), Some("a" | "A"));
-        let name = words.collect::<Vec<_>>().join(" ");
-        rows.extend(address.filter(|_| !is_absolute && !name.starts_with('$')).zip(Some(name)));
-    }
-    rows.sort_by_key(|&(address, _)| address);
-    rows.iter().try_for_each(|(address, name)| writeln!(out, "{address:016x} {name}"))
-}
-
-/// Without a colon, `pattern` may match the system or the name.
 fn write_formats(metadata: &Metadata, pattern: &str, out: &mut Vec<u8>) -> anyhow::Result<()> {
-    let compile = |text: &str| -> Result<Regex, UsageError> {
-        let regex = RegexBuilder::new(text).case_insensitive(true).build();
-        regex.map_err(|error| UsageError(format!("bad pattern for --event: {error}")))
-    };
-    let parts = pattern.split_once(':');
-    let (system, name) = parts.unwrap_or((pattern, pattern));
-    let (system, name) = (compile(system)?, compile(name)?);
-    let matches = |format: &&EventFormat| {
-        let (system, name) = (system.is_match(format.system()), name.is_match(format.name()));
-        if parts.is_some() { system && name } else { system || name }
-    };
-    let mut latest_system = "ftrace";
-    for format in stored_formats(metadata).filter(matches) {
-        if std::mem::replace(&mut latest_system, format.system()) != format.system() {
-            writeln!(out, "\nsystem: {}", format.system())?;
-        }
-        out.extend_from_slice(format.text());
-        writeln!(out)?;
-    }
-    Ok(())
+    let pattern = EventPattern::new(pattern, &[':'], Pattern::regex)
+        .map_err(|error| UsageError(format!("bad pattern for --event: {error}")))?;
+    let matches = |format: &&EventFormat| pattern.matches(format.system(), format.name());
+    Ok(print::write_formats(metadata, matches, out)?)
 }
 
-/// Lists the print formats that cannot be evaluated in full. True if there are none.
+/// True if every print format can be evaluated in full.
 fn check_formats(metadata: &Metadata, out: &mut Vec<u8>) -> io::Result<bool> {
-    let mut failed = 0;
-    for format in stored_formats(metadata) {
-        if let Err(error) = format.check_print_format() {
-            writeln!(out, "{}:{}: {error}", format.system(), format.name())?;
-            failed += 1;
-        }
-    }
-    let total = stored_formats(metadata).count();
+    let (failed, total) = (print::check_formats(metadata, out)?, stored_formats(metadata).count());
     note!("{} of {total} print formats can be evaluated in full", total - failed);
     Ok(failed == 0)
 }

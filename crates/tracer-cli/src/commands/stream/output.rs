@@ -8,8 +8,8 @@ use trace_format::{Event, Record};
 use trace_record::live::Watcher;
 use trace_record::patient_write::write_all;
 
-use crate::printer::{Options, Printer};
 use crate::workload::stop_requested;
+use trace_print::line::{Options, Printer};
 
 const WRITE_SIZE: usize = 64 * 1024;
 /// A reader that has stalled must not keep tracing on after Ctrl-C.

@@ -1,0 +1,165 @@
+//! One pass over a trace, with its losses announced where they begin.
+
+use std::sync::Arc;
+
+use trace_format::{Event, Loss, Metadata, Record, RecordSource};
+
+use crate::endpoints::{Endpoints, Hit, Matcher, NoSuchField};
+use crate::subject::Subject;
+use crate::{Decoder, LossWindows, Observation, Threads};
+
+/// An analysis. Run it with [`analyse`].
+pub trait Observer {
+    /// Takes the next observation. Where a CPU's events are missing,
+    /// [`What::LossBegins`](crate::What::LossBegins) and [`What::Lost`](crate::What::Lost)
+    /// enclose the gap.
+    fn observe(&mut self, seen: &Observation<'_>, pass: &Pass<'_>);
+
+    /// Takes the trace's own mark of a loss, which may hold a count.
+    fn note_loss(&mut self, _loss: &Loss<'_>) {}
+}
+
+/// What a pass knows beside an observation.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Pass<'a> {
+    /// The event, with all its fields; `None` at the edge of a loss.
+    pub event: Option<Event<'a>>,
+    /// The threads' names, as far as the trace has been read.
+    pub threads: &'a Threads,
+    #[doc(hidden)]
+    pub hit: Hit,
+    #[doc(hidden)]
+    pub subject: &'a Subject,
+}
+
+impl<'a> Pass<'a> {
+    #[doc(hidden)]
+    pub fn without_event(threads: &'a Threads, subject: &'a Subject, hit: Hit) -> Self {
+        Self { event: None, threads, hit, subject }
+    }
+}
+
+/// An observer that has seen the whole trace.
+#[non_exhaustive]
+pub struct Analysed<O> {
+    /// The observer.
+    pub observer: O,
+    /// The threads' names.
+    pub threads: Threads,
+    /// Whether events were missing anywhere.
+    pub met_losses: bool,
+}
+
+/// Shows a whole trace to the observer that `start` makes.
+///
+/// A trace marks a loss only after it. So if events were lost, `start` is called again, and a second
+/// observer is told where each loss begins.
+pub fn analyse<O: Observer>(source: &impl RecordSource, start: impl FnMut() -> O) -> Analysed<O> {
+    Question::default().ask(source, start)
+}
+
+/// The events and threads that an analysis is about.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Question {
+    /// By file.
+    matchers: Vec<Matcher>,
+    subject: Subject,
+}
+
+impl Question {
+    pub fn new(
+        source: &impl RecordSource,
+        endpoints: &Endpoints,
+        subject: Subject,
+    ) -> Result<Self, NoSuchField> {
+        let compile = |metadata: Arc<Metadata>| Matcher::new(endpoints, metadata.formats());
+        let matchers = source.files().into_iter().map(compile).collect::<Result<_, _>>()?;
+        Ok(Self { matchers, subject })
+    }
+
+    /// See [`analyse`].
+    pub fn ask<O: Observer>(
+        &self,
+        source: &impl RecordSource,
+        mut start: impl FnMut() -> O,
+    ) -> Analysed<O> {
+        let files = source.files();
+        let decoders = decoders(&files);
+        let mut reading = Reading::new(self, &files, start());
+        let mut windows = LossWindows::default();
+        source.read(|record| {
+            let seen = decoders[record.stream().file].decode(&record);
+            windows.observe(&seen);
+            if let Record::Event(event) = record
+                && windows.is_empty()
+            {
+                reading.event(event, &seen);
+            }
+        });
+        if windows.is_empty() {
+            return reading.finish(false);
+        }
+        drop(reading);
+        self.ask_around(source, &windows, start())
+    }
+
+    /// The second pass of [`Self::ask`], for a caller that has made the first.
+    pub fn ask_around<O: Observer>(
+        &self,
+        source: &impl RecordSource,
+        windows: &LossWindows,
+        observer: O,
+    ) -> Analysed<O> {
+        let files = source.files();
+        let decoders = decoders(&files);
+        let mut reading = Reading::new(self, &files, observer);
+        let mut edges = windows.replay();
+        source.read(|record| {
+            while let Some(edge) = edges.next_before(record.timestamp()) {
+                let pass = Pass::without_event(&reading.threads, &reading.subject, Hit::default());
+                reading.observer.observe(&edge, &pass);
+            }
+            match record {
+                Record::Event(event) => {
+                    reading.event(event, &decoders[event.stream().file].decode(&record));
+                }
+                Record::Lost(loss) => reading.observer.note_loss(&loss),
+            }
+        });
+        reading.finish(!windows.is_empty())
+    }
+}
+
+fn decoders(files: &[Arc<Metadata>]) -> Vec<Decoder<'_>> {
+    files.iter().map(|metadata| Decoder::new(metadata)).collect()
+}
+
+struct Reading<'q, O> {
+    matchers: &'q [Matcher],
+    subject: Subject,
+    threads: Threads,
+    observer: O,
+}
+
+impl<'q, O: Observer> Reading<'q, O> {
+    fn new(question: &'q Question, files: &[Arc<Metadata>], observer: O) -> Self {
+        let (subject, threads) = (question.subject.clone(), Threads::new(files.to_vec()));
+        Self { matchers: &question.matchers, subject, threads, observer }
+    }
+
+    #[inline]
+    fn event(&mut self, event: Event<'_>, seen: &Observation<'_>) {
+        self.threads.learn(event);
+        self.subject.observe(seen);
+        let matcher = self.matchers.get(event.stream().file);
+        let hit = matcher.map(|matcher| matcher.hit(&event)).unwrap_or_default();
+        let pass = Pass { event: Some(event), threads: &self.threads, hit, subject: &self.subject };
+        self.observer.observe(seen, &pass);
+    }
+
+    fn finish(self, met_losses: bool) -> Analysed<O> {
+        Analysed { observer: self.observer, threads: self.threads, met_losses }
+    }
+}

@@ -1,0 +1,14 @@
+//! The observers behind `why`, `time`, `slowest`, `latency`, `hist` and `report`'s summaries.
+
+mod gaps;
+mod hist;
+mod latency;
+mod profile;
+mod slowest;
+mod time;
+
+pub use gaps::GapFinder;
+pub use hist::CallerCounter;
+pub use latency::{LatencyKind, LatencyRanker};
+pub use slowest::{CallRanker, InnerCalls};
+pub use time::SpanTimer;

@@ -1,0 +1,149 @@
+//! The names of a trace's threads: the one rule by which every command names a task.
+
+use std::borrow::Cow;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+use trace_format::format::{EventFormat, Field};
+use trace_format::{Event, Metadata};
+
+use crate::type_table::TypeTable;
+
+/// What a thread is called that the trace never names.
+#[doc(hidden)]
+pub const UNKNOWN_NAME: &str = "<...>";
+
+/// A thread has the name that its file saved for it. That table is lossy, so a thread that it lacks
+/// has the latest name that a scheduler event gave it.
+#[derive(Default)]
+pub struct Threads {
+    files: Vec<Arc<Metadata>>,
+    /// For each event type, the pairs of fields that hold a pid and that thread's name.
+    naming_fields: TypeTable<Vec<(Field, Field)>>,
+    /// By file and pid.
+    learnt: FxHashMap<(usize, i32), NameId>,
+    ids: FxHashMap<Box<[u8]>, NameId>,
+    names: LearntNames,
+}
+
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct NameId(u32);
+
+/// The table only grows, so a reader on another thread that runs behind still finds the right name.
+#[doc(hidden)]
+#[derive(Clone, Default)]
+pub struct LearntNames(Arc<RwLock<Vec<Box<[u8]>>>>);
+
+impl LearntNames {
+    /// Gives `read` the name of the event's thread; `learnt` is from [`Threads::learnt_name`].
+    pub fn with<T>(
+        &self,
+        event: Event<'_>,
+        learnt: Option<NameId>,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> T {
+        match learnt {
+            Some(id) => self.read(id, read),
+            None => read(event.comm().unwrap_or(UNKNOWN_NAME).as_bytes()),
+        }
+    }
+
+    fn read<T>(&self, NameId(index): NameId, read: impl FnOnce(&[u8]) -> T) -> T {
+        read(&self.0.read().unwrap_or_else(PoisonError::into_inner)[index as usize])
+    }
+
+    fn push(&self, name: &[u8]) -> NameId {
+        let mut names = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        names.push(name.into());
+        NameId(names.len() as u32 - 1)
+    }
+}
+
+impl Threads {
+    #[doc(hidden)]
+    pub fn new(files: Vec<Arc<Metadata>>) -> Self {
+        Self { files, ..Self::default() }
+    }
+
+    /// The thread's name; `<idle>` for pid 0, and `<...>` if the trace has none.
+    pub fn name(&self, pid: i32) -> Cow<'_, str> {
+        let known = (0..self.files.len().max(1)).find_map(|file| self.known_name(file, pid));
+        known.unwrap_or(if pid == 0 { "<idle>" } else { UNKNOWN_NAME }.into())
+    }
+
+    /// [`Self::name`] by one of several files, which may come from different machines.
+    #[doc(hidden)]
+    pub fn name_in(&self, file: usize, pid: i32) -> Cow<'_, str> {
+        self.known_name(file, pid).unwrap_or(UNKNOWN_NAME.into())
+    }
+
+    fn known_name(&self, file: usize, pid: i32) -> Option<Cow<'_, str>> {
+        let saved = self.files.get(file).and_then(|metadata| saved_name(metadata, pid));
+        saved.map(Cow::Borrowed).or_else(|| {
+            let id = *self.learnt.get(&(file, pid))?;
+            Some(self.names.read(id, |name| String::from_utf8_lossy(name).into_owned().into()))
+        })
+    }
+
+    /// Whether events of this type name threads.
+    #[doc(hidden)]
+    pub fn are_named_by(format: &EventFormat) -> bool {
+        !naming_fields(format).is_empty()
+    }
+
+    /// Takes in the next event.
+    #[doc(hidden)]
+    #[inline]
+    pub fn learn(&mut self, event: Event<'_>) {
+        let Self { naming_fields: fields, learnt, ids, names, .. } = self;
+        let fields = fields.get(event, || event.format().map(naming_fields).unwrap_or_default());
+        for (pid, comm) in fields {
+            if let Some(pid) = pid.i64(event.data()).map(|pid| pid as i32)
+                && saved_name(event.metadata(), pid).is_none()
+                && let Some(name) = comm.string(event.data()).filter(|name| !name.is_empty())
+            {
+                learnt.insert((event.stream().file, pid), intern(ids, names, name));
+            }
+        }
+    }
+
+    /// Names a thread of the first file.
+    #[doc(hidden)]
+    pub fn set_name(&mut self, pid: i32, name: &[u8]) {
+        self.learnt.insert((0, pid), intern(&mut self.ids, &self.names, name));
+    }
+
+    /// The name that earlier events gave the event's thread, if its file has none.
+    #[doc(hidden)]
+    #[inline]
+    pub fn learnt_name(&self, event: Event<'_>) -> Option<NameId> {
+        if self.learnt.is_empty() {
+            return None;
+        }
+        self.learnt.get(&(event.stream().file, event.pid())).copied()
+    }
+
+    #[doc(hidden)]
+    pub fn learnt_names(&self) -> &LearntNames {
+        &self.names
+    }
+}
+
+fn intern(ids: &mut FxHashMap<Box<[u8]>, NameId>, names: &LearntNames, name: &[u8]) -> NameId {
+    ids.get(name).copied().unwrap_or_else(|| *ids.entry(name.into()).or_insert(names.push(name)))
+}
+
+fn saved_name(metadata: &Metadata, pid: i32) -> Option<&str> {
+    metadata.task_name(pid).filter(|name| *name != UNKNOWN_NAME)
+}
+
+fn naming_fields(format: &EventFormat) -> Vec<(Field, Field)> {
+    let names: &[_] = match (format.system(), format.name()) {
+        ("sched", "sched_switch") => &[("prev_pid", "prev_comm"), ("next_pid", "next_comm")],
+        ("sched", "sched_waking" | "sched_wakeup" | "sched_wakeup_new") => &[("pid", "comm")],
+        _ => &[],
+    };
+    let field = |name| format.field(name).cloned();
+    names.iter().filter_map(|&(pid, comm)| field(pid).zip(field(comm))).collect()
+}

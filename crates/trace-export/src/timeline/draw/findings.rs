@@ -1,0 +1,189 @@
+//! Runs the analyses over the drawn events, and words their results for the side panel.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::timeline::{Findings, Place, Track};
+use trace_analysis::gaps::{Gap, GapReport, Gaps};
+use trace_analysis::scheduler::{Scheduler, Stretch};
+use trace_analysis::sections::{CriticalSections, Origin, Ranking, Section, SectionReport};
+use trace_analysis::slowest::{SlowCall, Slowest};
+use trace_analysis::{Observation, Switchable, Threads};
+use trace_format::format::EventFormat;
+use trace_format::{Event, Metadata};
+
+use super::tracks::track_of;
+use trace_print::answers::causes::describe;
+use trace_print::answers::names::TaskNames;
+use trace_print::units::format_nanos;
+use trace_print::words::counted;
+
+/// The places that each analysis lists.
+const TOP: usize = 5;
+/// The events whose gaps are explained.
+const MOST_GAP_EVENTS: usize = 3;
+
+/// Whether an event is one that the user planted: a probe or a marker.
+pub fn is_notable(format: &EventFormat) -> bool {
+    let is_marker =
+        format.system() == "ftrace" && matches!(format.name(), "print" | "bprint" | "bputs");
+    let first_field = format.fields().first().map(|field| field.name());
+    is_marker
+        || format.system() == "user_events"
+        || first_field.is_some_and(|name| name.starts_with("__probe_"))
+}
+
+pub fn function_name(metadata: &Metadata, address: u64) -> Cow<'_, str> {
+    let symbol = metadata.symbols().lookup(address);
+    symbol.map_or_else(|| format!("{address:#x}").into(), |symbol| symbol.name.into())
+}
+
+pub struct Analyses<'a> {
+    metadata: &'a Metadata,
+    scheduler: Scheduler,
+    interrupts_off: CriticalSections<'a>,
+    preemption_off: CriticalSections<'a>,
+    wakeups: Ranking,
+    slowest: Slowest<'a>,
+    /// By event name.
+    gaps: BTreeMap<String, Gaps>,
+}
+
+impl<'a> Analyses<'a> {
+    pub fn new(metadata: &'a Metadata) -> Self {
+        let symbols = metadata.symbols();
+        Self {
+            metadata,
+            scheduler: Scheduler::default(),
+            interrupts_off: CriticalSections::new(Switchable::Interrupts, symbols, TOP),
+            preemption_off: CriticalSections::new(Switchable::Preemption, symbols, TOP),
+            wakeups: Ranking::new(TOP),
+            slowest: Slowest::new(symbols, TOP),
+            gaps: BTreeMap::new(),
+        }
+    }
+
+    pub fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    /// Takes the next observation, and adds the stretches that it ends to `ended`.
+    pub fn observe(&mut self, seen: &Observation<'_>, ended: &mut Vec<Stretch>) {
+        self.scheduler.observe(seen, |stretch| {
+            self.wakeups.add_wakeup(stretch.clone());
+            ended.push(stretch);
+        });
+        self.interrupts_off.observe(seen);
+        self.preemption_off.observe(seen);
+        self.slowest.observe(seen);
+    }
+
+    /// Follows the rate of each probe and marker. Call it after [`Self::observe`].
+    pub fn note_hit(&mut self, event: Event<'_>, seen: &Observation<'_>) {
+        // A return probe only repeats its entry's rate.
+        let has_own_rate =
+            |format: &&EventFormat| is_notable(format) && format.field("__probe_func").is_none();
+        if let Some(format) = event.format().filter(has_own_rate) {
+            let gaps =
+                self.gaps.entry(format.name().to_owned()).or_insert_with(|| Gaps::new(TOP, None));
+            gaps.hit(seen, &mut self.scheduler);
+        }
+    }
+
+    pub fn findings(self, threads: &Threads) -> Vec<Findings> {
+        let scheduler = &self.scheduler;
+        let words = Wording { metadata: self.metadata, names: TaskNames::new(threads, scheduler) };
+        let mut gaps: Vec<_> =
+            self.gaps.into_iter().map(|(event, gaps)| (event, gaps.finish(scheduler))).collect();
+        gaps.sort_by_key(|(_, report)| Reverse(report.longest.first().map(|gap| gap.duration_ns)));
+        let mut all: Vec<_> = gaps
+            .iter()
+            .take(MOST_GAP_EVENTS)
+            .map(|(event, report)| words.gaps(event, report))
+            .collect();
+        all.push(words.sections("Interrupts off", &self.interrupts_off.finish()));
+        all.push(words.sections("Preemption off", &self.preemption_off.finish()));
+        all.push(words.calls(&self.slowest.finish().calls));
+        all.push(words.sections("Waits for a CPU after waking", &self.wakeups.finish()));
+        all.retain(|findings| !findings.places.is_empty());
+        all
+    }
+}
+
+struct Wording<'a> {
+    metadata: &'a Metadata,
+    names: TaskNames<'a>,
+}
+
+impl Wording<'_> {
+    fn gaps(&self, event: &str, report: &GapReport) -> Findings {
+        let place = |gap: &Gap| {
+            let excess = |share: &&trace_analysis::Share| {
+                share.total_ns.saturating_sub(report.usual_ns(&share.cause))
+            };
+            let cause = gap.causes.iter().max_by_key(excess).map(|share| {
+                format!(
+                    ": {} {}",
+                    format_nanos(share.total_ns),
+                    describe(&share.cause, &self.names)
+                )
+            });
+            let text = format!("{}{}", self.names.task(gap.pid), cause.unwrap_or_default());
+            place(gap.ts, gap.duration_ns, text, track_of(gap.pid, gap.cpu))
+        };
+        let answer = report.summary.as_ref().map(|summary| {
+            let (gaps, median) =
+                (counted(summary.totals.count, "gap"), format_nanos(summary.median_ns));
+            format!("{} long of {gaps}; median {median}.", report.long_gaps)
+        });
+        Findings {
+            heading: format!("Long gaps between hits of {event}"),
+            answer: answer.unwrap_or_default(),
+            places: report.longest.iter().map(place).collect(),
+        }
+    }
+
+    fn sections(&self, heading: &str, report: &SectionReport) -> Findings {
+        let place = |section: &Section| {
+            let who = format!("{} on CPU {}", self.names.task(section.pid), section.cpu);
+            let (text, track) = match section.origin {
+                Origin::Code(site) => (
+                    format!("{who}, in {}", function_name(self.metadata, site.address)),
+                    Track::Cpu(section.cpu),
+                ),
+                _ => (who, track_of(section.pid, section.cpu)),
+            };
+            place(section.ts, section.duration_ns, text, track)
+        };
+        let answer = report.summary.as_ref().map(|summary| {
+            let (median, p99) = (format_nanos(summary.median_ns), format_nanos(summary.p99_ns));
+            format!("{}; median {median}, p99 {p99}.", counted(summary.totals.count, "time"))
+        });
+        Findings {
+            heading: heading.to_owned(),
+            answer: answer.unwrap_or_default(),
+            places: report.worst.iter().map(place).collect(),
+        }
+    }
+
+    fn calls(&self, calls: &[SlowCall]) -> Findings {
+        let place = |slow: &SlowCall| {
+            let function = function_name(self.metadata, slow.call.function);
+            let mut text = format!("{function} in {}", self.names.task(slow.pid));
+            if slow.call.asleep_ns > 0 {
+                text += &format!(", {} off the CPU", format_nanos(slow.call.asleep_ns));
+            }
+            place(slow.call.ts, slow.call.total_ns, text, track_of(slow.pid, slow.cpu))
+        };
+        Findings {
+            heading: "Slowest calls".to_owned(),
+            answer: String::new(),
+            places: calls.iter().map(place).collect(),
+        }
+    }
+}
+
+pub fn place(start: u64, length: u64, text: String, track: Track) -> Place {
+    Place { figure: format_nanos(length), text, time: start..start.saturating_add(length), track }
+}

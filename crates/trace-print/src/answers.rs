@@ -1,0 +1,14 @@
+//! Each answer as text and as JSON.
+
+pub mod causes;
+pub mod hist;
+pub mod latency;
+pub mod latency_detail;
+pub mod names;
+pub mod places;
+pub mod profile;
+pub mod slowest;
+pub mod subtree;
+pub mod time;
+pub mod wakeups;
+pub mod why;

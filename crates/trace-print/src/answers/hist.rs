@@ -1,0 +1,126 @@
+//! The most common events and functions, each with the calls that led to it.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use trace_analysis::Threads;
+use trace_analysis::tree::{Node, Tree};
+use trace_format::Metadata;
+
+use super::places::function_at;
+use crate::safe::printable;
+
+pub struct View<'a> {
+    pub tree: &'a Tree,
+    pub metadata: &'a Metadata,
+    /// `None` when all tasks count together.
+    pub names: Option<&'a Threads>,
+}
+
+impl View<'_> {
+    pub fn total(&self) -> u64 {
+        self.tree.roots().iter().map(|task| task.weight).sum()
+    }
+
+    /// Each task's events and functions, the most common first.
+    fn entries(&self) -> Vec<(i32, &Node)> {
+        let of_task = |task: &Node| {
+            let pid = task.key as i32;
+            self.tree.children(task).into_iter().map(move |node| (pid, node))
+        };
+        let mut entries: Vec<_> = self.tree.roots().into_iter().flat_map(of_task).collect();
+        entries.sort_by_key(|(_, node)| Reverse(node.weight));
+        entries
+    }
+
+    fn name(&self, node: &Node) -> String {
+        match u16::try_from(node.key).ok().and_then(|id| self.metadata.formats().by_id(id)) {
+            Some(format) => format.name().to_owned(),
+            None => function_at(self.metadata.symbols(), node.key),
+        }
+    }
+
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let total = self.total();
+        for (pid, node) in self.entries() {
+            let task = self
+                .names
+                .map_or("<all pids>".to_owned(), |names| format!("({pid}) {}", names.name(pid)));
+            let name = self.name(node);
+            let (task, name) = (printable(&task), printable(&name));
+            writeln!(
+                out,
+                "  %{:.2}  {task} {name:>30} #{}",
+                share(node.weight, total),
+                node.weight
+            )?;
+            writeln!(out, "         |\n         --- *{name}*")?;
+            self.write_callers(node, "            ", out)?;
+            writeln!(out)?;
+        }
+        Ok(())
+    }
+
+    /// A function's only caller follows it directly; several become branches.
+    fn write_callers(&self, node: &Node, indent: &str, out: &mut impl Write) -> io::Result<()> {
+        let callers = self.tree.children(node);
+        if let [only] = callers[..]
+            && only.weight == node.weight
+        {
+            writeln!(out, "{indent}{}", printable(&self.name(only)))?;
+            return self.write_callers(only, indent, out);
+        }
+        for (index, caller) in callers.iter().enumerate() {
+            let (part, name) = (share(caller.weight, node.weight), self.name(caller));
+            writeln!(
+                out,
+                "{indent}|\n{indent}|--%{part:.2}-- {}  # {}",
+                printable(&name),
+                caller.weight
+            )?;
+            let rail = if index + 1 < callers.len() { '|' } else { ' ' };
+            self.write_callers(caller, &format!("{indent}{rail}          "), out)?;
+        }
+        Ok(())
+    }
+
+    pub fn to_json(&self) -> impl Serialize {
+        let entry = |(pid, node)| EntryJson {
+            node: self.node_to_json(node),
+            pid: self.names.map(|_| pid),
+            comm: self.names.map(|names| names.name(pid).into_owned()),
+        };
+        HistJson { count: self.total(), entries: self.entries().into_iter().map(entry).collect() }
+    }
+
+    fn node_to_json(&self, node: &Node) -> NodeJson {
+        let callers = self.tree.children(node).into_iter().map(|caller| self.node_to_json(caller));
+        NodeJson { name: self.name(node), count: node.weight, callers: callers.collect() }
+    }
+}
+
+#[derive(Serialize)]
+struct HistJson {
+    count: u64,
+    entries: Vec<EntryJson>,
+}
+
+#[derive(Serialize)]
+struct EntryJson {
+    #[serde(flatten)]
+    node: NodeJson,
+    pid: Option<i32>,
+    comm: Option<String>,
+}
+
+#[derive(Serialize)]
+struct NodeJson {
+    name: String,
+    count: u64,
+    callers: Vec<NodeJson>,
+}
+
+fn share(part: u64, whole: u64) -> f64 {
+    part as f64 * 100.0 / whole as f64
+}

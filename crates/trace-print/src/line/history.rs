@@ -1,0 +1,169 @@
+//! The part of printing that must see the events in order.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use trace_analysis::type_table::{TypeTable, grown_to};
+use trace_analysis::{NameId, Threads};
+use trace_format::Event;
+use trace_format::format::Field;
+use trace_input::filter::GRAPH_ENTRIES;
+
+use super::address_cache::AddressCache;
+use super::options::Treatment;
+use super::{Format, Options, Renderer};
+
+/// What a line owes to the events before it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Notes {
+    /// Tells the event's stream from the others; a small number.
+    pub slot: usize,
+    /// The time of the line before.
+    pub previous_time: Option<u64>,
+    /// How long the task that a `sched_switch` brings in has waited since its wake-up.
+    pub wakeup_latency: Option<u64>,
+    /// A function event's depth among its callers.
+    pub indent: u16,
+    /// The file does not name this task, but an earlier event did.
+    pub learnt_name: Option<NameId>,
+    /// A function_graph entry, which shares a line with its return if that comes next.
+    pub opens_call: bool,
+}
+
+/// What an event type means to later lines.
+enum Role {
+    None,
+    NamesThreads,
+    Function { ip: Field, parent: Field },
+    CallEntry { function: Field, exit_id: u16, exit_function: Field },
+}
+
+pub struct History {
+    options: Arc<Options>,
+    roles: TypeTable<Role>,
+    threads: Threads,
+    function_ids: Vec<FunctionIds>,
+    /// The latest chain of callers on each stream.
+    callers: Vec<Vec<u32>>,
+    previous_time: Option<u64>,
+}
+
+impl History {
+    pub fn new(options: Arc<Options>) -> Self {
+        Self {
+            options,
+            roles: TypeTable::default(),
+            threads: Threads::default(),
+            function_ids: Vec::new(),
+            callers: Vec::new(),
+            previous_time: None,
+        }
+    }
+
+    /// A renderer for the events that this history notes.
+    pub fn renderer(&self) -> Renderer {
+        Renderer::new(Arc::clone(&self.options), self.threads.learnt_names().clone())
+    }
+
+    /// The same, but for text whatever the chosen format.
+    pub fn text_renderer(&self) -> Renderer {
+        let options = Options { format: Format::Text, ..Options::clone(&self.options) };
+        Renderer::new(Arc::new(options), self.threads.learnt_names().clone())
+    }
+
+    /// Takes in the next event.
+    #[inline(always)]
+    pub fn note(&mut self, event: Event<'_>, slot: usize) -> Notes {
+        let (file, data) = (event.stream().file, event.data());
+        let mut notes =
+            Notes { slot, learnt_name: self.threads.learnt_name(event), ..Notes::default() };
+        match self.roles.get(event, || role(event, &self.options).unwrap_or(Role::None)) {
+            Role::None => {}
+            Role::CallEntry { .. } => notes.opens_call = true,
+            Role::Function { ip, parent } => {
+                let ids = grown_to(&mut self.function_ids, file);
+                if let (Some(ip), Some(parent)) = (ip.u64(data), parent.u64(data))
+                    && let Some(parent) = ids.of(parent, event, &self.options)
+                {
+                    let callee = ids.of(ip, event, &self.options);
+                    notes.indent = place_call(grown_to(&mut self.callers, slot), parent, callee);
+                }
+            }
+            Role::NamesThreads => self.threads.learn(event),
+        }
+        notes
+    }
+
+    /// Records that `event` gets a line, and completes its notes.
+    #[inline]
+    pub fn mark_shown(&mut self, event: Event<'_>, notes: &mut Notes) {
+        notes.previous_time = self.previous_time.replace(event.timestamp());
+    }
+
+    /// Whether `next` is the return of the call that `entry` opens.
+    #[inline]
+    pub fn is_return(&mut self, entry: Event<'_>, next: Event<'_>) -> bool {
+        let role = self.roles.get(entry, || role(entry, &self.options).unwrap_or(Role::None));
+        let Role::CallEntry { function, exit_id, exit_function } = role else { return false };
+        // Every CPU's idle task has pid 0.
+        let same_task = next.pid() == entry.pid() && (next.pid() != 0 || next.cpu() == entry.cpu());
+        next.id() == *exit_id
+            && same_task
+            && function.u64(entry.data()) == exit_function.u64(next.data())
+    }
+}
+
+fn role(event: Event<'_>, options: &Options) -> Option<Role> {
+    let format = event.format()?;
+    let field = |name: &str| format.field(name).cloned();
+    if options.treatment(format) != Treatment::Styled {
+        return None;
+    }
+    Some(match (format.system(), format.name()) {
+        _ if Threads::are_named_by(format) => Role::NamesThreads,
+        _ if options.format != Format::Text => return None,
+        ("ftrace", "function" | "func_repeats") if options.styles.indent => {
+            Role::Function { ip: field("ip")?, parent: field("parent_ip")? }
+        }
+        ("ftrace", name) if GRAPH_ENTRIES.contains(&name) => {
+            let exit = event.metadata().formats().find("ftrace", "funcgraph_exit")?;
+            exit.field("calltime").and(exit.field("rettime"))?;
+            let exit_function = exit.field("func")?.clone();
+            Role::CallEntry { function: field("func")?, exit_id: exit.id(), exit_function }
+        }
+        _ => return None,
+    })
+}
+
+/// The depth of a call from `parent`, which is where `parent` stands among the callers. The
+/// function tracer records no returns, so this is a guess, and the same one as trace-cmd's.
+#[inline]
+fn place_call(callers: &mut Vec<u32>, parent: u32, callee: Option<u32>) -> u16 {
+    const DEEPEST: usize = 512;
+    let depth = callers.iter().position(|&caller| caller == parent).unwrap_or_else(|| {
+        *grown_to(callers, 0) = parent;
+        0
+    });
+    if let Some(callee) = callee.filter(|_| depth < DEEPEST) {
+        *grown_to(callers, depth + 1) = callee;
+    }
+    depth as u16
+}
+
+/// Numbers the functions by name, so that callers compare as integers.
+#[derive(Default)]
+struct FunctionIds {
+    by_address: AddressCache<Option<u32>>,
+    by_name: FxHashMap<Box<str>, u32>,
+}
+
+impl FunctionIds {
+    #[inline(always)]
+    fn of(&mut self, address: u64, event: Event<'_>, options: &Options) -> Option<u32> {
+        *self.by_address.get(address, || {
+            let name = options.symbols(event.metadata()).lookup(address)?.name;
+            let (known, unused) = (self.by_name.get(name).copied(), self.by_name.len() as u32);
+            Some(known.unwrap_or_else(|| *self.by_name.entry(name.into()).or_insert(unused)))
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! The function tracer's calls and stacks.
+
+use trace_format::format::{EventFormat, Field};
+use trace_format::print::number;
+
+use super::arguments::Arguments;
+use super::names::{FunctionNames, write_symbol};
+use super::{Subject, Writer, decimal, fields, hex, spaces, text, writer};
+use crate::line::{StyleOptions, timestamp};
+
+const INDENT: usize = 3;
+
+struct Call {
+    ip: Field,
+    parent: Field,
+    names: FunctionNames,
+    arguments: Arguments,
+    options: StyleOptions,
+}
+
+impl Call {
+    fn new(format: &EventFormat, options: StyleOptions) -> Option<Self> {
+        let [ip, parent] = fields(format, ["ip", "parent_ip"])?;
+        let names = FunctionNames::new("0x", options.offset);
+        Some(Self { ip, parent, names, arguments: Arguments::new(format, options), options })
+    }
+
+    #[inline(always)]
+    fn write(&mut self, subject: &Subject<'_>, out: &mut Vec<u8>) -> Option<()> {
+        spaces(out, INDENT * usize::from(subject.line.notes.indent));
+        let function = self.ip.u64(subject.data)?;
+        self.names.write(subject, function, out);
+        self.arguments.write(subject, function, out);
+        if self.options.parent {
+            text(out, " <-- ");
+            self.names.write(subject, self.parent.u64(subject.data)?, out);
+        }
+        Some(())
+    }
+}
+
+pub(super) fn call(format: &EventFormat, options: StyleOptions) -> Option<Writer> {
+    let mut call = Call::new(format, options)?;
+    writer(move |subject, out| call.write(subject, out))
+}
+
+pub(super) fn repeats(format: &EventFormat, options: StyleOptions) -> Option<Writer> {
+    let mut call = Call::new(format, options)?;
+    let [count, high, low] = fields(format, ["count", "top_delta_ts", "bottom_delta_ts"])?;
+    writer(move |subject, out| {
+        let (data, event, options) = (subject.data, subject.line.event, subject.options);
+        call.write(subject, out)?;
+        decimal(out, " (count: ", count.u64(data)?);
+        text(out, "  last_ts: ");
+        let last = event.timestamp().saturating_sub(high.u64(data)? << 32 | low.u64(data)?);
+        timestamp(out, last, options.time_unit(options.buffer(event.stream())));
+        out.push(b')');
+        Some(())
+    })
+}
+
+pub(super) fn stack(format: &EventFormat, options: StyleOptions) -> Option<Writer> {
+    let [callers] = fields(format, ["caller"])?;
+    writer(move |subject, out| {
+        text(out, "<stack trace >");
+        // Older kernels end a stack with a word of ones.
+        let is_frame = |address: &u64| *address as u32 != u32::MAX;
+        for address in callers.array(subject.data)?.iter().take_while(is_frame) {
+            text(out, "\n=> ");
+            match subject.symbols().lookup(address) {
+                Some(symbol) => {
+                    write_symbol(out, symbol, address, options.offset);
+                    hex(out, " (", address);
+                    out.push(b')');
+                }
+                None => number::hex(out, address),
+            }
+        }
+        Some(())
+    })
+}
+
+/// What a program wrote to `trace_marker_raw`.
+pub(super) fn raw_data(format: &EventFormat) -> Option<Writer> {
+    let [id, bytes] = fields(format, ["id", "buf"])?;
+    writer(move |subject, out| {
+        hex(out, "# ", id.u64(subject.data)?);
+        for &byte in subject.data.get(bytes.offset()..)? {
+            out.push(b' ');
+            number::hex_padded(out, byte.into(), 2, b'0');
+        }
+        Some(())
+    })
+}

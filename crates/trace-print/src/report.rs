@@ -1,0 +1,9 @@
+//! The parts of `tcmd report`.
+
+pub mod events;
+pub mod excerpt;
+pub mod facts;
+mod lines;
+pub mod summary;
+mod turnstile;
+mod wakeups;
