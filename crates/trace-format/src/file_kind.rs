@@ -83,6 +83,12 @@ impl FileKind {
         }
     }
 
+    /// Whether a file of this kind may be a log with a trace somewhere in it.
+    #[doc(hidden)]
+    pub fn may_be_text(self) -> bool {
+        matches!(self, Self::Text | Self::EventText | Self::Json | Self::Unknown)
+    }
+
     pub(crate) fn remedy(self) -> &'static str {
         match self {
             Self::Empty => "if its recording was killed, `tcmd recover` may bring it back",

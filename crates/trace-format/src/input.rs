@@ -1,58 +1,184 @@
 //! From a path to the bytes of a trace: through pipes, gzip and zstd.
 
 use std::fs::File;
-use std::io::{self, BufReader, IsTerminal, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::codec::ZSTD_MAGIC;
 use crate::container::MAGIC;
 use crate::damage::DamageLog;
 use crate::latency::looks_like_latency_text;
 use crate::source::Source;
-use crate::{Error, FileKind};
+use crate::{Damage, Error, FileKind, Trace};
 
-/// How far into a text file a latency tracer's header is looked for.
+/// How much of a file is looked at to tell its kind.
 const HEAD_SIZE: usize = 1 << 20;
 const MOST_WRAPPERS: usize = 3;
 /// A wrapped file may grow this many times, and by `FREE_GROWTH` bytes more.
 const MOST_GROWTH: u64 = 2000;
 const FREE_GROWTH: u64 = 256 << 20;
 
-pub(crate) enum Input {
-    TraceDat(Source),
-    LatencyText(Source),
+/// What is inside a file or a pipe, once gzip and zstd are taken off. It reads from the start.
+pub struct Content {
+    head: Cursor<Vec<u8>>,
+    rest: Box<dyn Read + Send>,
+    /// The same bytes, if they can be read at any offset.
+    source: Option<Source>,
+    pub(crate) damage: DamageLog,
 }
 
-#[derive(Clone, Copy)]
-enum Content {
-    TraceDat,
-    LatencyText,
-    Gzip,
-    Zstd,
+impl Content {
+    /// Opens `path`, or standard input for `-`.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let mut file = if path == Path::new("-") {
+            File::from(io::stdin().as_fd().try_clone_to_owned()?)
+        } else {
+            File::open(path)?
+        };
+        let found = file.metadata()?;
+        if found.is_dir() {
+            return Err(Error::NotATrace(folder_kind(path)));
+        }
+        if file.is_terminal() {
+            return Err(Error::NotATrace(FileKind::Other("a terminal")));
+        }
+        // The files of tracefs claim to be empty.
+        if found.is_file() && found.len() > 0 && file.stream_position()? == 0 {
+            return Self::from_source(Source::from_file(file)?);
+        }
+        Self::unwrap(Box::new(file), None, DamageLog::default())
+    }
+
+    /// The content of a file that is in memory.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
+        Self::from_source(Source::from_bytes(bytes))
+    }
+
+    fn from_source(source: Source) -> Result<Self, Error> {
+        Self::unwrap(Box::new(source.reader(0..source.len())), Some(source), DamageLog::default())
+    }
+
+    fn unwrap(
+        stream: Box<dyn Read + Send>,
+        source: Option<Source>,
+        damage: DamageLog,
+    ) -> Result<Self, Error> {
+        let packed_size = Arc::new(AtomicU64::new(0));
+        let rest = Box::new(Counted { stream, count: packed_size.clone() });
+        let mut content = Self { head: Cursor::default(), rest, source, damage: damage.clone() };
+        for _ in 0..=MOST_WRAPPERS {
+            content.extend_head(MAGIC.len())?;
+            let (name, stream): (_, Box<dyn Read + Send>) = match content.head() {
+                [0x1f, 0x8b, ..] => ("gzip", Box::new(flate2::read::MultiGzDecoder::new(content))),
+                // pzstd starts its files with a skippable frame.
+                head if head.starts_with(ZSTD_MAGIC)
+                    || matches!(head, [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]) =>
+                {
+                    ("zstd", Box::new(zstd::Decoder::new(content)?))
+                }
+                _ if content.is_trace_dat() => return Ok(content),
+                _ => return content.extend_head(HEAD_SIZE).map(|()| content),
+            };
+            let (packed_size, damage) = (packed_size.clone(), damage.clone());
+            let rest =
+                Unpacker { name, stream: Some(stream), size: 0, packed_size, log: damage.clone() };
+            content = Self { head: Cursor::default(), rest: Box::new(rest), source: None, damage };
+        }
+        Err(Error::NotATrace(FileKind::Archive("compressed again and again")))
+    }
+
+    fn extend_head(&mut self, size: usize) -> Result<(), Error> {
+        let missing = size.saturating_sub(self.head().len()) as u64;
+        self.rest.by_ref().take(missing).read_to_end(self.head.get_mut()).map_err(read_failure)?;
+        Ok(())
+    }
+
+    /// The first megabyte; of a trace.dat, only its magic number.
+    pub fn head(&self) -> &[u8] {
+        self.head.get_ref()
+    }
+
+    /// Whether it starts as a trace.dat does.
+    pub fn is_trace_dat(&self) -> bool {
+        let head = self.head();
+        !head.is_empty() && (head.starts_with(MAGIC) || MAGIC.starts_with(head))
+    }
+
+    /// What it is, if it is no trace.dat.
+    pub fn kind(&self) -> FileKind {
+        FileKind::of(self.head())
+    }
+
+    /// Whether it is text with the header of a latency tracer.
+    pub fn is_latency_text(&self) -> bool {
+        self.kind().may_be_text() && looks_like_latency_text(self.head())
+    }
+
+    /// A function that tells where a wrapper broke. Call it after reading.
+    pub fn damage(&self) -> impl Fn() -> Vec<Damage> + Send + use<> {
+        let log = self.damage.clone();
+        move || log.all()
+    }
+
+    /// The text, as UTF-8.
+    pub fn into_text(self) -> impl BufRead + Send {
+        BufReader::with_capacity(1 << 16, crate::saved_text::decode(self))
+    }
+
+    /// The file itself, or else a nameless temporary copy.
+    pub fn into_file(self) -> Result<File, Error> {
+        match &self.source {
+            Some(Source::File { file, .. }) => Ok(file.try_clone()?),
+            _ => self.spill(),
+        }
+    }
+
+    /// Opens a trace.dat or a latency tracer's text.
+    pub fn into_trace(self) -> Result<Trace, Error> {
+        let damage = self.damage.clone();
+        if self.is_trace_dat() {
+            Trace::from_trace_dat(self.into_source()?, damage)
+        } else if self.is_latency_text() {
+            Ok(Trace::from_latency_text(self.into_source()?, damage))
+        } else {
+            Err(Error::NotATrace(self.kind()))
+        }
+    }
+
+    fn into_source(mut self) -> Result<Source, Error> {
+        if let Some(source) = self.source {
+            return Ok(source);
+        }
+        self.extend_head(HEAD_SIZE)?;
+        if self.head().len() < HEAD_SIZE {
+            return Ok(Source::from_bytes(self.head.into_inner()));
+        }
+        Ok(Source::from_file(self.spill()?)?)
+    }
+
+    fn spill(mut self) -> Result<File, Error> {
+        let mut file = tempfile::tempfile().map_err(Error::Unpacking)?;
+        let mut piece = Vec::new();
+        while self.by_ref().take(HEAD_SIZE as u64).read_to_end(&mut piece).map_err(read_failure)?
+            > 0
+        {
+            file.write_all(&piece).map_err(Error::Unpacking)?;
+            piece.clear();
+        }
+        file.rewind()?;
+        Ok(file)
+    }
 }
 
-/// Opens `path`, or standard input for `-`.
-pub(crate) fn open(path: &Path) -> Result<Source, Error> {
-    let mut file = if path == Path::new("-") {
-        File::from(io::stdin().as_fd().try_clone_to_owned()?)
-    } else {
-        File::open(path)?
-    };
-    let found = file.metadata()?;
-    if found.is_dir() {
-        return Err(Error::NotATrace(folder_kind(path)));
-    }
-    if file.is_terminal() {
-        return Err(Error::NotATrace(FileKind::Other("a terminal")));
-    }
-    // The files of tracefs claim to be empty.
-    if found.is_file() && found.len() > 0 && file.stream_position()? == 0 {
-        return Ok(Source::from_file(file)?);
-    }
-    match spill(file)? {
-        (source, None) => Ok(source),
-        (_, Some(error)) => Err(error.into()),
+impl Read for Content {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.head.read(buffer)? {
+            0 => self.rest.read(buffer),
+            count => Ok(count),
+        }
     }
 }
 
@@ -61,81 +187,58 @@ fn folder_kind(path: &Path) -> FileKind {
     if is_ctf { FileKind::Ctf } else { FileKind::Directory }
 }
 
-/// Takes off the wrappers, and says what is inside.
-pub(crate) fn unwrap(mut source: Source, damage: &DamageLog) -> Result<Input, Error> {
-    for _ in 0..=MOST_WRAPPERS {
-        let packed = BufReader::with_capacity(1 << 16, source.reader(0..source.len()));
-        let content = by_magic(&source.bytes_up_to(0, MAGIC.len()))
-            .map_or_else(|| identify(&source.bytes_up_to(0, HEAD_SIZE)), Ok)?;
-        let (name, unpacked): (_, Box<dyn Read>) = match content {
-            Content::TraceDat => return Ok(Input::TraceDat(source)),
-            Content::LatencyText => return Ok(Input::LatencyText(source)),
-            Content::Gzip => ("gzip", Box::new(flate2::bufread::MultiGzDecoder::new(packed))),
-            Content::Zstd => ("zstd", Box::new(zstd::Decoder::with_buffer(packed)?)),
-        };
-        let limit = source.len().saturating_mul(MOST_GROWTH).saturating_add(FREE_GROWTH);
-        let (inner, failure) = spill(unpacked.take(limit))?;
-        if inner.len() == limit {
-            return Err(Error::Damaged(format!("it unpacks to over {MOST_GROWTH} times its size")));
-        }
-        if let Some(error) = failure {
-            let sentence =
-                format!("its {name} wrapper breaks after {} bytes: {error}", inner.len());
-            if inner.len() == 0 {
-                return Err(Error::Damaged(sentence));
+/// An [`Unpacker`] passes its refusals through `Read`.
+fn read_failure(error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(Error::Io)
+}
+
+struct Counted {
+    stream: Box<dyn Read + Send>,
+    count: Arc<AtomicU64>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stream.read(buffer).inspect(|&count| _ = self.count.fetch_add(count as u64, Relaxed))
+    }
+}
+
+/// Reads a wrapper as far as it is whole, and notes where it breaks.
+struct Unpacker {
+    name: &'static str,
+    /// `None` once it has broken.
+    stream: Option<Box<dyn Read + Send>>,
+    size: u64,
+    packed_size: Arc<AtomicU64>,
+    log: DamageLog,
+}
+
+impl Read for Unpacker {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let refuse = |sentence| Err(io::Error::other(Error::Damaged(sentence)));
+        let Some(stream) = &mut self.stream else { return Ok(0) };
+        match stream.read(buffer) {
+            Ok(count) => {
+                self.size += count as u64;
+                if self.size.saturating_sub(FREE_GROWTH) / MOST_GROWTH
+                    > self.packed_size.load(Relaxed)
+                {
+                    return refuse(format!("it unpacks to over {MOST_GROWTH} times its size"));
+                }
+                Ok(count)
             }
-            damage.note(sentence);
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => Err(error),
+            Err(error) if error.get_ref().is_some_and(|inner| inner.is::<Error>()) => Err(error),
+            Err(error) => {
+                let sentence =
+                    format!("its {} wrapper breaks after {} bytes: {error}", self.name, self.size);
+                if self.size == 0 {
+                    return refuse(sentence);
+                }
+                self.log.note(sentence);
+                self.stream = None;
+                Ok(0)
+            }
         }
-        source = inner;
-    }
-    Err(Error::NotATrace(FileKind::Archive("compressed again and again")))
-}
-
-fn by_magic(head: &[u8]) -> Option<Content> {
-    // pzstd starts its files with a skippable frame.
-    let is_skippable_frame = matches!(head, [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]);
-    if !head.is_empty() && (head.starts_with(MAGIC) || MAGIC.starts_with(head)) {
-        Some(Content::TraceDat)
-    } else if head.starts_with(b"\x1f\x8b") {
-        Some(Content::Gzip)
-    } else if head.starts_with(ZSTD_MAGIC) || is_skippable_frame {
-        Some(Content::Zstd)
-    } else {
-        None
-    }
-}
-
-fn identify(head: &[u8]) -> Result<Content, Error> {
-    match (by_magic(head), FileKind::of(head)) {
-        (Some(content), _) => Ok(content),
-        (None, FileKind::Text | FileKind::EventText | FileKind::Json | FileKind::Unknown)
-            if looks_like_latency_text(head) =>
-        {
-            Ok(Content::LatencyText)
-        }
-        (None, kind) => Err(Error::NotATrace(kind)),
-    }
-}
-
-/// Copies a stream to a nameless temporary file, unless its start shows that it is no trace. A
-/// failure to read comes back beside what was read before it.
-fn spill(mut stream: impl Read) -> Result<(Source, Option<io::Error>), Error> {
-    let mut piece = Vec::new();
-    let mut read_piece = |piece: &mut Vec<u8>| {
-        piece.clear();
-        stream.by_ref().take(HEAD_SIZE as u64).read_to_end(piece).err()
-    };
-    let mut failure = read_piece(&mut piece);
-    if failure.is_some() || piece.len() < HEAD_SIZE {
-        return Ok((Source::from_bytes(piece), failure));
-    }
-    identify(&piece)?;
-    let mut file = tempfile::tempfile().map_err(Error::Unpacking)?;
-    loop {
-        file.write_all(&piece).map_err(Error::Unpacking)?;
-        if failure.is_some() || piece.len() < HEAD_SIZE {
-            return Ok((Source::from_file(file)?, failure));
-        }
-        failure = read_piece(&mut piece);
     }
 }

@@ -40,6 +40,8 @@ pub mod latency;
 pub mod page;
 pub mod print;
 #[doc(hidden)]
+pub mod saved_text;
+#[doc(hidden)]
 pub mod synthetic;
 pub mod write;
 
@@ -72,6 +74,8 @@ pub use encoding::{Compression, Encoding, FileVersion, UnknownEncoding};
 pub use error::Error;
 pub use extras::{CpuLoss, Extras};
 pub use file_kind::FileKind;
+#[doc(hidden)]
+pub use input::Content;
 pub use metadata::Metadata;
 pub use option::FileOption;
 pub use page::Lost;

@@ -62,6 +62,20 @@ impl PageLayout {
         Self::described(&description.header_page, order, description.long_size)
     }
 
+    /// The `header_page` file of a kernel with the usual layout.
+    #[doc(hidden)]
+    pub fn header_page(commit_size: usize, page_size: usize) -> Vec<u8> {
+        let data = TIMESTAMP_SIZE + commit_size;
+        let text = format!(
+            "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
+             \tfield: local_t commit;\toffset:8;\tsize:{commit_size};\tsigned:1;\n\
+             \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\
+             \tfield: char data;\toffset:{data};\tsize:{};\tsigned:0;\n",
+            page_size - data
+        );
+        text.into_bytes()
+    }
+
     pub(crate) fn described(header_page: &[u8], order: ByteOrder, long_size: u8) -> Self {
         let big_endian = order == ByteOrder::Big;
         let Ok(header) = PageHeader::parse(header_page) else {

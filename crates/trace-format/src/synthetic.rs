@@ -84,15 +84,7 @@ impl TraceBuilder {
 
     /// A trace from any machine.
     pub fn for_target(big_endian: bool, long_size: u8) -> Self {
-        let data = 8 + u32::from(long_size);
-        let header_page = format!(
-            "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
-             \tfield: local_t commit;\toffset:8;\tsize:{long_size};\tsigned:1;\n\
-             \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\
-             \tfield: char data;\toffset:{data};\tsize:{};\tsigned:0;\n",
-            4096 - data
-        );
-        let header_page = header_page.into_bytes();
+        let header_page = PageLayout::header_page(long_size.into(), 4096);
         Self {
             description: Description {
                 big_endian,

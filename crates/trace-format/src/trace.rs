@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::container::{Contents, LatencyData};
 use crate::damage::DamageLog;
-use crate::input::{self, Input};
+use crate::input::Content;
 use crate::read::{self, TextReader};
 use crate::source::Source;
 use crate::{
@@ -35,29 +35,25 @@ impl Trace {
     ///
     /// A pipe, or a file wrapped in gzip or zstd, is first copied to a nameless temporary file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::from_source(input::open(path.as_ref())?)
+        Content::open(path.as_ref())?.into_trace()
     }
 
     /// Opens a file that is in memory.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        Self::from_source(Source::from_bytes(bytes))
+        Content::from_bytes(bytes)?.into_trace()
     }
 
-    fn from_source(source: Source) -> Result<Self, Error> {
-        let damage = DamageLog::default();
-        match input::unwrap(source, &damage)? {
-            Input::TraceDat(source) => Self::from_trace_dat(source, damage),
-            Input::LatencyText(source) => Ok(Self(Arc::new(Opened {
-                latency: Some(LatencyData::plain(0, source.len())),
-                source,
-                damage,
-                metadata: Arc::new(Metadata::new(&Description::native(4096))),
-                buffers: Vec::new(),
-                version: None,
-                compression: Compression::None,
-                outline: Outline::default(),
-            }))),
-        }
+    pub(crate) fn from_latency_text(source: Source, damage: DamageLog) -> Self {
+        Self(Arc::new(Opened {
+            latency: Some(LatencyData::plain(0, source.len())),
+            source,
+            damage,
+            metadata: Arc::new(Metadata::new(&Description::native(4096))),
+            buffers: Vec::new(),
+            version: None,
+            compression: Compression::None,
+            outline: Outline::default(),
+        }))
     }
 
     pub(crate) fn from_trace_dat(source: Source, damage: DamageLog) -> Result<Self, Error> {

@@ -16,6 +16,7 @@ mod head;
 mod lines;
 mod packer;
 mod piece;
+mod scratch;
 mod segment;
 mod sink;
 mod spool;
@@ -31,6 +32,8 @@ pub(crate) use file::{Part, Plan, write_file};
 pub use head::{BufferSpec, Head};
 pub use packer::{Chunk, Packer};
 pub use piece::Piece;
+#[doc(hidden)]
+pub use scratch::ScratchTrace;
 pub use spool::Spool;
 
 use std::io;

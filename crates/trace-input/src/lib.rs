@@ -16,6 +16,8 @@ mod error;
 pub mod file;
 #[doc(hidden)]
 pub mod filter;
+#[doc(hidden)]
+pub mod import;
 mod input;
 mod losses;
 mod open;

@@ -1,0 +1,68 @@
+//! Recognises an input by its content, and converts what is no trace.dat into one.
+//!
+//! Each importer streams its input through a [`Writer`] into a nameless temporary trace.dat. All
+//! that reads a [`Trace`] therefore gets the same typed events, stacks and losses from any input.
+
+mod kind;
+mod writer;
+
+use std::io;
+use std::path::Path;
+
+use trace_format::{Content, FileKind, Trace};
+
+pub use kind::InputKind;
+pub use writer::{EventHead, EventType, FieldType, FieldValue, Writer};
+
+/// Why an input gave no trace.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ImportError {
+    /// The file cannot be opened, or is of no known kind.
+    #[error(transparent)]
+    Open(#[from] trace_format::Error),
+    /// The input is of a known kind, but nothing of it can be read.
+    #[error("{reason}\n  {remedy}")]
+    Unreadable {
+        /// What is wrong with it.
+        reason: String,
+        /// What to do about it.
+        remedy: String,
+    },
+}
+
+impl ImportError {
+    /// An [`ImportError::Unreadable`].
+    pub fn unreadable(reason: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Unreadable { reason: reason.into(), remedy: remedy.into() }
+    }
+}
+
+impl From<io::Error> for ImportError {
+    fn from(error: io::Error) -> Self {
+        Self::Open(error.downcast().unwrap_or_else(trace_format::Error::Io))
+    }
+}
+
+/// Opens a file, a folder, or standard input for `-`, as a trace.
+pub fn open(path: &Path) -> Result<Trace, ImportError> {
+    match Content::open(path) {
+        Err(trace_format::Error::NotATrace(FileKind::Ctf)) => Err(refusal(FileKind::Ctf)),
+        content => from_content(content?),
+    }
+}
+
+/// Makes a trace of what is already open.
+pub fn from_content(content: Content) -> Result<Trace, ImportError> {
+    match InputKind::of_content(&content) {
+        Some(InputKind::TraceDat | InputKind::LatencyText) => Ok(content.into_trace()?),
+        Some(InputKind::PerfData) => Err(refusal(FileKind::PerfData)),
+        Some(InputKind::PerfScript | InputKind::FoldedStacks) => Err(refusal(FileKind::Text)),
+        Some(InputKind::EventText) => Err(refusal(content.kind())),
+        Some(InputKind::Ctf) | None => Err(refusal(content.kind())),
+    }
+}
+
+fn refusal(kind: FileKind) -> ImportError {
+    trace_format::Error::NotATrace(kind).into()
+}
