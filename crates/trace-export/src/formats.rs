@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use trace_format::{Event, Loss, Metadata};
+use trace_format::{Event, Loss, Lost, Metadata, Stream};
 
 pub use self::sqlite::samples::{Sample, SampleFrame, SampleWriter, write_samples};
 use self::table::{Cell, Table, Tables};
@@ -75,15 +75,15 @@ pub fn write<E: From<Error>>(
     let sources: &Vec<_> = &origins.iter().map(|origin| origin.name.clone()).collect();
     let database;
     let sink: Box<dyn Sink> = match format {
-        Format::Perfetto => Box::new(perfetto::Writer::create(path)?),
-        Format::Ctf => Box::new(ctf::Writer::new(path)),
+        Format::Perfetto => Box::new(perfetto::Writer::create(path, origins)?),
+        Format::Ctf => Box::new(ctf::Writer::new(path, origins)),
         Format::Parquet => Box::new(parquet::Writer::new(path, sources)),
         Format::Sqlite => {
             database = sqlite::open(path)?;
             Box::new(sqlite::Writer::new(&database, sources))
         }
     };
-    let mut exporter = Exporter { sink, tables: Tables::new(origins) };
+    let mut exporter = Exporter { sink, tables: Tables::new(origins), ends: Vec::new() };
     feed(&mut exporter)?;
     Ok(exporter.sink.finish()?)
 }
@@ -92,11 +92,14 @@ pub fn write<E: From<Error>>(
 pub struct Exporter<'a> {
     sink: Box<dyn Sink + 'a>,
     tables: Tables,
+    /// Each stream that has had a record, by its index, with the time of its latest.
+    ends: Vec<Option<(Stream, u64)>>,
 }
 
 impl Exporter<'_> {
     /// Adds an event of the task named `comm`.
     pub fn event(&mut self, event: Event<'_>, comm: &[u8]) -> Result<(), Error> {
+        self.reach(Place::of(event))?;
         let table = self.tables.of(event);
         let (comm, cells) = (&*String::from_utf8_lossy(comm), &table.cells(event));
         self.sink.add(&Row {
@@ -112,6 +115,7 @@ impl Exporter<'_> {
     /// Adds the mark of lost events.
     pub fn loss(&mut self, loss: &Loss<'_>) -> Result<(), Error> {
         let place = Place { timestamp: loss.timestamp, stream: loss.stream };
+        self.reach(place)?;
         let cells = &[table::loss_count(loss.count)];
         self.sink.add_loss(&Row {
             table: self.tables.of_losses(),
@@ -122,12 +126,33 @@ impl Exporter<'_> {
             cells,
         })
     }
+
+    /// Says, after the last event, that the origin `file` is cut or damaged. Any of its CPUs may
+    /// then lack events, so each gets a loss of unknown size.
+    pub fn damage(&mut self, file: usize) -> Result<(), Error> {
+        let ends = self.ends.iter().flatten().filter(|(stream, _)| stream.file == file);
+        let mut ends: Vec<_> = ends.cloned().collect();
+        if let (true, Some(origin)) = (ends.is_empty(), self.tables.origins().get(file)) {
+            let mut stream = Stream::new(Arc::clone(&origin.metadata), "", 0);
+            (stream.index, stream.file) = (self.ends.len(), file);
+            ends.push((stream, 0));
+        }
+        ends.sort_by_key(|(_, timestamp)| *timestamp);
+        ends.iter().try_for_each(|&(ref stream, timestamp)| {
+            self.loss(&Loss { timestamp, count: Lost::Unknown, stream })
+        })
+    }
+
+    fn reach(&mut self, Place { timestamp, stream }: Place<'_>) -> Result<(), Error> {
+        slot(&mut self.ends, stream.index, || Ok((stream.clone(), 0)))?.1 = timestamp;
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Place<'a> {
     timestamp: u64,
-    stream: &'a trace_format::Stream,
+    stream: &'a Stream,
 }
 
 impl<'a> Place<'a> {

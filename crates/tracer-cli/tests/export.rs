@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use test_corpus::{corpus, fixture, has_program, python};
 use trace_format::synthetic::TraceBuilder;
-use trace_format::{Encoding, Lost};
+use trace_format::{Encoding, FileOption, Lost};
 
 const HOSTILE: &str = "</script><b>'\"=1+1";
 
@@ -186,15 +186,24 @@ fn babeltrace2_reads_the_reports_values_under_lttngs_names() {
     }
 }
 
-#[test]
-fn perfettos_schema_reads_the_reports_values() {
-    const DUMP: &str = "
+/// Prints what Perfetto's own schema reads in `out`, an item on each line.
+const PERFETTO_DUMP: &str = "
 import json
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 value = lambda a: getattr(a, a.WhichOneof('value')) if a.WhichOneof('value') else [value(v) for v in a.array_values]
 show = lambda ts, kind, fields, **more: print(json.dumps(dict(ts=ts, kind=kind, fields=fields, **more)))
+running = {}
 for packet in Trace.FromString(open('out', 'rb').read()).packet:
+    if packet.HasField('system_info'):
+        show(None, 'system', {}, name=packet.system_info.utsname.release)
+    sched = packet.ftrace_events.compact_sched
+    for ts, pid, cpu, prio, name, flags in zip(sched.waking_timestamp, sched.waking_pid, sched.waking_target_cpu,
+            sched.waking_prio, sched.waking_comm_index, sched.waking_common_flags):
+        fields = dict(comm=sched.intern_table[name], pid=pid, prio=prio, target_cpu=cpu)
+        show(ts, 'sched_waking', fields, pid=running[packet.ftrace_events.cpu], cpu=packet.ftrace_events.cpu, flags=flags)
     for event in packet.ftrace_events.event:
+        if event.HasField('sched_switch'):
+            running[packet.ftrace_events.cpu] = event.sched_switch.next_pid
         name = event.WhichOneof('event')
         fields = {field.name: v for field, v in getattr(event, name).ListFields()}
         show(event.timestamp, name, fields, pid=event.pid, cpu=packet.ftrace_events.cpu)
@@ -205,11 +214,14 @@ for packet in Trace.FromString(open('out', 'rb').read()).packet:
     if packet.track_descriptor.HasField('thread'):
         show(None, 'thread', {}, name=packet.track_descriptor.thread.thread_name)
     if packet.ftrace_events.lost_events:
-        show(None, 'lost_events', {})";
+        show(None, 'lost_events', {}, until=packet.ftrace_events.previous_bundle_end_timestamp)";
+
+#[test]
+fn perfettos_schema_reads_the_reports_values() {
     let Some(python) = python() else { return };
     let mut all = Vec::new();
     for (folder, records) in exports("perfetto") {
-        let items = json_lines(&run(&python, folder.path(), &["-c", DUMP]).0);
+        let items = json_lines(&run(&python, folder.path(), &["-c", PERFETTO_DUMP]).0);
         let events = items
             .iter()
             .filter(|item| item["ts"].is_u64() && item["fields"]["end_missing"].is_null());
@@ -239,6 +251,96 @@ for packet in Trace.FromString(open('out', 'rb').read()).packet:
     assert_eq!(count("TYPE_INSTANT", json!("main_L35")), 125);
     assert_eq!(count("TYPE_INSTANT", json!("sched_switch")), 0);
     assert_eq!((count("thread", json!(HOSTILE)), count("lost_events", Value::Null)), (1, 2));
+}
+
+fn perfetto_items(trace: &TraceBuilder) -> Option<Vec<Value>> {
+    let (python, folder) = (python()?, tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("trace.dat"), trace.bytes(Encoding::default())).unwrap();
+    tcmd(folder.path(), &["export", "--format", "perfetto", "-o", "out"]);
+    Some(json_lines(&run(python, folder.path(), &["-c", PERFETTO_DUMP]).0))
+}
+
+fn of_kind(items: &[Value], kind: &str, pointer: &str) -> Value {
+    let items = items.iter().filter(|item| item["kind"] == kind);
+    items.map(|item| item.pointer(pointer).cloned().unwrap_or_default()).collect()
+}
+
+/// The expected values are those of Perfetto's `task_state.cc` for the release that it is told.
+#[test]
+fn perfetto_is_told_a_kernel_in_which_the_states_are_true() {
+    let (old, parking) = (r#""%s", "x""#, r#""%s%s", "x", "P""#);
+    for (uname, print, recorded, release, expected) in [
+        (Some("Linux a 6.12.1 armv7l"), r#""""#, [0x100, 0x80], "6.12.1", [0x100, 0x80]),
+        (None, r#""""#, [0x100, 0x80], "4.14.0-assumed", [0x100, 0x80]),
+        (None, parking, [0x800, 0x402], "4.8.0-assumed", [0x1000, 0x402]),
+        (Some("Linux a 3.2.0 armv7l"), old, [0x200, 0x82], "3.2.0", [0x800, 0x82]),
+        (Some("Linux a 4.9.0 armv7l"), r#""""#, [0x100, 0x80], "4.9.0", [0x1000, 0x402]),
+    ] {
+        let mut trace = TraceBuilder::new();
+        trace.description.options.extend(uname.map(|uname| FileOption::Uname(uname.into())));
+        let switch = trace.event_type("sched", "sched_switch", &["long prev_state"], print);
+        for (state, time) in recorded.into_iter().zip(1..) {
+            trace.event(0, time, 7, switch, &[i32::into(state)]);
+        }
+        let Some(items) = perfetto_items(&trace) else { return };
+        assert_eq!(of_kind(&items, "system", "/name"), json!([release]));
+        assert_eq!(of_kind(&items, "sched_switch", "/fields/prev_state"), json!(expected));
+    }
+}
+
+#[test]
+fn perfetto_gets_each_wakeup_as_a_waking_with_its_interrupt_context() {
+    for name in ["sched_waking", "sched_wakeup"] {
+        let mut trace = TraceBuilder::new();
+        let switch = trace.event_type("sched", "sched_switch", &["int next_pid"], r#""""#);
+        let wake = trace.event_type("sched", name, &["char comm[16]", "int pid"], r#""""#);
+        trace.lost(0, Lost::Unknown).event(0, 10, 0, switch, &[7.into()]);
+        trace.event(0, 20, 7, wake, &["by_task".into(), 8.into()]);
+        trace.flags(0x09, 0).event(0, 30, 7, wake, &["by_timer".into(), 9.into()]);
+        let Some(items) = perfetto_items(&trace) else { return };
+        assert_eq!(of_kind(&items, "sched_waking", "/fields/comm"), json!(["by_task", "by_timer"]));
+        assert_eq!(of_kind(&items, "sched_waking", "/flags"), json!([null, 0x09]));
+        assert_eq!(of_kind(&items, "lost_events", "/until"), json!([10]));
+    }
+}
+
+#[test]
+fn a_call_with_its_return_address_is_a_slice() {
+    let mut trace = TraceBuilder::new();
+    let (fields, print) = (["unsigned long func", "int depth"], r#""%ps", (void *)REC->func"#);
+    trace.symbol(0x1000, "vfs_read").symbol(0x2000, "vfs_write");
+    for (name, time) in [("fgraph_retaddr_entry", 10), ("funcgraph_exit", 20)] {
+        let event = trace.event_type("ftrace", name, &fields, print);
+        trace.event(0, time, 7, event, &[0x1000.into(), 0.into()]);
+    }
+    let Some(items) = perfetto_items(&trace) else { return };
+    assert_eq!(of_kind(&items, "TYPE_SLICE_BEGIN", "/name"), json!(["vfs_read"]));
+    assert_eq!(of_kind(&items, "TYPE_SLICE_END", "/ts"), json!([20]));
+}
+
+#[test]
+fn a_cut_file_gives_every_export_a_loss() {
+    let folder = tempfile::tempdir().unwrap();
+    let whole = std::fs::read(fixture("x86_64-crc-with-hog.dat")).unwrap();
+    std::fs::write(folder.path().join("trace.dat"), &whole[..whole.len() - 5000]).unwrap();
+    for (format, output) in
+        [("sqlite", "db"), ("parquet", "tables"), ("ctf", "ctf"), ("perfetto", "out")]
+    {
+        let mut export = Command::new(env!("CARGO_BIN_EXE_tcmd"));
+        export.args(["export", "--format", format, "-o", output]).current_dir(&folder);
+        assert_eq!(export.output().unwrap().status.code(), Some(3), "{format}");
+    }
+    assert!(folder.path().join("tables/lost.parquet").exists());
+    if has_program("sqlite3") {
+        let query = "SELECT DISTINCT count IS NULL FROM lost";
+        assert_eq!(run("sqlite3", folder.path(), &["db", query]).0, "1\n");
+    }
+    if has_program("babeltrace2") {
+        assert!(run("babeltrace2", folder.path(), &["ctf"]).1.contains("discarded 1 packet"));
+    }
+    if let Some(python) = python() {
+        assert!(run(python, folder.path(), &["-c", PERFETTO_DUMP]).0.contains("lost_events"));
+    }
 }
 
 #[test]

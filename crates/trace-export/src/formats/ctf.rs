@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use self::metadata::Metadata;
 use self::stream::StreamFile;
 use super::table::Cell;
-use super::{Compromises, Error, Row, Sink, slot};
+use super::{Compromises, Error, Origin, Row, Sink, slot};
 
 pub struct Writer<'a> {
     folder: &'a Path,
@@ -23,8 +23,9 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(folder: &'a Path) -> Self {
-        let (metadata, classes, streams, compromises) = Default::default();
+    pub fn new(folder: &'a Path, origins: &[Origin]) -> Self {
+        let metadata = Metadata::new(origins.first().and_then(|origin| origin.metadata.uname()));
+        let (classes, streams, compromises) = Default::default();
         Self { folder, metadata, classes, streams, compromises }
     }
 

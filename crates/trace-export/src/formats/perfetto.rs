@@ -2,6 +2,7 @@
 //! counters and instants on tracks.
 
 mod ftrace;
+mod kernel;
 mod message;
 mod roles;
 mod tracks;
@@ -11,10 +12,11 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use self::ftrace::{Bundles, Native};
+use self::kernel::States;
 use self::message::Message;
 use self::roles::Role;
 use self::tracks::Tracks;
-use super::{Compromises, Error, Row, Sink, slot};
+use super::{Compromises, Error, Origin, Row, Sink, slot};
 
 const WRITE_SIZE: usize = 256 * 1024;
 
@@ -33,9 +35,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(path: &Path) -> Result<Self, Error> {
+    pub fn create(path: &Path, origins: &[Origin]) -> Result<Self, Error> {
         let file = BufWriter::with_capacity(WRITE_SIZE, File::options().write(true).open(path)?);
-        let (out, shapes, bundles, tracks) = Default::default();
+        let (mut out, shapes, tracks) = Default::default();
+        let expected = kernel::describe(origins.first().map(|origin| &*origin.metadata), &mut out);
+        let recorded = origins.iter().map(|origin| States::recorded(&origin.metadata));
+        let bundles = Bundles::new(recorded.collect(), expected);
         Ok(Self { file, out, shapes, bundles, tracks })
     }
 

@@ -93,6 +93,10 @@ impl Tables {
         Self { origins: origins.to_owned(), ..Self::default() }
     }
 
+    pub fn origins(&self) -> &[Origin] {
+        &self.origins
+    }
+
     pub fn of(&mut self, event: Event<'_>) -> &Table {
         self.by_event.entry((event.stream().file, event.id())).or_insert_with(|| {
             match event.format() {
@@ -299,6 +303,14 @@ impl Column {
 }
 
 impl Cell<'_> {
+    pub fn as_integer(&self) -> Option<i64> {
+        match *self {
+            Self::Signed(number) => Some(number),
+            Self::Unsigned(number) => Some(number.cast_signed()),
+            _ => None,
+        }
+    }
+
     pub fn as_text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }

@@ -5,7 +5,6 @@ use rustc_hash::FxHashSet;
 use super::lttng_names;
 use crate::formats::table::{Column, Table, Type, distinct};
 
-/// Trace Compass chooses its kernel analysis, and the names that it looks for, by `env`.
 const PREAMBLE: &str = r#"/* CTF 1.8 */
 typealias integer { size = 32; align = 8; signed = false; } := uint32_t;
 typealias integer { size = 64; align = 8; signed = false; } := uint64_t;
@@ -14,15 +13,6 @@ trace {
     minor = 8;
     byte_order = le;
     packet.header := struct { uint32_t magic; uint32_t stream_id; uint64_t stream_instance_id; };
-};
-env {
-    domain = "kernel";
-    sysname = "Linux";
-    tracer_name = "lttng-modules";
-    tracer_major = 2;
-    tracer_minor = 13;
-    tracer_patchlevel = 0;
-    converted_by = "tcmd";
 };
 clock { name = "monotonic"; freq = 1000000000; offset = 0; };
 typealias integer { size = 64; align = 8; signed = false; map = clock.monotonic.value; } := time_t;
@@ -42,12 +32,34 @@ stream {
 };
 "#;
 
-#[derive(Default)]
+/// Trace Compass chooses its kernel analysis, and the names that it looks for, by these.
+const ENVIRONMENT: &str = r#"    domain = "kernel";
+    sysname = "Linux";
+    tracer_name = "lttng-modules";
+    tracer_major = 2;
+    tracer_minor = 13;
+    tracer_patchlevel = 0;
+    converted_by = "tcmd";
+"#;
+
 pub struct Metadata {
+    environment: String,
     classes: Vec<String>,
 }
 
 impl Metadata {
+    /// `uname` is `Linux HOST RELEASE MACHINE`. The release says what the task states mean.
+    pub fn new(uname: Option<&str>) -> Self {
+        let is_plain = |c: &char| c.is_ascii_graphic() && !matches!(c, '"' | '\\');
+        let words = uname.unwrap_or("").split_whitespace().skip(1);
+        let entry = |(key, word): (&str, &str)| {
+            format!("    {key} = \"{}\";\n", word.chars().filter(is_plain).collect::<String>())
+        };
+        let entries: String =
+            ["hostname", "kernel_release"].into_iter().zip(words).map(entry).collect();
+        Self { environment: format!("env {{\n{ENVIRONMENT}{entries}}};\n"), classes: Vec::new() }
+    }
+
     /// Declares a class of event without the `missing` columns, and gives its id.
     pub fn declare(&mut self, table: &Table, missing: &[usize]) -> u32 {
         let id = self.classes.len() as u32;
@@ -67,7 +79,7 @@ impl Metadata {
     }
 
     pub fn text(&self) -> String {
-        PREAMBLE.to_owned() + &self.classes.concat()
+        PREAMBLE.to_owned() + &self.environment + &self.classes.concat()
     }
 }
 

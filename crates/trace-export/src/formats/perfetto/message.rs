@@ -22,6 +22,11 @@ impl Message {
         self.number(field, value.into().cast_unsigned())
     }
 
+    /// A packed list of one integer.
+    pub fn packed(&mut self, field: u32, value: u64) -> &mut Self {
+        self.nested(field, |list| encode_varint(value, &mut list.0))
+    }
+
     pub fn double(&mut self, field: u32, value: f64) -> &mut Self {
         encode_key(field, WireType::SixtyFourBit, &mut self.0);
         self.0.extend(value.to_le_bytes());

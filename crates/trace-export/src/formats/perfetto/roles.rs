@@ -69,10 +69,12 @@ impl Role {
             Some(Self::Edge { family, begins, name: name?.to_owned() })
         };
         match (system, event) {
-            ("ftrace", "funcgraph_entry" | "funcgraph_exit") => Some(Self::Call {
-                begins: event == "funcgraph_entry",
-                symbol: table.find("func_symbol")?,
-            }),
+            ("ftrace", "funcgraph_entry" | "fgraph_retaddr_entry" | "funcgraph_exit") => {
+                Some(Self::Call {
+                    begins: event != "funcgraph_exit",
+                    symbol: table.find("func_symbol")?,
+                })
+            }
             ("ftrace", "print") => table.find("buf").map(Self::Marker),
             ("power", "cpu_frequency" | "cpu_idle") => {
                 Some(Self::CpuCounter { cpu: table.find("cpu_id")?, state: table.find("state")? })
