@@ -13,6 +13,8 @@ pub mod btf;
 #[doc(hidden)]
 pub mod cpus;
 pub mod kallsyms;
+#[doc(hidden)]
+pub mod lttng;
 mod machine;
 mod nearest;
 #[doc(hidden)]

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use kernel_tables::lttng;
 use trace_format::Event;
 use trace_format::format::{EventFormat, EventFormats, Field};
 
@@ -32,7 +33,14 @@ impl Endpoint {
     }
 
     pub fn formats<'a>(&'a self, all: &'a EventFormats) -> impl Iterator<Item = &'a EventFormat> {
-        all.iter().filter(|format| self.matches(format.system(), format.name()))
+        // An imported event has the kernel's name, and answers to LTTng's too.
+        let is_absent = |wanted: &&String| all.iter().all(|format| format.name() != *wanted);
+        let aliases: Vec<_> = self.events.iter().filter(is_absent).collect();
+        all.iter().filter(move |format| {
+            let (system, name) = (format.system(), format.name());
+            self.matches(system, name)
+                || aliases.iter().any(|alias| lttng::is_name_of(alias, system, name))
+        })
     }
 }
 
@@ -130,7 +138,8 @@ impl Matcher {
 }
 
 fn field_of(format: &EventFormat, name: &str) -> Result<Field, NoSuchField> {
-    format.field(name).cloned().ok_or_else(|| NoSuchField {
+    let renamed = lttng::kernel_field(format.system(), name).and_then(|name| format.field(&name));
+    renamed.or(format.field(name)).cloned().ok_or_else(|| NoSuchField {
         event: format.name().to_owned(),
         field: name.to_owned(),
         known: format.fields().iter().map(|field| field.name().to_owned()).collect(),

@@ -3,6 +3,7 @@
 //! Each importer streams its input through a [`Writer`] into a nameless temporary trace.dat. All
 //! that reads a [`Trace`] therefore gets the same typed events, stacks and losses from any input.
 
+mod ctf;
 mod kind;
 mod writer;
 
@@ -46,10 +47,10 @@ impl From<io::Error> for ImportError {
 
 /// Opens a file, a folder, or standard input for `-`, as a trace.
 pub fn open(path: &Path) -> Result<Trace, ImportError> {
-    match Content::open(path) {
-        Err(trace_format::Error::NotATrace(FileKind::Ctf)) => Err(refusal(FileKind::Ctf)),
-        content => from_content(content?),
+    if ctf::holds_trace(path) {
+        return ctf::import(path);
     }
+    from_content(Content::open(path)?)
 }
 
 /// Makes a trace of what is already open.
@@ -59,7 +60,8 @@ pub fn from_content(content: Content) -> Result<Trace, ImportError> {
         Some(InputKind::PerfData) => Err(refusal(FileKind::PerfData)),
         Some(InputKind::PerfScript | InputKind::FoldedStacks) => Err(refusal(FileKind::Text)),
         Some(InputKind::EventText) => Err(refusal(content.kind())),
-        Some(InputKind::Ctf) | None => Err(refusal(content.kind())),
+        Some(InputKind::Ctf) => Err(ctf::lone_file()),
+        None => Err(refusal(content.kind())),
     }
 }
 

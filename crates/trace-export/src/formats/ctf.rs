@@ -1,6 +1,5 @@
 //! A CTF 1.8 folder: a `metadata` text, and a stream file for each CPU of each buffer.
 
-mod lttng_names;
 mod metadata;
 mod stream;
 

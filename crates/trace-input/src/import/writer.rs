@@ -14,6 +14,7 @@ use trace_format::{Description, Lost, Trace};
 use super::kind::KIND_NOTE;
 use super::{ImportError, InputKind};
 use layout::Layout;
+pub(super) use layout::identifier;
 pub use layout::{FieldType, FieldValue};
 use symbols::Symbols;
 

@@ -117,7 +117,10 @@ fn export_events(input: &Input, kind: Kind, output: &Path) -> Result<()> {
                     exporter.event(event, comm)
                 }
                 Record::Lost(loss) => exporter.loss(&loss),
-            })
+            })?;
+            let files = input.files().iter().enumerate();
+            let mut damaged = files.filter(|(_, file)| !file.trace.damage().is_empty());
+            damaged.try_for_each(|(index, _)| exporter.damage(index))
         });
         written.with_context(|| format!("cannot write {}", output.display()))
     };

@@ -1,8 +1,8 @@
 //! The TSDL text that describes the streams.
 
+use kernel_tables::lttng;
 use rustc_hash::FxHashSet;
 
-use super::lttng_names;
 use crate::formats::table::{Column, Table, Type, distinct};
 
 const PREAMBLE: &str = r#"/* CTF 1.8 */
@@ -65,7 +65,7 @@ impl Metadata {
         let id = self.classes.len() as u32;
         let name = distinct(
             &mut FxHashSet::default(),
-            &lttng_names::event(&table.system, &table.event),
+            &lttng::event(&table.system, &table.event),
             "event",
         );
         let mut taken = FxHashSet::default();
@@ -85,7 +85,7 @@ impl Metadata {
 
 /// Readers drop the leading `_`, which keeps a name from being a keyword.
 fn field(table: &Table, column: &Column, taken: &mut FxHashSet<String>) -> String {
-    let name = distinct(taken, &lttng_names::field(&table.system, &column.label), "field");
+    let name = distinct(taken, &lttng::field(&table.system, &column.label), "field");
     let integer =
         |signed| format!("integer {{ size = {}; align = 8; signed = {signed}; }}", column.size * 8);
     let kind = match column.kind {

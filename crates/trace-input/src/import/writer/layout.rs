@@ -47,6 +47,26 @@ pub enum FieldType {
     Printed,
 }
 
+impl FieldType {
+    /// How a print format shows the field `name`: its conversion, and the argument for that.
+    pub(crate) fn conversion(self, name: &str, word: usize) -> Option<(&'static str, String)> {
+        let dynamic = format!("__get_dynamic_array({name}), __get_dynamic_array_len({name})");
+        Some(match self {
+            Self::I32 => ("%d", format!("REC->{name}")),
+            Self::U32 => ("%u", format!("REC->{name}")),
+            Self::I64 => ("%lld", format!("REC->{name}")),
+            Self::U64 => ("%llu", format!("REC->{name}")),
+            Self::Address => ("0x%lx", format!("REC->{name}")),
+            Self::TrailingText => ("%s", format!("REC->{name}")),
+            Self::Words(count) => ("%s", format!("__print_array(REC->{name}, {count}, {})", word)),
+            Self::Bytes => ("%s", format!("__print_hex({dynamic})")),
+            Self::Numbers => ("%s", format!("__print_array({dynamic} / 8, 8)")),
+            Self::Frames => return None,
+            _ => ("%s", format!("__get_str({name})")),
+        })
+    }
+}
+
 /// The value of a field.
 #[derive(Debug, Clone, Copy)]
 pub enum FieldValue<'a> {
@@ -242,21 +262,8 @@ impl Layout {
         let (mut template, mut arguments) = (String::new(), String::new());
         for slot in &self.slots {
             let name = &slot.name;
-            let dynamic = format!("__get_dynamic_array({name}), __get_dynamic_array_len({name})");
-            let (conversion, argument) = match slot.settled().0 {
-                FieldType::I32 => ("%d", format!("REC->{name}")),
-                FieldType::U32 => ("%u", format!("REC->{name}")),
-                FieldType::I64 => ("%lld", format!("REC->{name}")),
-                FieldType::U64 => ("%llu", format!("REC->{name}")),
-                FieldType::Address => ("0x%lx", format!("REC->{name}")),
-                FieldType::TrailingText => ("%s", format!("REC->{name}")),
-                FieldType::Words(count) => {
-                    ("%s", format!("__print_array(REC->{name}, {count}, {})", self.word))
-                }
-                FieldType::Bytes => ("%s", format!("__print_hex({dynamic})")),
-                FieldType::Numbers => ("%s", format!("__print_array({dynamic} / 8, 8)")),
-                FieldType::Frames => continue,
-                _ => ("%s", format!("__get_str({name})")),
+            let Some((conversion, argument)) = slot.settled().0.conversion(name, self.word) else {
+                continue;
             };
             _ = write!(template, " {name}={conversion}");
             _ = write!(arguments, ", {argument}");
@@ -325,7 +332,7 @@ impl Record<'_> {
 }
 
 /// A name that a format file and its C can hold.
-fn identifier(name: &str) -> String {
+pub fn identifier(name: &str) -> String {
     let start = if name.starts_with(|c: char| !c.is_ascii_digit()) { "" } else { "_" };
     let rest = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
     start.chars().chain(rest).collect()
