@@ -17,6 +17,14 @@ pub enum Error {
         /// The reason.
         source: trace_format::Error,
     },
+    /// An input is of a kind that is converted to events, but gave none.
+    #[error("cannot read {}: {reason}", name_of(path))]
+    Unconvertible {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong, and on a second line what to do.
+        reason: String,
+    },
     /// The selection is wrong in itself, or for these files.
     #[error("{0}")]
     Selection(String),

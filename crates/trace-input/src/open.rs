@@ -5,10 +5,14 @@ use std::path::Path;
 use trace_format::Trace;
 
 use crate::Error;
+use crate::import::{self, ImportError};
 
 /// Opens one trace; `-` is stdin.
 pub fn open_trace(path: &Path) -> Result<Trace, Error> {
-    Trace::open(path).map_err(|error| Error::unreadable(path, error))
+    import::open(path).map_err(|error| match error {
+        ImportError::Open(error) => Error::unreadable(path, error),
+        refusal => Error::Unconvertible { path: path.to_owned(), reason: refusal.to_string() },
+    })
 }
 
 /// What a message calls the input at `path`.

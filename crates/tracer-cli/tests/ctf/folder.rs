@@ -39,6 +39,7 @@ impl From<&str> for Value {
     }
 }
 
+/// The values of an event, contexts first.
 #[macro_export]
 macro_rules! values {
     ($($value:expr),*) => { vec![$($crate::folder::Value::from($value)),*] };
