@@ -28,7 +28,7 @@ impl<'a> Observation<'a> {
 
     /// A number for the thread that tells the idle tasks of different CPUs apart.
     pub(crate) fn thread(&self) -> i64 {
-        if self.pid == 0 { self.processor() } else { self.pid.into() }
+        if self.pid <= 0 { self.processor() } else { self.pid.into() }
     }
 
     /// A number for the CPU that no thread has.
