@@ -6,6 +6,7 @@
 //!
 //! | Module | Question |
 //! |---|---|
+//! | [`model`] | What states, slices, wakeups and counters does the trace hold? |
 //! | [`scheduler`] | Who ran on each CPU, and what did each task do meanwhile? |
 //! | [`sections`] | What kept interrupts or preemption off, and how long did woken tasks wait? |
 //! | [`spans`] | How long is it from one event to another, and why? |
@@ -27,6 +28,7 @@ mod distribution;
 pub mod endpoints;
 pub mod gaps;
 mod losses;
+pub mod model;
 mod observation;
 mod pass;
 mod per_cpu;
@@ -39,6 +41,10 @@ pub mod slowest;
 pub mod spans;
 #[doc(hidden)]
 pub mod subject;
+#[doc(hidden)]
+pub mod survey;
+#[doc(hidden)]
+pub mod symbols;
 mod threads;
 mod top;
 pub mod tree;

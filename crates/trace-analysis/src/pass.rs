@@ -6,6 +6,7 @@ use trace_format::{Event, Loss, Metadata, Record, RecordSource};
 
 use crate::endpoints::{Endpoints, Hit, Matcher, NoSuchField};
 use crate::subject::Subject;
+use crate::survey::Survey;
 use crate::{Decoder, LossWindows, Observation, Threads};
 
 /// An analysis. Run it with [`analyse`].
@@ -79,6 +80,10 @@ impl Question {
         Ok(Self { matchers, subject })
     }
 
+    pub fn about(subject: Subject) -> Self {
+        Self { subject, ..Self::default() }
+    }
+
     /// See [`analyse`].
     pub fn ask<O: Observer>(
         &self,
@@ -88,16 +93,16 @@ impl Question {
         let files = source.files();
         let decoders = decoders(&files);
         let mut reading = Reading::new(self, &files, start());
-        let mut windows = LossWindows::default();
+        let mut survey = Survey::default();
         source.read(|record| {
-            let seen = decoders[record.stream().file].decode(&record);
-            windows.observe(&seen);
+            survey.observe(&record);
             if let Record::Event(event) = record
-                && windows.is_empty()
+                && survey.is_whole()
             {
-                reading.event(event, &seen);
+                reading.event(event, &decoders[event.stream().file].decode(&record));
             }
         });
+        let windows = survey.finish(source);
         if windows.is_empty() {
             return reading.finish(false);
         }
@@ -151,7 +156,7 @@ impl<'q, O: Observer> Reading<'q, O> {
 
     #[inline]
     fn event(&mut self, event: Event<'_>, seen: &Observation<'_>) {
-        self.threads.learn(event);
+        self.threads.follow(event);
         self.subject.observe(seen);
         let matcher = self.matchers.get(event.stream().file);
         let hit = matcher.map(|matcher| matcher.hit(&event)).unwrap_or_default();

@@ -6,9 +6,11 @@ mod latency;
 mod profile;
 mod slowest;
 mod time;
+mod waits;
 
 pub use gaps::GapFinder;
 pub use hist::CallerCounter;
 pub use latency::{LatencyKind, LatencyRanker};
 pub use slowest::{CallRanker, InnerCalls};
 pub use time::SpanTimer;
+pub use waits::{Wait, find_waits};

@@ -1,4 +1,6 @@
-//! The names of a trace's threads: the one rule by which every command names a task.
+//! A trace's threads, and the one rule by which every command names them.
+
+mod history;
 
 use std::borrow::Cow;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -8,13 +10,17 @@ use trace_format::format::{EventFormat, Field};
 use trace_format::{Event, Metadata};
 
 use crate::type_table::TypeTable;
+use history::History;
 
 /// What a thread is called that the trace never names.
 #[doc(hidden)]
 pub const UNKNOWN_NAME: &str = "<...>";
 
-/// A thread has the name that its file saved for it. That table is lossy, so a thread that it lacks
-/// has the latest name that a scheduler event gave it.
+/// The threads of a trace, by pid.
+///
+/// A thread's one name is that which its file saved for it. That table is lossy, so a thread that it
+/// lacks has the first name that a scheduler event gave it, as in trace-cmd. A thread can rename
+/// itself; [`Threads::name_at`] follows that.
 #[derive(Default)]
 pub struct Threads {
     files: Vec<Arc<Metadata>>,
@@ -24,6 +30,7 @@ pub struct Threads {
     learnt: FxHashMap<(usize, i32), NameId>,
     ids: FxHashMap<Box<[u8]>, NameId>,
     names: LearntNames,
+    history: History,
 }
 
 #[doc(hidden)]
@@ -63,13 +70,39 @@ impl LearntNames {
 impl Threads {
     #[doc(hidden)]
     pub fn new(files: Vec<Arc<Metadata>>) -> Self {
-        Self { files, ..Self::default() }
+        Self { history: History::new(&files), files, ..Self::default() }
     }
 
     /// The thread's name; `<idle>` for pid 0, and `<...>` if the trace has none.
     pub fn name(&self, pid: i32) -> Cow<'_, str> {
         let known = (0..self.files.len().max(1)).find_map(|file| self.known_name(file, pid));
         known.unwrap_or(if pid == 0 { "<idle>" } else { UNKNOWN_NAME }.into())
+    }
+
+    /// What the thread called itself at the time `ts`, as far as the scheduler's events tell.
+    pub fn name_at(&self, pid: i32, ts: u64) -> Cow<'_, str> {
+        self.history.name_at(pid, ts).unwrap_or_else(|| self.name(pid))
+    }
+
+    /// The process that the thread belongs to, if the trace says.
+    pub fn process(&self, pid: i32) -> Option<i32> {
+        self.history.process(pid)
+    }
+
+    /// The last name of a thread whose [`Self::name`] is only its first, such as before an `exec`.
+    #[doc(hidden)]
+    pub fn later_name(&self, pid: i32) -> Option<Cow<'_, str>> {
+        let is_saved = self.files.iter().any(|metadata| saved_name(metadata, pid).is_some());
+        Some(self.name_at(pid, u64::MAX)).filter(|last| !is_saved && *last != self.name(pid))
+    }
+
+    /// The threads that have this name, or took it later.
+    #[doc(hidden)]
+    pub fn named(&self, name: &str) -> Vec<i32> {
+        let saved = self.files.iter().flat_map(|metadata| metadata.tasks().map(|(pid, _)| pid));
+        let pids = saved.chain(self.learnt.keys().map(|&(_, pid)| pid)).chain([0]);
+        pids.filter(|&pid| self.name(pid) == name || self.later_name(pid).as_deref() == Some(name))
+            .collect()
     }
 
     /// [`Self::name`] by one of several files, which may come from different machines.
@@ -103,9 +136,19 @@ impl Threads {
                 && saved_name(event.metadata(), pid).is_none()
                 && let Some(name) = comm.string(event.data()).filter(|name| !name.is_empty())
             {
-                learnt.insert((event.stream().file, pid), intern(ids, names, name));
+                learnt
+                    .entry((event.stream().file, pid))
+                    .or_insert_with(|| intern(ids, names, name));
             }
         }
+    }
+
+    /// [`Self::learn`], and also renamings and processes.
+    #[doc(hidden)]
+    #[inline]
+    pub fn follow(&mut self, event: Event<'_>) {
+        self.learn(event);
+        self.history.follow(event);
     }
 
     /// Names a thread of the first file.

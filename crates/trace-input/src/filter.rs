@@ -7,7 +7,7 @@ use trace_analysis::type_table::grown_to;
 use trace_format::filter::{Candidate, Filter};
 use trace_format::format::{EventFormat, EventFormats};
 use trace_format::print::Tables;
-use trace_format::{Event, Loss, Selection};
+use trace_format::{Event, Loss, Record, Selection};
 
 use crate::Error;
 use crate::file::InputFile;
@@ -62,8 +62,9 @@ pub(crate) struct Rules {
     keep: Vec<FileFilters>,
     drop: Vec<FileFilters>,
     hidden_flags: u8,
-    pids: Vec<i32>,
-    comms: Vec<String>,
+    /// The selected threads, also those that were chosen by name.
+    pub(crate) pids: Vec<i32>,
+    chooses_tasks: bool,
     pattern: Option<Regex>,
     /// The ids of each file's stack events.
     stacks: Vec<Vec<u16>>,
@@ -88,7 +89,7 @@ impl Rules {
             hidden_flags: (u8::from(select.no_irqs) * HARD_IRQ)
                 | (u8::from(select.no_softirqs) * SOFT_IRQ),
             pids: select.pids.clone(),
-            comms: select.comms.clone(),
+            chooses_tasks: select.chooses_tasks(),
             pattern: select.grep.as_ref().map(|grep| grep.pattern.clone()),
             keeps_all: !select.tests_events(),
         })
@@ -131,11 +132,8 @@ impl Rules {
 
     #[inline]
     fn excludes(&self, event: Event<'_>) -> bool {
-        let is_named =
-            || event.comm().is_some_and(|comm| self.comms.iter().any(|name| name == comm));
-        let is_any_task = self.pids.is_empty() && self.comms.is_empty();
         event.flags() & self.hidden_flags != 0
-            || !(is_any_task || self.pids.contains(&event.pid()) || is_named())
+            || self.chooses_tasks && !self.pids.contains(&event.pid())
             || self.drop.iter().any(|filter| filter.matches(event))
     }
 }
@@ -177,15 +175,12 @@ impl<'a> EventFilter<'a> {
     }
 
     pub fn count_loss(&mut self, loss: &Loss<'_>) {
-        self.tally.add_loss(loss);
+        self.tally.add(&Record::Lost(*loss));
     }
 
     #[inline]
     pub fn judge(&mut self, event: Event<'_>) -> Verdict {
-        self.tally.met_events = true;
-        if event.format().is_none() {
-            self.tally.add_unknown(event);
-        }
+        self.tally.add(&Record::Event(event));
         if self.rules.keeps_all { Verdict::Shown } else { self.apply_rules(event) }
     }
 

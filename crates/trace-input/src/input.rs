@@ -12,7 +12,7 @@ use crate::filter::{EventFilter, Rules, Verdict};
 use crate::losses::Tally;
 use crate::request::{FileRequest, Request, Select};
 use crate::window::Window;
-use crate::{Error, Problem};
+use crate::{Error, Problem, name_of};
 
 /// Opened traces. Read them as a [`RecordSource`], and then ask for [`Input::problems`].
 pub struct Input {
@@ -20,6 +20,7 @@ pub struct Input {
     select: Select,
     rules: Rules,
     window: Window,
+    named: Vec<i32>,
     /// What the latest pass over the events has met.
     tally: Mutex<Tally>,
 }
@@ -65,7 +66,11 @@ impl Input {
         let rules = Rules::compile(&select, &files)?;
         let window = Window::new(&select, files[0].counts_ticks(0), || first_time(&files))?;
         check_cpus(&select.cpus, &files)?;
-        Ok(Self { files, select, rules, window, tally: Mutex::default() })
+        let mut input =
+            Self { files, select, rules, window, named: Vec::new(), tally: Mutex::default() };
+        input.named = input.find_named_threads();
+        input.rules.pids.extend(&input.named);
+        Ok(input)
     }
 
     pub fn selection(&self) -> &Select {
@@ -87,17 +92,18 @@ impl Input {
 
     /// The records of the selected CPUs and times. An [`EventFilter`] applies the rest.
     pub fn records(&self) -> Records {
-        self.records_between(&self.window)
-    }
-
-    fn records_between(&self, window: &Window) -> Records {
         Records::merge(self.files.iter().enumerate().map(|(index, file)| {
-            let mut selection = self.rules.narrow(index, window.narrow(file.clock()));
+            let mut selection = self.rules.narrow(index, self.window.narrow(file.clock()));
             if !self.select.cpus.is_empty() {
                 selection = selection.cpus(self.select.cpus.iter().copied());
             }
             (file.trace.clone(), selection)
         }))
+    }
+
+    /// Every event of the selected times, for an analysis that needs them as evidence.
+    pub fn unfiltered(&self) -> impl RecordSource {
+        Unfiltered(self)
     }
 
     /// Starts a pass over [`Self::records`].
@@ -146,9 +152,12 @@ impl Input {
         })
     }
 
-    /// The records from `since` to `until`, for a closer look at a part that a pass has found.
+    /// All records from `since` to `until`, for a closer look at a part that a pass has found.
     pub fn revisit(&self, since: u64, until: u64) -> Records {
-        self.records_between(&self.window.within(since, until))
+        let window = self.window.within(since, until);
+        Records::merge(
+            self.files.iter().map(|file| (file.trace.clone(), window.narrow(file.clock()))),
+        )
     }
 
     /// A file's name, if it has to be told from others; with its folder, if the name is not enough.
@@ -157,6 +166,42 @@ impl Input {
         let namesakes = self.files.iter().filter(|other| other.path.file_name() == name).count();
         let name = name.filter(|_| namesakes == 1).unwrap_or(file.path.as_os_str());
         (self.files.len() > 1).then(|| name.display().to_string())
+    }
+
+    /// What the files' own form cannot tell, such as a text without times; a sentence each.
+    pub fn lacks(&self) -> Vec<String> {
+        let of_file = |file: &InputFile| {
+            let notes = file.trace.metadata().extras().notes.iter();
+            let lacks = notes.filter(|(key, _)| key.starts_with("lacks "));
+            lacks
+                .map(|(_, sentence)| format!("{}: {sentence}", name_of(&file.path)))
+                .collect::<Vec<_>>()
+        };
+        self.files.iter().flat_map(of_file).collect()
+    }
+
+    /// The threads that have the selected names.
+    pub fn named_threads(&self) -> &[i32] {
+        &self.named
+    }
+
+    /// A file's table of names is lossy, so this takes a pass over the events that name threads.
+    fn find_named_threads(&self) -> Vec<i32> {
+        let mut threads = Threads::new(RecordSource::files(self));
+        if !self.select.comms.is_empty() {
+            let naming = |file: &InputFile| {
+                let formats = file.trace.metadata().formats().iter();
+                let ids = formats
+                    .filter(|format| Threads::are_named_by(format))
+                    .map(|format| format.id());
+                (file.trace.clone(), file.clock().event_ids(ids))
+            };
+            let mut records = Records::merge(self.files.iter().map(naming));
+            while let Some(event) = records.next_event() {
+                threads.follow(event);
+            }
+        }
+        self.select.comms.iter().flat_map(|name| threads.named(name)).collect()
     }
 
     /// Each filter's text, with a field in it that none of its events has.
@@ -193,6 +238,29 @@ impl RecordSource for Input {
 
     fn is_damaged(&self) -> bool {
         self.files.iter().any(|file| file.trace.is_damaged())
+    }
+}
+
+struct Unfiltered<'a>(&'a Input);
+
+impl RecordSource for Unfiltered<'_> {
+    fn files(&self) -> Vec<Arc<Metadata>> {
+        RecordSource::files(self.0)
+    }
+
+    fn read(&self, mut visit: impl FnMut(Record<'_>)) {
+        let Input { files, window, tally, .. } = self.0;
+        let whole = |file: &InputFile| (file.trace.clone(), window.narrow(file.clock()));
+        let (mut records, mut met) = (Records::merge(files.iter().map(whole)), Tally::default());
+        while let Some(record) = records.next_record() {
+            met.add(&record);
+            visit(record);
+        }
+        *tally.lock().unwrap_or_else(PoisonError::into_inner) = met;
+    }
+
+    fn is_damaged(&self) -> bool {
+        self.0.is_damaged()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use trace_format::{Event, FileOption, Loss, Lost};
+use trace_format::{Event, FileOption, Loss, Lost, Record};
 
 use crate::Problem;
 use crate::file::InputFile;
@@ -40,7 +40,20 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub fn add_loss(&mut self, loss: &Loss<'_>) {
+    #[inline]
+    pub fn add(&mut self, record: &Record<'_>) {
+        match record {
+            Record::Lost(loss) => self.add_loss(loss),
+            Record::Event(event) => {
+                self.met_events = true;
+                if event.format().is_none() {
+                    self.add_unknown(*event);
+                }
+            }
+        }
+    }
+
+    fn add_loss(&mut self, loss: &Loss<'_>) {
         let place = (loss.stream.instance.clone(), loss.stream.cpu);
         let amount = self.marks.entry(loss.stream.file).or_default().entry(place).or_default();
         match loss.count {
@@ -50,7 +63,7 @@ impl Tally {
     }
 
     #[cold]
-    pub fn add_unknown(&mut self, event: Event<'_>) {
+    fn add_unknown(&mut self, event: Event<'_>) {
         let (count, ids) = self.unknown.entry(event.stream().file).or_default();
         *count += 1;
         ids.insert(event.id());

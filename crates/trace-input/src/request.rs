@@ -57,6 +57,16 @@ impl Select {
         has_list || self.grep.is_some() || self.no_irqs || self.no_softirqs
     }
 
+    pub fn chooses_tasks(&self) -> bool {
+        !self.pids.is_empty() || !self.comms.is_empty()
+    }
+
+    /// Whether, within the selected times, every event of a selected task is selected.
+    pub fn chooses_only_tasks(&self) -> bool {
+        let others = Self { pids: Vec::new(), comms: Vec::new(), ..self.clone() };
+        self.cpus.is_empty() && !others.tests_events()
+    }
+
     pub fn is_everything(&self) -> bool {
         self.cpus.is_empty() && self.since.is_none() && self.until.is_none() && !self.tests_events()
     }

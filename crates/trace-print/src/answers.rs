@@ -10,5 +10,4 @@ pub mod profile;
 pub mod slowest;
 pub mod subtree;
 pub mod time;
-pub mod wakeups;
 pub mod why;

@@ -6,4 +6,4 @@ pub mod facts;
 mod lines;
 pub mod summary;
 mod turnstile;
-mod wakeups;
+pub mod wakeups;

@@ -114,6 +114,10 @@ struct BinJson {
 }
 
 impl Figures {
+    pub fn without_count(self) -> Self {
+        Self { count: None, ..self }
+    }
+
     pub fn of(summary: &Summary) -> Self {
         let bin =
             |bin: &Bin| BinJson { from_ns: bin.from_ns, below_ns: bin.below_ns, count: bin.count };

@@ -1,20 +1,21 @@
 //! Opens the traces that a command's flags name, and warns of what they lack.
 
 mod args;
-mod window;
+mod subject;
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use trace_analysis::subject::Subject;
+use trace_analysis::symbols::Symbols;
 use trace_format::Trace;
-use trace_input::request::Request;
+use trace_input::request::{FileRequest, Request, Select};
 use trace_input::{Input, Problem};
 
 pub use args::{InputArgs, SelectArgs};
+pub use subject::{ScopeArgs, SubjectArgs};
 pub use trace_input::open_trace;
-#[allow(unused_imports, reason = "only some builds have a command that takes it alone")]
-pub use window::WindowArgs;
 
 use crate::console;
 use crate::exit::{Outcome, UsageError};
@@ -25,7 +26,40 @@ pub fn open(files: &InputArgs, select: &SelectArgs) -> Result<Input> {
     open_request(Request { select: select.select()?, ..files.request()? })
 }
 
-pub fn open_request(request: Request) -> Result<Input> {
+/// Opens `paths`, or else the default trace.
+pub fn open_paths(paths: &[PathBuf], select: Select) -> Result<Input> {
+    let mut files: Vec<_> = paths.iter().map(FileRequest::new).collect();
+    if files.is_empty() {
+        files.push(FileRequest::new(DEFAULT_TRACE));
+    }
+    open_request(Request { files, select, ..Request::default() })
+}
+
+/// The selected tasks and CPUs, for an analysis that reads the others' events as evidence.
+pub fn subject_of(input: &Input, mut subject: Subject) -> Result<Subject> {
+    let select = input.selection();
+    ensure!(
+        select.comms.is_empty() || !input.named_threads().is_empty(),
+        "the trace has no task called {}\n  `tcmd report --summary` lists its tasks",
+        select.comms.join(" or ")
+    );
+    subject.add_singles(select.pids.iter().chain(input.named_threads()).copied());
+    subject.set_cpus(select.cpus.clone());
+    Ok(subject)
+}
+
+/// The kernel's symbols in all the files.
+pub fn symbols_of(input: &Input) -> Symbols {
+    let symbols = Symbols::of(input);
+    if symbols.conflict() {
+        warn!(
+            "the traces are of different kernels or boots, so a function may have the other's name\n  give them one by one"
+        );
+    }
+    symbols
+}
+
+fn open_request(request: Request) -> Result<Input> {
     let input = Input::select(request).map_err(|error| match error {
         trace_input::Error::Selection(message) => anyhow::Error::new(UsageError(message)),
         error => error.into(),
@@ -33,6 +67,7 @@ pub fn open_request(request: Request) -> Result<Input> {
     for (text, field) in input.unknown_filter_fields() {
         warn!("no event in '{text}' has a field {field}, so that test is always false");
     }
+    input.lacks().iter().for_each(|sentence| note!("{sentence}"));
     Ok(input)
 }
 

@@ -40,6 +40,7 @@ pub struct CriticalSections<'a> {
     saw_idle: bool,
     saw_switch: bool,
     maybe_idle: u64,
+    ended: Option<(u64, i32, Origin)>,
 }
 
 impl<'a> CriticalSections<'a> {
@@ -55,6 +56,7 @@ impl<'a> CriticalSections<'a> {
             saw_idle: false,
             saw_switch: false,
             maybe_idle: 0,
+            ended: None,
         }
     }
 
@@ -89,6 +91,11 @@ impl<'a> CriticalSections<'a> {
             What::Idle(false) => {}
             _ => self.observe(seen),
         }
+    }
+
+    /// The start, thread and origin of the section that the latest observation ended.
+    pub(crate) fn take_ended(&mut self) -> Option<(u64, i32, Origin)> {
+        self.ended.take()
     }
 
     /// The sections that have ended.
@@ -165,6 +172,7 @@ impl<'a> CriticalSections<'a> {
             return;
         }
         let (duration_ns, cpu) = (seen.ts.saturating_sub(ts), seen.cpu);
+        self.ended = Some((ts, pid, origin));
         self.ranking.add(Section { ts, duration_ns, cpu, pid, origin, ended_at, wakeup: None });
     }
 

@@ -7,8 +7,10 @@ mod tracks;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use rustc_hash::FxHashMap;
-use trace_analysis::{Analysed, Decoder, LossWindows, Question};
+use trace_analysis::subject::Subject;
+use trace_analysis::survey::Survey;
+use trace_analysis::{Analysed, LossWindows, Question};
+use trace_format::format::SymbolTable;
 use trace_format::latency::LatencyError;
 use trace_format::{Record, RecordSource};
 use trace_input::Input;
@@ -47,27 +49,30 @@ pub struct Drawn {
     pub section_damage: Option<String>,
 }
 
-pub fn draw(input: &Input) -> Result<Drawn, DrawError> {
+/// Draws the tasks and CPUs of `subject`, by the evidence of all.
+pub fn draw(input: &Input, subject: Subject, symbols: &SymbolTable) -> Result<Drawn, DrawError> {
     let mut timeline = Timeline::default();
-    let losses = survey(input, &mut timeline)?;
-    let tracks = Tracks::new(input.files()[0].trace.metadata(), &mut timeline);
+    let losses = survey(input, &subject, &mut timeline)?;
+    let tracks = Tracks::new(symbols, &mut timeline);
     let Analysed { observer: tracks, threads, .. } =
-        Question::default().ask_around(input, &losses, tracks);
-    tracks.finish(&threads)?;
-    let section_damage = section::draw(&input.files()[0].trace, &mut timeline)?;
+        Question::about(subject.clone()).ask_around(&input.unfiltered(), &losses, tracks);
+    tracks.finish(&threads, &subject)?;
+    let mut section_damage = None;
+    for file in input.files().iter().filter(|file| file.trace.has_latency_text()) {
+        section_damage = section::draw(&file.trace, &mut timeline)?.or(section_damage);
+    }
     describe(input, &mut timeline)?;
     Ok(Drawn { timeline, section_damage })
 }
 
 /// Finds where events are missing, and refuses a trace that is too long for a page.
-fn survey(input: &Input, timeline: &mut Timeline) -> Result<LossWindows, DrawError> {
-    let decoder = Decoder::new(input.files()[0].trace.metadata());
-    let mut last_on_cpu = FxHashMap::default();
-    let mut losses = LossWindows::default();
+fn survey(
+    input: &Input,
+    subject: &Subject,
+    timeline: &mut Timeline,
+) -> Result<LossWindows, DrawError> {
     let (mut events, mut start, mut last_fitting) = (0, None, 0);
     input.try_for_each(|record| {
-        losses.observe(&decoder.decode(&record));
-        last_on_cpu.insert(record.stream().cpu, record.timestamp());
         let start = *start.get_or_insert(record.timestamp());
         events += usize::from(matches!(record, Record::Event(_)));
         if events > MOST_EVENTS {
@@ -76,16 +81,19 @@ fn survey(input: &Input, timeline: &mut Timeline) -> Result<LossWindows, DrawErr
         last_fitting = record.timestamp().saturating_sub(1);
         Ok(())
     })?;
-    if input.is_damaged() {
-        // Each CPU's data may have been cut after its last event.
-        let end = last_on_cpu.values().copied().max().unwrap_or(0);
-        for (cpu, last) in last_on_cpu.into_iter().filter(|(_, last)| *last < end) {
-            losses.add(cpu, last, end);
-            let label = "the file is damaged, and events may be missing";
-            timeline.span(Track::Cpu(cpu), Lane::Lost, last..end, label);
-        }
+    let mut survey = Survey::default();
+    input.unfiltered().read(|record| survey.observe(&record));
+    for (cpu, time) in
+        survey.doubtful_ends(input).into_iter().filter(|(cpu, _)| subject.has_cpu(*cpu))
+    {
+        timeline.span(
+            Track::Cpu(cpu),
+            Lane::Lost,
+            time,
+            "the file is damaged, and events may be missing",
+        );
     }
-    Ok(losses)
+    Ok(survey.finish(input))
 }
 
 /// Writes the page's summary and warnings.
@@ -97,8 +105,9 @@ fn describe(input: &Input, timeline: &mut Timeline) -> Result<(), DrawError> {
     }
     let length = format_nanos(extent.end - extent.start);
     timeline.summary = format!("{} in {length}", counted(events as u64, "event"));
-    let damage = file.trace.damage();
-    timeline.warnings.extend(damage.iter().map(|damage| format!("The file is damaged: {damage}")));
+    let damage = input.files().iter().flat_map(|file| file.trace.damage());
+    timeline.warnings.extend(damage.map(|damage| format!("The file is damaged: {damage}")));
+    timeline.warnings.extend(input.lacks());
     if file.counts_ticks(0) {
         let warning = "The trace's clock does not count time: each tick is drawn as a nanosecond.";
         timeline.warnings.push(warning.to_owned());

@@ -6,14 +6,16 @@ use std::io::{self, Write};
 use serde::Serialize;
 use trace_analysis::Threads;
 use trace_analysis::tree::{Node, Tree};
-use trace_format::Metadata;
+use trace_format::format::SymbolTable;
 
 use super::places::function_at;
 use crate::safe::printable;
 
 pub struct View<'a> {
     pub tree: &'a Tree,
-    pub metadata: &'a Metadata,
+    /// The names of the events, by their keys.
+    pub events: &'a [String],
+    pub symbols: &'a SymbolTable,
     /// `None` when all tasks count together.
     pub names: Option<&'a Threads>,
 }
@@ -35,10 +37,11 @@ impl View<'_> {
     }
 
     fn name(&self, node: &Node) -> String {
-        match u16::try_from(node.key).ok().and_then(|id| self.metadata.formats().by_id(id)) {
-            Some(format) => format.name().to_owned(),
-            None => function_at(self.metadata.symbols(), node.key),
-        }
+        let event = usize::try_from(node.key).ok().and_then(|key| self.events.get(key));
+        event
+            .filter(|name| !name.is_empty())
+            .cloned()
+            .unwrap_or_else(|| function_at(self.symbols, node.key))
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use trace_analysis::Threads;
 use trace_analysis::scheduler::{Rhythm, Scheduler};
 
+use crate::safe::printable;
 use crate::words;
 
 pub struct TaskNames<'a> {
@@ -19,9 +20,13 @@ impl<'a> TaskNames<'a> {
         self.threads.name(pid).into_owned()
     }
 
-    /// `hog-83`
+    /// `hog-83`, or `bash-84 (later df)`.
     pub fn task(&self, pid: i32) -> String {
-        words::task(&self.threads.name(pid), pid)
+        let task = words::task(&self.threads.name(pid), pid);
+        match self.threads.later_name(pid) {
+            Some(later) => format!("{task} (later {})", printable(&later)),
+            None => task,
+        }
     }
 
     pub fn rhythm(&self, pid: i32) -> Option<Rhythm> {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use trace_analysis::Totals;
-use trace_analysis::profile::{Activity, Profile, Tally, TaskProfile};
+use trace_analysis::profile::{Activity, Tally, TaskProfile};
 use trace_analysis::scheduler::TaskState;
 use trace_format::Metadata;
 
@@ -15,19 +15,20 @@ use crate::table::timestamp;
 const STACKS: usize = 3;
 
 pub struct View<'a> {
-    pub profile: &'a Profile,
+    pub tasks: &'a [TaskProfile],
+    pub left_out: u64,
     pub metadata: &'a Metadata,
     pub names: &'a TaskNames<'a>,
 }
 
 impl View<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        self.profile.tasks().iter().try_for_each(|task| self.write_task(task, out))
+        self.tasks.iter().try_for_each(|task| self.write_task(task, out))
     }
 
     pub fn to_json(&self) -> impl Serialize {
-        let tasks = self.profile.tasks().iter().map(|task| self.task_to_json(task)).collect();
-        ProfileJson { tasks, left_out: self.profile.left_out() }
+        let tasks = self.tasks.iter().map(|task| self.task_to_json(task)).collect();
+        ProfileJson { tasks, left_out: self.left_out }
     }
 
     /// trace-cmd's name for the activity, where it has one.

@@ -13,6 +13,7 @@ use trace_input::Input;
 
 use super::lines::Planner;
 use super::turnstile::{Closed, Turnstile};
+use super::wakeups::Wakeups;
 use crate::line::{Format, History, Options, Renderer};
 use crate::safe;
 
@@ -45,6 +46,19 @@ pub fn write<'a>(
     extras: Extras<'a>,
     out: &mut (impl Write + Send),
 ) -> io::Result<u64> {
+    thread::scope(|scope| {
+        let wakeups = extras.wakeups.then(|| Wakeups::start(input, scope)).transpose()?;
+        write_lines(input, options, wakeups, extras.on_step_back, out)
+    })
+}
+
+fn write_lines<'a>(
+    input: &'a Input,
+    options: Options,
+    wakeups: Option<Wakeups>,
+    on_step_back: Option<OnStepBack<'a>>,
+    out: &mut (impl Write + Send),
+) -> io::Result<u64> {
     let options = Arc::new(options);
     let history = History::new(Arc::clone(&options));
     let mut header = Vec::new();
@@ -57,7 +71,7 @@ pub fn write<'a>(
     let helpers = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS) - 1;
     let own_renderer = history.renderer();
     let renderers: Vec<_> = (0..helpers).map(|_| history.renderer()).collect();
-    let planner = Planner::new(input, history, extras);
+    let planner = Planner::new(input, history, wakeups, on_step_back);
     let queue = Mutex::new(Queue { planner, batches_taken: 0 });
     let turnstile = Turnstile::new(&mut *out);
     thread::scope(|scope| {
@@ -72,9 +86,9 @@ pub fn write<'a>(
     turnstile.finish()?;
 
     let queue = queue.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let wakeups = queue.planner.wakeups.unwrap_or_default();
-    wakeups.write_totals(out)?;
-    out.flush().map(|()| wakeups.count())
+    let wakeups = queue.planner.wakeups;
+    wakeups.iter().try_for_each(|wakeups| wakeups.write_totals(out))?;
+    out.flush().map(|()| wakeups.map_or(0, |wakeups| wakeups.count()))
 }
 
 fn work(

@@ -7,7 +7,7 @@ use trace_format::{Batch, Event, Record, Records};
 use trace_input::Input;
 use trace_input::filter::{EventFilter, Verdict};
 
-use super::events::{Extras, OnStepBack};
+use super::events::OnStepBack;
 use super::wakeups::Wakeups;
 use crate::line::{History, Line, Notes, Renderer};
 
@@ -88,7 +88,12 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(input: &'a Input, history: History, extras: Extras<'a>) -> Self {
+    pub fn new(
+        input: &'a Input,
+        history: History,
+        wakeups: Option<Wakeups>,
+        on_step_back: Option<OnStepBack<'a>>,
+    ) -> Self {
         let mut records = input.records();
         Self {
             upcoming: records.next_batch().map(Arc::new),
@@ -97,8 +102,8 @@ impl<'a> Planner<'a> {
             grep: (history.text_renderer(), Vec::new()),
             history,
             folded: Vec::new(),
-            wakeups: extras.wakeups.then(Wakeups::default),
-            on_step_back: extras.on_step_back,
+            wakeups,
+            on_step_back,
             latest_times: Vec::new(),
         }
     }
@@ -118,9 +123,6 @@ impl<'a> Planner<'a> {
                 Record::Event(event) => self.plan(&pair, position, event, lines),
                 Record::Lost(loss) => {
                     self.filter.count_loss(&loss);
-                    if let Some(wakeups) = &mut self.wakeups {
-                        wakeups.forget_waiting();
-                    }
                     lines.push(Planned { position, exit: None, notes: Notes::default() });
                 }
             }
@@ -148,9 +150,6 @@ impl<'a> Planner<'a> {
         if let Some((position, _)) = exit {
             self.folded.push(position);
         }
-        if let Some(wakeups) = &mut self.wakeups {
-            notes.wakeup_latency = wakeups.observe(event);
-        }
         if verdict == Verdict::ShownIfMatching {
             let line = Line { event, exit: exit.map(|(_, exit)| exit), notes, comm: None };
             let (renderer, text) = &mut self.grep;
@@ -159,6 +158,9 @@ impl<'a> Planner<'a> {
             if !self.filter.matches(event, text) {
                 return;
             }
+        }
+        if let Some(wait) = self.wakeups.as_mut().and_then(|wakeups| wakeups.observe(event)) {
+            notes.wakeup_latency = Some(wait.end.saturating_sub(wait.start));
         }
         self.history.mark_shown(event, &mut notes);
         lines.push(Planned { position, exit: exit.map(|(position, _)| position as u32), notes });

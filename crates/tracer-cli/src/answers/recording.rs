@@ -15,7 +15,8 @@ use tracefs::{EventRequest, Tracefs};
 
 use super::source::TraceInput;
 use crate::commands::record::record_quietly;
-use crate::input::DEFAULT_TRACE;
+use crate::exit::UsageError;
+use crate::input::{DEFAULT_TRACE, ScopeArgs};
 use crate::units::parse_nanos;
 use crate::workload;
 
@@ -60,15 +61,15 @@ pub fn why_events() -> Vec<EventRequest> {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Trace")]
 pub struct TraceArgs {
-    /// Analyse this trace, and record nothing [default: trace.dat]
+    /// Analyse this trace, and record nothing; several are merged by time [default: trace.dat]
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["command", "duration", "output", "buffer_kb"])]
-    input: Option<PathBuf>,
+    input: Vec<PathBuf>,
     /// Keep the recording in this file [default: trace.dat]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Record until this process ends or Ctrl-C, and answer for it and its children; with -i, only the latter
-    #[arg(short = 'P', long, value_name = "PID", conflicts_with = "command", value_parser = clap::value_parser!(i32).range(1..))]
-    pub pid: Option<i32>,
+    #[arg(short = 'P', long, value_name = "PID,...", value_delimiter = ',', conflicts_with = "command", value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Vec<i32>,
     /// Record for this long, such as 10s
     #[arg(long, value_name = "TIME", value_parser = parse_nanos)]
     duration: Option<u64>,
@@ -78,6 +79,8 @@ pub struct TraceArgs {
     /// Record while this command runs
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+    #[command(flatten)]
+    scope: ScopeArgs,
 }
 
 /// What to trace in one recording.
@@ -167,13 +170,25 @@ pub enum Scope {
 
 impl TraceArgs {
     pub fn is_recording(&self) -> bool {
-        let is_asked = self.pid.is_some() || self.duration.is_some() || !self.command.is_empty();
-        self.input.is_none() && is_asked
+        let is_asked = !self.pid.is_empty() || self.duration.is_some() || !self.command.is_empty();
+        self.input.is_empty() && is_asked
+    }
+
+    /// The process that is to be recorded.
+    pub fn process(&self) -> Result<Option<i32>> {
+        match self.pid[..] {
+            [] => Ok(None),
+            [pid] => Ok(Some(pid)),
+            _ => Err(UsageError::new(
+                "a recording follows one process\n  give -P once, or name a trace with -i",
+            )
+            .into()),
+        }
     }
 
     /// The executable of the command or process that is to be recorded.
     pub fn program(&self) -> Result<Option<PathBuf>> {
-        match (self.command.first(), self.pid) {
+        match (self.command.first(), self.process()?) {
             (Some(name), _) => workload::find_executable(name).map(Some).map_err(Into::into),
             (None, Some(pid)) => Ok(process_folder(pid)?.join("exe").read_link().ok()),
             (None, None) => Ok(None),
@@ -182,7 +197,7 @@ impl TraceArgs {
 
     /// Makes the kernel leave out all tasks but the command or process and their children.
     pub fn follow_in_kernel(&self, recipe: &mut Recipe) -> Result<()> {
-        match self.pid {
+        match self.process()? {
             Some(pid) => {
                 let threads = threads_of(&process_folder(pid)?);
                 recipe.plan().top.pids.extend(threads.into_iter().map(i32::cast_unsigned));
@@ -197,12 +212,9 @@ impl TraceArgs {
     pub fn open(&self) -> Result<TraceInput> {
         if self.output.is_some() || self.buffer_kb.is_some() {
             let advice = "-o and -b apply to a recording\n  add `-- COMMAND`, -P PID or --duration";
-            return Err(crate::exit::UsageError::new(advice).into());
+            return Err(UsageError::new(advice).into());
         }
-        let mut source =
-            TraceInput::open(self.input.as_deref().unwrap_or(Path::new(DEFAULT_TRACE)))?;
-        source.subject = Subject::of(self.pid);
-        Ok(source)
+        TraceInput::open(&self.input, self.scope.select(&[]), Subject::of(self.pid.iter().copied()))
     }
 
     /// Records, and opens the result.
@@ -217,7 +229,7 @@ impl TraceArgs {
         recipe.request.duration = self.duration.map(Duration::from_nanos);
         recipe.plan().top.size_kb = self.buffer_kb;
         let mut threads = Vec::new();
-        if let Some(pid) = self.pid {
+        if let Some(pid) = self.process()? {
             let folder = process_folder(pid)?;
             threads = threads_of(&folder);
             let stop = workload::stop_handle()?;
@@ -235,15 +247,15 @@ impl TraceArgs {
 
         // The whole system is recorded, since anyone may be the cause of a delay.
         threads.extend(
-            self.pid
+            self.process()?
                 .and_then(|pid| process_folder(pid).ok())
                 .iter()
                 .flat_map(|folder| threads_of(folder)),
         );
         threads
             .extend(recorded.command_pid.filter(|_| scope == Scope::Command).map(u32::cast_signed));
-        let mut source = TraceInput::open(output)?;
-        source.subject = Subject::of(threads);
+        let mut source =
+            TraceInput::open(&[output.to_owned()], self.scope.select(&[]), Subject::of(threads))?;
         source.recording = Some(recorded.ending.into());
         Ok(source)
     }

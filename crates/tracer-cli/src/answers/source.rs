@@ -1,27 +1,30 @@
 //! The trace that a question is put to, and the errors that say what it lacks.
 
 use std::cell::Cell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use trace_analysis::endpoints::{Endpoint, Endpoints};
 use trace_analysis::subject::Subject;
+use trace_analysis::symbols::Symbols;
 use trace_analysis::{Decoder, Observation, Observer, Question, Threads};
-use trace_format::format::SymbolTable;
-use trace_format::{Metadata, Trace};
+use trace_format::Trace;
+use trace_format::format::{EventFormat, SymbolTable};
 use trace_input::Input;
+use trace_input::file::InputFile;
+use trace_input::request::Select;
 
 use super::lttng::Lttng;
 use crate::exit::Outcome;
 use crate::input;
 
 enum Reader {
-    File(Box<Input>),
+    File(Box<Input>, Box<Symbols>),
     Lttng(Box<Lttng>),
 }
 
 pub struct TraceInput {
-    path: PathBuf,
+    name: String,
     reader: Reader,
     pub subject: Subject,
     /// How the recording ended, if the trace was made just now.
@@ -30,41 +33,55 @@ pub struct TraceInput {
 }
 
 impl TraceInput {
-    pub fn open(path: &Path) -> Result<Self> {
-        let reader = match Lttng::open(path) {
-            Some(folder) => Reader::Lttng(Box::new(folder)),
-            None => Reader::File(Box::new(Input::open([path])?)),
+    /// `subject` is widened by the names, and narrowed by the CPUs, that `select` has.
+    pub fn open(paths: &[PathBuf], select: Select, subject: Subject) -> Result<Self> {
+        let (reader, subject) = match paths.first().and_then(|path| Lttng::open(path)) {
+            Some(folder) => (Reader::Lttng(Box::new(folder)), subject),
+            None => {
+                let input = input::open_paths(paths, select)?;
+                let (subject, symbols) =
+                    (input::subject_of(&input, subject)?, input::symbols_of(&input));
+                (Reader::File(Box::new(input), Box::new(symbols)), subject)
+            }
         };
-        let (subject, has_losses) = Default::default();
-        Ok(Self { path: path.to_owned(), reader, subject, recording: None, has_losses })
+        let names: Vec<_> = paths.iter().map(|path| trace_input::name_of(path)).collect();
+        let name =
+            if names.is_empty() { input::DEFAULT_TRACE.to_owned() } else { names.join(" with ") };
+        Ok(Self { name, reader, subject, recording: None, has_losses: Cell::default() })
     }
 
-    pub fn name(&self) -> std::path::Display<'_> {
-        self.path.display()
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
-    /// The trace, unless it is LTTng's.
-    pub fn trace(&self) -> Option<&Trace> {
+    pub fn files(&self) -> &[InputFile] {
         match &self.reader {
-            Reader::File(input) => Some(&input.files()[0].trace),
-            Reader::Lttng(_) => None,
+            Reader::File(input, _) => input.files(),
+            Reader::Lttng(_) => &[],
         }
     }
 
-    pub fn metadata(&self) -> Option<&Metadata> {
-        self.trace().map(|trace| &**trace.metadata())
+    /// The first trace, unless it is LTTng's.
+    pub fn trace(&self) -> Option<&Trace> {
+        self.files().first().map(|file| &file.trace)
+    }
+
+    /// The event formats of all the files.
+    pub fn formats(&self) -> impl Iterator<Item = &EventFormat> {
+        self.files().iter().flat_map(|file| file.trace.metadata().formats().iter())
     }
 
     pub fn symbols(&self) -> &SymbolTable {
         match &self.reader {
-            Reader::File(input) => input.files()[0].trace.metadata().symbols(),
+            Reader::File(_, symbols) => symbols,
             Reader::Lttng(folder) => &folder.symbols,
         }
     }
 
     /// Whether the trace can hold one of these events. LTTng's are not known before reading.
     pub fn may_have(&self, end: &Endpoint) -> bool {
-        self.metadata().is_none_or(|metadata| end.formats(metadata.formats()).next().is_some())
+        self.files().is_empty()
+            || self.formats().any(|format| end.matches(format.system(), format.name()))
     }
 
     /// Runs an analysis over the trace; see [`trace_analysis::analyse`].
@@ -74,9 +91,9 @@ impl TraceInput {
         start: impl Fn() -> O,
     ) -> Result<(O, Threads)> {
         let (observer, threads, met_losses) = match &self.reader {
-            Reader::File(input) => {
-                let done =
-                    Question::new(&**input, endpoints, self.subject.clone())?.ask(&**input, start);
+            Reader::File(input, _) => {
+                let done = Question::new(&**input, endpoints, self.subject.clone())?
+                    .ask(&input.unfiltered(), start);
                 (done.observer, done.threads, done.met_losses)
             }
             Reader::Lttng(folder) => folder.analyse(endpoints, &self.subject, start)?,
@@ -88,20 +105,24 @@ impl TraceInput {
     /// Visits the events from `since` to `until`, each with its name.
     pub fn revisit(&self, since: u64, until: u64, mut visit: impl FnMut(&Observation<'_>, &str)) {
         let input = match &self.reader {
-            Reader::File(input) => input,
+            Reader::File(input, _) => input,
             Reader::Lttng(folder) => return folder.revisit(since..=until, visit),
         };
-        let decoder = Decoder::new(input.files()[0].trace.metadata());
+        let decoders =
+            Vec::from_iter(input.files().iter().map(|file| Decoder::new(file.trace.metadata())));
         let mut records = input.revisit(since, until);
         while let Some(record) = records.next_record() {
             let format = record.event().and_then(|event| event.format());
-            visit(&decoder.decode(&record), format.map_or("unknown", |format| format.name()));
+            visit(
+                &decoders[record.stream().file].decode(&record),
+                format.map_or("unknown", |format| format.name()),
+            );
         }
     }
 
     /// Whether an analysis has met a loss, or damage.
     pub fn is_incomplete(&self) -> bool {
-        self.has_losses.get() || self.trace().is_some_and(|trace| !trace.damage().is_empty())
+        self.has_losses.get() || self.files().iter().any(|file| !file.trace.damage().is_empty())
     }
 
     /// The error for a trace that lacks what a question needs, with the line that would record it.
@@ -110,7 +131,12 @@ impl TraceInput {
         let advice = match (&self.reader, self.recording) {
             (_, Some(_)) => "check that the recorded work reaches that code".to_owned(),
             _ if !self.subject.is_everyone() => {
-                "that is, in the threads that -P selects; leave -P out to count all".to_owned()
+                "that is, in the threads that -P or --comm selects; leave it out to count all"
+                    .to_owned()
+            }
+            (Reader::File(input, _), _) if !input.selection().is_everything() => {
+                "that is, in the selected times and CPUs; leave the selection out to count all"
+                    .to_owned()
             }
             (Reader::Lttng(folder), _) => {
                 format!("its events are: {}", folder.event_names().join(", "))
@@ -130,9 +156,8 @@ impl TraceInput {
         error: anyhow::Error,
         names: impl IntoIterator<Item = &'a String>,
     ) -> anyhow::Error {
-        let Some(formats) = self.metadata().map(Metadata::formats) else { return error };
         let unknown = names.into_iter().filter(|&name| !self.may_have(&Endpoint::of([name])));
-        let known = || formats.iter().map(|format| format.name());
+        let known = || self.formats().map(|format| format.name());
         let nearest =
             unknown.filter_map(|name| kernel_tables::nearest(name, known()).into_iter().next());
         match nearest.collect::<Vec<_>>().join(" and ") {
@@ -150,8 +175,8 @@ impl TraceInput {
         }
         let read = match &self.reader {
             Reader::Lttng(folder) => folder.finish(),
-            Reader::File(input) => {
-                warn_of_limits(&input.files()[0].trace);
+            Reader::File(input, _) => {
+                input.files().iter().for_each(|file| warn_of_limits(&file.trace));
                 input::warn_of_damage(input)
             }
         };

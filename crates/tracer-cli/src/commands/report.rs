@@ -7,25 +7,21 @@ mod latency;
 use std::io::{self, Write};
 
 use anyhow::bail;
-use trace_analysis::profile::Profile;
-use trace_analysis::questions::{LatencyKind, LatencyRanker};
+use trace_analysis::profile::{Profile, TaskProfile};
 use trace_analysis::{Analysed, analyse};
 use trace_format::Metadata;
 use trace_input::Input;
 use trace_print::answers::names::TaskNames;
 use trace_print::answers::profile;
-use trace_print::answers::wakeups::WakeupsJson;
 use trace_print::json;
 use trace_print::line::{BufferLabel, Format, Options};
 use trace_print::report::events::{self, Extras};
-use trace_print::report::summary;
+use trace_print::report::{summary, wakeups};
 
 pub use args::Args;
 
 use crate::exit::{Outcome, UsageError};
 use crate::{console, input};
-
-const WORST_WAKEUPS: usize = 10;
 
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     args.absent.refuse()?;
@@ -84,11 +80,7 @@ fn show_events(args: &Args, input: &Input, options: Options) -> anyhow::Result<O
     } else if args.profile {
         show_profile(input, format, &mut out)?;
     } else {
-        let symbols = only_metadata(input)?.symbols();
-        let start = || LatencyRanker::new(symbols, Some(LatencyKind::Wakeup), WORST_WAKEUPS);
-        let Analysed { observer, threads, .. } = analyse(input, start);
-        let (_, report, scheduler) = observer.finish();
-        json::write(&WakeupsJson::of(&report, &TaskNames::new(&threads, &scheduler)), &mut out)?;
+        wakeups::write_json(input, &mut out)?;
     }
     out.flush()?;
     Ok(Outcome::Done)
@@ -102,17 +94,32 @@ fn show_lines(args: &Args, input: &Input, options: Options) -> anyhow::Result<Ou
         Extras { wakeups: args.wakeups, on_step_back: args.ts_check.then_some(&warn_of_step) };
     let waits = events::write(input, options, extras, &mut io::stdout())?;
     if args.wakeups && waits == 0 {
-        warn!("-w found no wake-up\n  it needs the sched_wakeup and sched_switch events");
+        warn!(
+            "-w found no wake-up\n  it needs sched_switch events, and sched_wakeup or sched_waking"
+        );
     }
     Ok(Outcome::Done)
 }
 
+/// A task's states need the other tasks' events too, so `--pid` and `--comm` choose among the results.
 fn show_profile(input: &Input, format: Format, out: &mut impl Write) -> anyhow::Result<()> {
     let metadata = only_metadata(input)?;
-    let Analysed { observer: profile, threads, .. } =
-        analyse(input, || Profile::new(metadata.symbols()));
+    let select = input.selection();
+    let start = || Profile::new(metadata.symbols());
+    let Analysed { observer: profile, threads, .. } = if select.chooses_only_tasks() {
+        analyse(&input.unfiltered(), start)
+    } else {
+        warn!(
+            "the profile sees only the selected events, so a state may seem to last past a hidden one"
+        );
+        analyse(input, start)
+    };
+    let chosen = [&select.pids, input.named_threads()].concat();
+    let is_chosen = |task: &TaskProfile| !select.chooses_tasks() || chosen.contains(&task.pid);
+    let tasks = Vec::from_iter(profile.tasks().into_iter().filter(is_chosen));
     let names = TaskNames::new(&threads, profile.scheduler());
-    let view = profile::View { profile: &profile, metadata, names: &names };
+    let view =
+        profile::View { tasks: &tasks, left_out: profile.left_out(), metadata, names: &names };
     if format == Format::Json { json::write(&view.to_json(), out) } else { view.write(out) }?;
     if profile.left_out() > 0 {
         warn!("{} pairs span lost events, and are left out", profile.left_out());

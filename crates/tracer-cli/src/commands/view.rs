@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use trace_analysis::subject::Subject;
 use trace_export::timeline::draw::{DrawError, Drawn, draw};
 
 use crate::exit::Outcome;
-use crate::input::{self, DEFAULT_TRACE, InputArgs, WindowArgs};
+use crate::input::{self, DEFAULT_TRACE, SubjectArgs};
 use crate::output_file::OutputFile;
 use crate::units::format_bytes;
 
@@ -18,30 +19,34 @@ use crate::units::format_bytes;
   tcmd view
   tcmd view -i trace.dat --since 18.5 --until 19 -o trace.html")]
 pub struct Args {
-    /// The trace to draw, or - for stdin
+    /// The trace to draw, or - for stdin; several are merged by time
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_TRACE)]
-    input: PathBuf,
+    input: Vec<PathBuf>,
 
     /// The page to write [default: the trace's name with .html, opened in the browser]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
     #[command(flatten)]
-    window: WindowArgs,
+    subject: SubjectArgs,
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let input = input::open(&InputArgs::single(&args.input), &args.window.into())?;
-    let name =
-        Path::new(args.input.file_name().filter(|name| *name != "-").unwrap_or("trace".as_ref()));
+    let input = input::open_paths(&args.input, args.subject.select())?;
+    let (subject, symbols) =
+        (input::subject_of(&input, Subject::default())?, input::symbols_of(&input));
+    let name = Path::new(
+        args.input[0].file_name().filter(|name| *name != "-").unwrap_or("trace".as_ref()),
+    );
     let path = args.output.clone().unwrap_or_else(|| name.with_extension("html"));
     let mut output = OutputFile::create_derived(&path)?;
 
-    let Drawn { mut timeline, section_damage } = draw(&input).inspect_err(|error| {
-        if matches!(error, DrawError::Empty(_)) {
-            input::finish(&input);
-        }
-    })?;
+    let Drawn { mut timeline, section_damage } =
+        draw(&input, subject, &symbols).inspect_err(|error| {
+            if matches!(error, DrawError::Empty(_)) {
+                input::finish(&input);
+            }
+        })?;
     timeline.title = name.display().to_string();
     let section_outcome = input::partial_if(section_damage);
 

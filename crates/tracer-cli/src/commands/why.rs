@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<Outcome> {
 
 /// Explains each of `events` in a trace that `record --why` has just written.
 pub fn explain_recording(trace: &Path, events: &[String]) -> Result<Outcome> {
-    let mut source = TraceInput::open(trace)?;
+    let mut source = TraceInput::open(&[trace.to_owned()], Default::default(), Default::default())?;
     source.recording = Some(Outcome::Done);
     let mut explained = 0;
     for event in events {

@@ -1,16 +1,14 @@
 //! The flags that name the input files and select events from them.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{ArgMatches, Command};
 use trace_input::request::{FileRequest, Request, Select};
 
 use super::DEFAULT_TRACE;
-use super::window::WindowArgs;
+use super::SubjectArgs;
 use crate::exit::UsageError;
-
-type CpuList = Vec<u32>;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct InputArgs {
@@ -45,10 +43,6 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
-    pub fn single(path: &Path) -> Self {
-        Self { input: vec![path.to_owned()], ..Self::default() }
-    }
-
     /// Adds files that were named without `-i`.
     pub fn add_paths(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         self.input.extend(paths);
@@ -91,20 +85,8 @@ pub struct SelectArgs {
     #[arg(short = 'v', help_heading = "Selection")]
     invert: bool,
 
-    /// Keep these CPUs, such as 0,2-4
-    #[arg(long, value_name = "LIST", value_parser = parse_cpus, help_heading = "Selection")]
-    cpu: Vec<CpuList>,
-
-    /// Keep the events of these tasks
-    #[arg(long, value_name = "PID,...", value_delimiter = ',', help_heading = "Selection")]
-    pid: Vec<i32>,
-
-    /// Keep the events of the tasks with these names
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = "Selection")]
-    comm: Vec<String>,
-
     #[command(flatten)]
-    window: WindowArgs,
+    subject: SubjectArgs,
 
     /// Keep the events whose line in a report matches
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true, help_heading = "Selection")]
@@ -119,12 +101,6 @@ pub struct SelectArgs {
     no_softirqs: bool,
 }
 
-impl From<WindowArgs> for SelectArgs {
-    fn from(window: WindowArgs) -> Self {
-        Self { window, ..Self::default() }
-    }
-}
-
 impl SelectArgs {
     pub fn select(&self) -> Result<Select, UsageError> {
         let (keep, drop) = self.filters();
@@ -132,14 +108,10 @@ impl SelectArgs {
         Ok(Select {
             keep: keep.to_vec(),
             drop: drop.to_vec(),
-            cpus: self.cpus(),
-            pids: self.pid.clone(),
-            comms: self.comm.clone(),
-            since: self.window.since,
-            until: self.window.until,
             grep: grep.map_err(|error| UsageError(format!("bad pattern for --grep: {error}")))?,
             no_irqs: self.no_irqs,
             no_softirqs: self.no_softirqs,
+            ..self.subject.select()
         })
     }
 
@@ -154,20 +126,6 @@ impl SelectArgs {
         }
         self.filter.split_at(kept)
     }
-
-    /// The CPUs that were asked for, in order; none means all.
-    fn cpus(&self) -> Vec<u32> {
-        let mut cpus: Vec<u32> = self.cpu.iter().flatten().copied().collect();
-        cpus.sort_unstable();
-        cpus.dedup();
-        cpus
-    }
-}
-
-fn parse_cpus(list: &str) -> Result<CpuList, &'static str> {
-    let cpus = kernel_tables::cpus::parse_list(&list.replace(':', ","));
-    cpus.filter(|cpus| !cpus.is_empty())
-        .ok_or("expected CPU numbers and rising ranges, such as 0,2-4")
 }
 
 /// Where each flag stood on the command line. It defines no flag of its own.

@@ -1,21 +1,22 @@
 //! Runs the analyses over the drawn events, and words their results for the side panel.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::timeline::{Findings, Place, Track};
 use trace_analysis::gaps::{Gap, GapReport, Gaps};
-use trace_analysis::scheduler::{Scheduler, Stretch};
+use trace_analysis::scheduler::Scheduler;
 use trace_analysis::sections::{CriticalSections, Origin, Ranking, Section, SectionReport};
 use trace_analysis::slowest::{SlowCall, Slowest};
-use trace_analysis::{Observation, Switchable, Threads};
-use trace_format::format::EventFormat;
-use trace_format::{Event, Metadata};
+use trace_analysis::subject::Subject;
+use trace_analysis::{Observation, Switchable, Threads, What};
+use trace_format::Event;
+use trace_format::format::{EventFormat, SymbolTable};
 
 use super::tracks::track_of;
 use trace_print::answers::causes::describe;
 use trace_print::answers::names::TaskNames;
+use trace_print::answers::places::function_at;
 use trace_print::units::format_nanos;
 use trace_print::words::counted;
 
@@ -34,13 +35,8 @@ pub fn is_notable(format: &EventFormat) -> bool {
         || first_field.is_some_and(|name| name.starts_with("__probe_"))
 }
 
-pub fn function_name(metadata: &Metadata, address: u64) -> Cow<'_, str> {
-    let symbol = metadata.symbols().lookup(address);
-    symbol.map_or_else(|| format!("{address:#x}").into(), |symbol| symbol.name.into())
-}
-
 pub struct Analyses<'a> {
-    metadata: &'a Metadata,
+    symbols: &'a SymbolTable,
     scheduler: Scheduler,
     interrupts_off: CriticalSections<'a>,
     preemption_off: CriticalSections<'a>,
@@ -51,10 +47,9 @@ pub struct Analyses<'a> {
 }
 
 impl<'a> Analyses<'a> {
-    pub fn new(metadata: &'a Metadata) -> Self {
-        let symbols = metadata.symbols();
+    pub fn new(symbols: &'a SymbolTable) -> Self {
         Self {
-            metadata,
+            symbols,
             scheduler: Scheduler::default(),
             interrupts_off: CriticalSections::new(Switchable::Interrupts, symbols, TOP),
             preemption_off: CriticalSections::new(Switchable::Preemption, symbols, TOP),
@@ -64,19 +59,21 @@ impl<'a> Analyses<'a> {
         }
     }
 
-    pub fn scheduler(&self) -> &Scheduler {
-        &self.scheduler
-    }
-
-    /// Takes the next observation, and adds the stretches that it ends to `ended`.
-    pub fn observe(&mut self, seen: &Observation<'_>, ended: &mut Vec<Stretch>) {
+    pub fn observe(&mut self, seen: &Observation<'_>, subject: &Subject) {
         self.scheduler.observe(seen, |stretch| {
-            self.wakeups.add_wakeup(stretch.clone());
-            ended.push(stretch);
+            if subject.has(stretch.pid) && subject.has_cpu(stretch.cpu) {
+                self.wakeups.add_wakeup(stretch);
+            }
         });
-        self.interrupts_off.observe(seen);
-        self.preemption_off.observe(seen);
-        self.slowest.observe(seen);
+        let is_selected = subject.has(seen.pid) && subject.has_cpu(seen.cpu);
+        for sections in [&mut self.interrupts_off, &mut self.preemption_off] {
+            if is_selected { sections.observe(seen) } else { sections.observe_bystander(seen) }
+        }
+        if subject.has(seen.pid)
+            || !matches!(seen.what, What::CallEntry { .. } | What::CallExit { .. })
+        {
+            self.slowest.observe(seen);
+        }
     }
 
     /// Follows the rate of each probe and marker. Call it after [`Self::observe`].
@@ -93,7 +90,7 @@ impl<'a> Analyses<'a> {
 
     pub fn findings(self, threads: &Threads) -> Vec<Findings> {
         let scheduler = &self.scheduler;
-        let words = Wording { metadata: self.metadata, names: TaskNames::new(threads, scheduler) };
+        let words = Wording { symbols: self.symbols, names: TaskNames::new(threads, scheduler) };
         let mut gaps: Vec<_> =
             self.gaps.into_iter().map(|(event, gaps)| (event, gaps.finish(scheduler))).collect();
         gaps.sort_by_key(|(_, report)| Reverse(report.longest.first().map(|gap| gap.duration_ns)));
@@ -112,7 +109,7 @@ impl<'a> Analyses<'a> {
 }
 
 struct Wording<'a> {
-    metadata: &'a Metadata,
+    symbols: &'a SymbolTable,
     names: TaskNames<'a>,
 }
 
@@ -149,7 +146,7 @@ impl Wording<'_> {
             let who = format!("{} on CPU {}", self.names.task(section.pid), section.cpu);
             let (text, track) = match section.origin {
                 Origin::Code(site) => (
-                    format!("{who}, in {}", function_name(self.metadata, site.address)),
+                    format!("{who}, in {}", function_at(self.symbols, site.address)),
                     Track::Cpu(section.cpu),
                 ),
                 _ => (who, track_of(section.pid, section.cpu)),
@@ -169,7 +166,7 @@ impl Wording<'_> {
 
     fn calls(&self, calls: &[SlowCall]) -> Findings {
         let place = |slow: &SlowCall| {
-            let function = function_name(self.metadata, slow.call.function);
+            let function = function_at(self.symbols, slow.call.function);
             let mut text = format!("{function} in {}", self.names.task(slow.pid));
             if slow.call.asleep_ns > 0 {
                 text += &format!(", {} off the CPU", format_nanos(slow.call.asleep_ns));

@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use trace_analysis::calls::{Call, CallTracker};
-use trace_analysis::scheduler::{Stretch, StretchKind, TaskState};
+use trace_analysis::model::{Counter, Fact, Model, Slice, SliceKind, ThreadState};
+use trace_analysis::scheduler::TaskState;
+use trace_analysis::subject::Subject;
 use trace_analysis::{Observation, Observer, Pass, Threads};
-use trace_format::{Event, Loss, Lost, Metadata};
+use trace_format::format::SymbolTable;
+use trace_format::{Event, Loss, Lost};
 use trace_print::line::Printer;
 use trace_print::words::{counted, task};
 
@@ -20,83 +22,40 @@ pub fn track_of(pid: i32, cpu: u32) -> Track {
 }
 
 pub struct Tracks<'a> {
-    metadata: &'a Metadata,
-    timeline: &'a mut Timeline,
+    canvas: Canvas<'a>,
     analyses: Analyses<'a>,
-    calls: CallTracker,
+    model: Model<'a>,
     printer: Printer,
     text: Vec<u8>,
-    stretches: Vec<Stretch>,
     first_time: Option<u64>,
-    last_time: u64,
     /// The time of the latest event of each buffer's CPU.
     last_in_stream: FxHashMap<usize, u64>,
-    lost_stretches: u64,
+    losses: u64,
     lost_events: u64,
     /// The times that fit, once the page is full.
     overflow: Option<Range<u64>>,
 }
 
 impl<'a> Tracks<'a> {
-    pub fn new(metadata: &'a Metadata, timeline: &'a mut Timeline) -> Self {
+    pub fn new(symbols: &'a SymbolTable, timeline: &'a mut Timeline) -> Self {
         Self {
-            metadata,
-            timeline,
-            analyses: Analyses::new(metadata),
-            calls: CallTracker::new(metadata.symbols()),
+            canvas: Canvas { timeline, nested_kind: None },
+            analyses: Analyses::new(symbols),
+            model: Model::new(symbols),
             printer: Printer::default(),
             text: Vec::new(),
-            stretches: Vec::new(),
             first_time: None,
-            last_time: 0,
             last_in_stream: FxHashMap::default(),
-            lost_stretches: 0,
+            losses: 0,
             lost_events: 0,
             overflow: None,
         }
     }
 
-    fn draw_stretches(&mut self, threads: &Threads) {
-        // What lost events may hide is left blank.
-        for Stretch { start, end, cpu, pid, kind, .. } in
-            self.stretches.drain(..).filter(|s| s.certain)
-        {
-            match kind {
-                StretchKind::Interrupt { soft, name } => {
-                    let lane = if soft { Lane::SoftIrqs } else { Lane::Irqs };
-                    self.timeline.span(Track::Cpu(cpu), lane, start..end, &name);
-                }
-                StretchKind::Task { state, .. } if pid > 0 => {
-                    if state == TaskState::Running {
-                        self.timeline.span(
-                            Track::Cpu(cpu),
-                            Lane::Tasks,
-                            start..end,
-                            &task(&threads.name(pid), pid),
-                        );
-                    }
-                    self.timeline.span(
-                        Track::Task(pid),
-                        Lane::States,
-                        start..end,
-                        &state_label(state, cpu),
-                    );
-                    self.timeline.name_task(pid, &threads.name(pid));
-                }
-                _ => {}
-            }
-        }
-    }
-
-    /// Adds an event to the table, and to its counter if it has one.
+    /// Adds an event to the table.
     fn list(&mut self, event: Event<'_>, threads: &Threads) {
         let timestamp = event.timestamp();
-        let start = *self.first_time.get_or_insert(timestamp);
-        self.last_time = timestamp;
-        self.last_in_stream.insert(event.stream().index, timestamp);
-        if let Some((track, value)) = counter_reading(event) {
-            self.timeline.counter(track, timestamp, value);
-        }
+        let start = self.first_time.unwrap_or(timestamp);
         self.text.clear();
         if !event.stream().instance.is_empty() {
             self.text.extend_from_slice(format!("[{}] ", event.stream().instance).as_bytes());
@@ -111,39 +70,41 @@ impl<'a> Tracks<'a> {
             text: self.text.trim_ascii_end(),
             notable: event.format().is_some_and(is_notable),
         };
-        if self.timeline.event(row).is_err() {
+        if self.canvas.timeline.event(row).is_err() {
             self.overflow.get_or_insert(start..timestamp.saturating_sub(1));
         }
     }
 
     /// Draws what is still going on at the trace's end.
-    pub fn finish(mut self, threads: &Threads) -> Result<(), DrawError> {
+    pub fn finish(mut self, threads: &Threads, subject: &Subject) -> Result<(), DrawError> {
         if let Some(fitting) = self.overflow {
             return Err(DrawError::TooMuchText(fitting));
         }
-        self.analyses.scheduler().finish(self.last_time, |stretch| self.stretches.push(stretch));
-        self.draw_stretches(threads);
-        if self.lost_stretches > 0 {
-            let (least, places) = (self.lost_events, counted(self.lost_stretches, "place"));
-            self.timeline.warnings.push(format!(
+        self.model.finish(|fact| self.canvas.draw(fact, threads, subject));
+        if self.losses > 0 {
+            let (least, places) = (self.lost_events, counted(self.losses, "place"));
+            self.canvas.timeline.warnings.push(format!(
                 "Events were lost: at least {least} in {places}, hatched on the CPUs' tracks. What they may hide is left blank."
             ));
         }
-        self.timeline.findings = self.analyses.findings(threads);
+        self.canvas.timeline.findings = self.analyses.findings(threads);
         Ok(())
     }
 }
 
 impl Observer for Tracks<'_> {
     fn observe(&mut self, seen: &Observation<'_>, pass: &Pass<'_>) {
-        self.analyses.observe(seen, &mut self.stretches);
-        self.draw_stretches(pass.threads);
-        if let Some(call) = self.calls.observe(seen) {
-            draw_call(&call, self.metadata, self.timeline);
-        }
-        if let Some(event) = pass.event {
+        self.analyses.observe(seen, pass.subject);
+        self.model
+            .observe(seen, pass.event, |fact| self.canvas.draw(fact, pass.threads, pass.subject));
+        let Some(event) = pass.event else { return };
+        self.first_time.get_or_insert(seen.ts);
+        self.last_in_stream.insert(event.stream().index, seen.ts);
+        if pass.subject.has(seen.pid) {
             self.analyses.note_hit(event, seen);
-            self.list(event, pass.threads);
+            if pass.subject.has_cpu(seen.cpu) {
+                self.list(event, pass.threads);
+            }
         }
     }
 
@@ -154,19 +115,63 @@ impl Observer for Tracks<'_> {
             Lost::Unknown => "an unknown number of events lost".to_owned(),
         };
         let time = start.unwrap_or(loss.timestamp)..loss.timestamp;
-        self.timeline.span(Track::Cpu(loss.stream.cpu), Lane::Lost, time, &label);
-        self.lost_stretches += 1;
+        self.canvas.timeline.span(Track::Cpu(loss.stream.cpu), Lane::Lost, time, &label);
+        self.losses += 1;
         let count = if let Lost::Counted(count) = loss.count { count } else { 1 };
         self.lost_events = self.lost_events.saturating_add(count);
     }
 }
 
-fn draw_call(call: &Call<'_>, metadata: &Metadata, timeline: &mut Timeline) {
-    if call.certain {
-        let lane = Lane::Calls(call.callers.len() as u32);
-        let name = super::findings::function_name(metadata, call.function);
-        let time = call.ts..call.ts.saturating_add(call.total_ns);
-        timeline.span(track_of(call.pid, call.cpu), lane, time, &name);
+struct Canvas<'a> {
+    timeline: &'a mut Timeline,
+    /// Markers and calls would share their lanes, so the kind that comes first has them.
+    nested_kind: Option<SliceKind>,
+}
+
+impl Canvas<'_> {
+    fn draw(&mut self, fact: Fact<'_>, threads: &Threads, subject: &Subject) {
+        let is_selected = |pid, cpu| subject.has(pid) && subject.has_cpu(cpu);
+        match fact {
+            Fact::State(ThreadState { start, end, cpu, pid, state, .. })
+                if pid > 0 && is_selected(pid, cpu) =>
+            {
+                let name = threads.name(pid);
+                if state == TaskState::Running {
+                    self.timeline.span(Track::Cpu(cpu), Lane::Tasks, start..end, &task(&name, pid));
+                }
+                self.timeline.span(
+                    Track::Task(pid),
+                    Lane::States,
+                    start..end,
+                    &state_label(state, cpu),
+                );
+                self.timeline.name_task(pid, &name);
+            }
+            Fact::Slice(slice) if is_selected(slice.pid, slice.cpu) => self.draw_slice(&slice),
+            Fact::Counter(Counter { name, cpu: Some(cpu), ts, value, .. })
+                if subject.has_cpu(cpu) =>
+            {
+                match name {
+                    "cpu_idle" => self.timeline.counter(Track::Idle(cpu), ts, (value + 1) as u32),
+                    _ => self.timeline.counter(Track::Frequency(cpu), ts, value as u32),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn draw_slice(&mut self, &Slice { kind, name, start, end, cpu, pid, depth, .. }: &Slice<'_>) {
+        let (track, lane) = match kind {
+            SliceKind::Interrupt => (Track::Cpu(cpu), Lane::Irqs),
+            SliceKind::SoftIrq => (Track::Cpu(cpu), Lane::SoftIrqs),
+            SliceKind::Call | SliceKind::Marker
+                if *self.nested_kind.get_or_insert(kind) == kind =>
+            {
+                (track_of(pid, cpu), Lane::Calls(depth as u32))
+            }
+            _ => return,
+        };
+        self.timeline.span(track, lane, start..end, name);
     }
 }
 
@@ -179,14 +184,4 @@ fn state_label(state: TaskState, cpu: u32) -> String {
         _ => "sleeping",
     }
     .to_owned()
-}
-
-fn counter_reading(event: Event<'_>) -> Option<(Track, u32)> {
-    let number = |field| Some(event.field(field)?.as_u64()? as u32);
-    match event.format()?.name() {
-        "cpu_frequency" => Some((Track::Frequency(number("cpu_id")?), number("state")?)),
-        // The kernel's state for "awake" is -1.
-        "cpu_idle" => Some((Track::Idle(number("cpu_id")?), number("state")?.wrapping_add(1))),
-        _ => None,
-    }
 }
