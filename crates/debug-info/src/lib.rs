@@ -29,6 +29,7 @@ mod error;
 pub mod kernel_lines;
 mod relocate;
 mod search;
+mod source;
 mod symbolizer;
 mod symbols;
 
@@ -41,5 +42,7 @@ pub use elf::{ElfFile, Section, Segment};
 pub use error::{Error, Result};
 pub use kernel_tables::Machine;
 pub use search::DebugSearch;
+#[doc(hidden)]
+pub use source::read_source;
 pub use symbolizer::{Frame, Symbolizer};
 pub use symbols::{Symbol, SymbolKind, SymbolTable};

@@ -38,7 +38,8 @@ impl Tree {
     }
 
     /// Adds to every node along `path`, as suits a stack.
-    pub(crate) fn add_along(&mut self, path: impl IntoIterator<Item = u64>, weight: u64) {
+    #[doc(hidden)]
+    pub fn add_along(&mut self, path: impl IntoIterator<Item = u64>, weight: u64) {
         let end = path.into_iter().fold(None, |parent, key| {
             let index = self.child(parent, key);
             self.nodes[index].add(weight, 0);
@@ -57,6 +58,18 @@ impl Tree {
     /// The children of one of this tree's nodes, heaviest first.
     pub fn children(&self, node: &Node) -> Vec<&Node> {
         self.heaviest_first(&node.children)
+    }
+
+    /// The children of a node, or the roots, in the order in which they were first added.
+    #[doc(hidden)]
+    pub fn below<'a>(&'a self, node: Option<&'a Node>) -> impl Iterator<Item = &'a Node> {
+        node.map_or(&self.roots, |node| &node.children).iter().map(|&index| &self.nodes[index])
+    }
+
+    /// Every node.
+    #[doc(hidden)]
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
     }
 
     fn heaviest_first(&self, indexes: &[usize]) -> Vec<&Node> {
@@ -80,5 +93,29 @@ impl Node {
         self.count += 1;
         self.weight = self.weight.saturating_add(weight);
         self.own_weight = self.own_weight.saturating_add(own_weight);
+    }
+}
+
+/// The keys of a tree whose paths are names: they count from 0.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default)]
+pub struct Names {
+    names: Vec<Box<str>>,
+    keys: FxHashMap<Box<str>, u64>,
+}
+
+impl Names {
+    pub fn key(&mut self, name: &str) -> u64 {
+        self.keys.get(name).copied().unwrap_or_else(|| {
+            let key = self.names.len() as u64;
+            self.names.push(name.into());
+            self.keys.insert(name.into(), key);
+            key
+        })
+    }
+
+    /// `key` is one that [`Self::key`] gave.
+    pub fn name(&self, key: u64) -> &str {
+        &self.names[key as usize]
     }
 }

@@ -1,11 +1,15 @@
 //! Flame graphs: weighted stacks, as folded text or as one SVG with search and zoom.
 
+#[doc(hidden)]
+pub mod calls;
+#[doc(hidden)]
+pub mod samples;
 mod svg;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use rustc_hash::FxHashMap;
+use trace_analysis::tree::{Names, Node, Tree};
 
 /// Where a frame's code ran. It decides the frame's colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,33 +58,19 @@ pub struct Caption<'a> {
 /// Stacks merged into a tree. Memory grows with the number of distinct stacks only.
 #[derive(Debug)]
 pub struct FoldedStacks {
-    names: Vec<Box<str>>,
-    name_indexes: FxHashMap<Box<str>, usize>,
-    nodes: Vec<Node>,
-    /// By parent, name and kind.
-    children: FxHashMap<(usize, usize, FrameKind), usize>,
+    names: Names,
+    /// Its one root is the frame `all`. A key holds a name's key and a kind.
+    tree: Tree,
 }
 
-#[derive(Debug)]
-struct Node {
-    parent: usize,
-    name: usize,
-    kind: FrameKind,
-    /// The weight of the stacks that end here.
-    own: u64,
-    total: u64,
-}
-
-const ROOT: usize = 0;
+const KINDS: [FrameKind; 4] =
+    [FrameKind::Task, FrameKind::User, FrameKind::Kernel, FrameKind::Inlined];
 
 impl Default for FoldedStacks {
     fn default() -> Self {
-        Self {
-            names: vec!["all".into()],
-            name_indexes: FxHashMap::default(),
-            nodes: vec![Node { parent: ROOT, name: 0, kind: FrameKind::Task, own: 0, total: 0 }],
-            children: FxHashMap::default(),
-        }
+        let mut stacks = Self { names: Names::default(), tree: Tree::default() };
+        stacks.add([], 0);
+        stacks
     }
 }
 
@@ -89,45 +79,40 @@ impl FoldedStacks {
     pub fn add<'a>(&mut self, frames: impl IntoIterator<Item = Frame<'a>>, weight: u64) {
         // A damaged file can hold any weight; no node's total exceeds the root's.
         let weight = weight.min(u64::MAX - self.total());
-        let mut node = ROOT;
-        self.nodes[ROOT].total += weight;
-        for frame in frames {
-            node = self.child(node, frame);
-            self.nodes[node].total += weight;
-        }
-        self.nodes[node].own += weight;
+        let keys = [Frame { name: "all", kind: FrameKind::Task }]
+            .into_iter()
+            .chain(frames)
+            .map(|frame| self.names.key(frame.name) * KINDS.len() as u64 + frame.kind as u64);
+        self.tree.add_along(keys, weight);
     }
 
     /// The weight of all stacks.
     pub fn total(&self) -> u64 {
-        self.nodes[ROOT].total
+        self.tree.nodes().first().map_or(0, |root| root.weight)
     }
 
-    fn child(&mut self, parent: usize, frame: Frame<'_>) -> usize {
-        let name = self.name_indexes.get(frame.name).copied().unwrap_or_else(|| {
-            self.names.push(frame.name.into());
-            self.name_indexes.insert(frame.name.into(), self.names.len() - 1);
-            self.names.len() - 1
-        });
-        *self.children.entry((parent, name, frame.kind)).or_insert_with(|| {
-            self.nodes.push(Node { parent, name, kind: frame.kind, own: 0, total: 0 });
-            self.nodes.len() - 1
-        })
+    fn root(&self) -> &Node {
+        &self.tree.nodes()[0]
+    }
+
+    fn frame(&self, node: &Node) -> Frame<'_> {
+        let kinds = KINDS.len() as u64;
+        Frame { name: self.names.name(node.key / kinds), kind: KINDS[(node.key % kinds) as usize] }
     }
 
     /// Writes sorted `a;b;c WEIGHT` lines, root first. A `;` in a name becomes `:`, and a control
     /// character a space.
     pub fn write_folded(&self, out: &mut impl Write) -> io::Result<()> {
-        let foldable = |name: &str| name.replace(';', ":").replace(char::is_control, " ");
-        let names: Vec<_> = self.names.iter().map(|name| foldable(name)).collect();
         let mut lines = BTreeMap::<String, u64>::new();
-        for (index, leaf) in self.nodes.iter().enumerate().filter(|(_, node)| node.own > 0) {
-            let caller =
-                |node: &usize| Some(self.nodes[*node].parent).filter(|parent| *parent != ROOT);
-            let ancestry = std::iter::successors(Some(index), caller);
-            let mut path: Vec<_> = ancestry.map(|node| &*names[self.nodes[node].name]).collect();
-            path.reverse();
-            *lines.entry(path.join(";")).or_default() += leaf.own;
+        let (mut path, mut pending) = (Vec::new(), vec![(self.root(), 0usize)]);
+        while let Some((node, depth)) = pending.pop() {
+            // The root is named only by a stack that has no frames.
+            path.truncate(depth.saturating_sub(1));
+            path.push(self.frame(node).name.replace(';', ":").replace(char::is_control, " "));
+            if node.own_weight > 0 {
+                *lines.entry(path.join(";")).or_default() += node.own_weight;
+            }
+            pending.extend(self.tree.below(Some(node)).map(|callee| (callee, depth + 1)));
         }
         lines.iter().try_for_each(|(path, weight)| writeln!(out, "{path} {weight}"))
     }

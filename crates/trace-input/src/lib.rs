@@ -21,6 +21,8 @@ pub mod import;
 mod input;
 mod losses;
 mod open;
+#[doc(hidden)]
+pub mod perf;
 mod problem;
 #[doc(hidden)]
 pub mod request;

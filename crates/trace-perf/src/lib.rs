@@ -19,6 +19,8 @@
 //! [`Sampler`] collects records from the running kernel, for a [`Writer`] or for a live
 //! [`Profile`]. [`Counters`] only count.
 
+#[doc(hidden)]
+pub mod annotate;
 mod attr;
 mod cursor;
 mod error;
@@ -44,6 +46,8 @@ pub use error::{Damage, Error, Result, Warning};
 pub use file::writer::{Writer, Written};
 pub use file::{PerfFile, is_perf_data};
 pub use live::catalogue::{EventClass, KnownEvent, known_events};
+#[doc(hidden)]
+pub use live::counters::CountedRun;
 pub use live::counters::{Counters, Reading};
 pub use live::open::Adjustment;
 pub use live::sampler::Sampler;

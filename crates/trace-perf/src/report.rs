@@ -1,11 +1,11 @@
-//! Sums samples up: by stack, by the columns of a table, and as call trees.
+//! Sums samples up: by stack, by the columns of a table, and as call paths.
 
 #![allow(missing_docs, reason = "only for the tcmd binary")]
 
 mod counts;
+mod paths;
 mod table;
-mod tree;
 
-pub use counts::{Count, Level, Stack, StackCounts};
+pub use counts::{Count, EventCounts, Level, Stack, StackCounts, percent};
+pub use paths::Direction;
 pub use table::{Column, Row, rows};
-pub use tree::{CallTree, Direction};

@@ -17,6 +17,8 @@ pub mod latency_view;
 #[doc(hidden)]
 pub mod line;
 #[doc(hidden)]
+pub mod perf;
+#[doc(hidden)]
 pub mod report;
 #[doc(hidden)]
 pub mod safe;

@@ -33,6 +33,8 @@ pub mod local;
 #[doc(hidden)]
 pub mod patient_write;
 #[doc(hidden)]
+pub mod perf;
+#[doc(hidden)]
 pub mod probing;
 #[doc(hidden)]
 pub mod recovery;

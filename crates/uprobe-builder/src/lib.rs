@@ -38,7 +38,6 @@ mod naming;
 mod program;
 mod resolve;
 mod sites;
-mod source;
 mod spec;
 mod statements;
 mod target;

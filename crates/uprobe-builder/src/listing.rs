@@ -11,7 +11,7 @@ use crate::resolve::settle_with;
 use crate::sites::{self, Spot};
 use crate::spec::Argument;
 use crate::value::Reader;
-use crate::{Error, LineRange, Result, Spec, source, statements};
+use crate::{Error, LineRange, Result, Spec, statements};
 
 /// A kernel header's function can have thousands of copies; this many tell enough.
 const MAX_COPIES: usize = 64;
@@ -113,7 +113,7 @@ fn function_listings<'a>(
                 }
             }
         }
-        let text = source::read(file, program.options.source.as_deref());
+        let text = debug_info::read_source(file, program.options.source.as_deref(), None);
         // Optimised code often has no instruction of the closing brace's own.
         let closes = |number: u32| {
             text.as_ref()
@@ -154,7 +154,7 @@ fn file_listings(
     let listings = files.into_iter().map(|(path, probeable)| {
         listing(
             path,
-            source::read(path, program.options.source.as_deref()),
+            debug_info::read_source(path, program.options.source.as_deref(), None),
             wanted.clone(),
             probeable,
         )

@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::{Caption, FoldedStacks, FrameKind, Node, ROOT, Unit};
+use trace_analysis::tree::Node;
+
+use super::{Caption, FoldedStacks, Frame, FrameKind, Unit};
 use crate::markup::Escaped;
 
 const SCRIPT: &str = include_str!("../../web/flame/flame.js");
@@ -42,21 +44,16 @@ pub fn write(stacks: &FoldedStacks, caption: &Caption<'_>, out: &mut impl Write)
 
 /// The frames that are wide enough to draw: each before its callees, which are sorted by name.
 fn place(stacks: &FoldedStacks) -> Vec<Placed<'_>> {
-    let mut callees = vec![Vec::new(); stacks.nodes.len()];
-    for (index, node) in stacks.nodes.iter().enumerate().skip(1) {
-        callees[node.parent].push(index);
-    }
     let mut frames = Vec::new();
-    let mut pending = vec![(ROOT, 0, 0)];
-    while let Some((index, depth, start)) = pending.pop() {
-        let node = &stacks.nodes[index];
+    let mut pending = vec![(stacks.root(), 0, 0)];
+    while let Some((node, depth, start)) = pending.pop() {
         frames.push(Placed { node, depth, start });
-        callees[index].sort_by_key(|callee| &stacks.names[stacks.nodes[*callee].name]);
-        let mut end = start + node.total - node.own;
-        for &callee in callees[index].iter().rev() {
-            let weight = stacks.nodes[callee].total;
-            end -= weight;
-            if percent(weight, stacks) >= THINNEST_PERCENT {
+        let mut callees = Vec::from_iter(stacks.tree.below(Some(node)));
+        callees.sort_by_key(|callee| stacks.frame(callee).name);
+        let mut end = start + node.weight - node.own_weight;
+        for callee in callees.into_iter().rev() {
+            end -= callee.weight;
+            if percent(callee.weight, stacks) >= THINNEST_PERCENT {
                 pending.push((callee, depth + 1, end));
             }
         }
@@ -77,12 +74,13 @@ fn write_header(
     writeln!(out, r#"<text class="title" x="1%" y="24">{}</text>"#, Escaped(caption.title))?;
     write!(out, r#"<text class="legend" x="1%" y="46">{}"#, amount(stacks.total(), caption.unit))?;
     for kind in [FrameKind::User, FrameKind::Inlined, FrameKind::Kernel] {
-        if frames.iter().any(|frame| frame.node.kind == kind) {
+        if frames.iter().any(|frame| stacks.frame(frame.node).kind == kind) {
             let (swatch, label) = (colour(kind, ""), label(kind));
             write!(out, r#"<tspan dx="16" fill="{swatch}">■</tspan> {label}"#)?;
         }
     }
-    let thin = stacks.nodes[1..].iter().filter(|node| node.total > 0).count() + 1 - frames.len();
+    let thin =
+        stacks.tree.nodes()[1..].iter().filter(|node| node.weight > 0).count() + 1 - frames.len();
     if thin > 0 {
         write!(
             out,
@@ -101,9 +99,10 @@ fn write_frame(
     unit: Unit,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let Placed { node: &Node { name, kind, total, .. }, start, depth } = *frame;
-    let fill = colour(kind, &stacks.names[name]);
-    let name = Escaped(&stacks.names[name]);
+    let Placed { node, start, depth } = *frame;
+    let (Frame { name, kind }, total) = (stacks.frame(node), node.weight);
+    let fill = colour(kind, name);
+    let name = Escaped(name);
     let (x, width) = (percent(start, stacks), percent(total, stacks));
     let (amount, label) = (amount(total, unit), label(kind));
     // An inner <svg> clips its text to the frame, at any zoom.

@@ -1,5 +1,7 @@
 //! Counts events without sampling them.
 
+use std::time::Duration;
+
 use linux_perf_event_reader::AttrFlags;
 
 use super::open::{Adjustment, open_all};
@@ -19,6 +21,15 @@ pub struct Reading {
     pub enabled_ns: u64,
     /// How long it had a counter.
     pub running_ns: u64,
+}
+
+/// What one run measured.
+#[doc(hidden)]
+pub struct CountedRun {
+    pub readings: Vec<(EventSpec, Option<Reading>)>,
+    pub elapsed: Duration,
+    /// The command's user and system time.
+    pub cpu_times: Option<[Duration; 2]>,
 }
 
 /// Open counters.

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use crate::profile::Profile;
 use crate::sample::{Sample, Site};
 
 /// A number of samples, and the events that they stand for.
@@ -150,4 +151,43 @@ impl StackCounts {
     pub fn total(&self) -> Count {
         self.total
     }
+}
+
+/// The samples of each event.
+#[derive(Debug, Default)]
+pub struct EventCounts(Vec<StackCounts>);
+
+impl EventCounts {
+    /// Adds the samples that `profile` has ready. With `counts_hidden`, those that are not accepted
+    /// still count in the total.
+    pub fn take(
+        &mut self,
+        profile: &mut Profile,
+        accepts: impl Fn(&Sample<'_>) -> bool,
+        counts_hidden: bool,
+    ) {
+        while let Some(sample) = profile.next_sample() {
+            if self.0.len() <= sample.event_index {
+                self.0.resize_with(sample.event_index + 1, StackCounts::default);
+            }
+            if accepts(&sample) {
+                self.0[sample.event_index].add(&sample);
+            } else if counts_hidden {
+                self.0[sample.event_index].add_hidden(&sample);
+            }
+        }
+    }
+
+    pub fn decay(&mut self) {
+        self.0.iter_mut().for_each(StackCounts::decay);
+    }
+
+    /// The events that have samples to show, by index.
+    pub fn sampled(&self) -> impl Iterator<Item = (usize, &StackCounts)> {
+        self.0.iter().enumerate().filter(|(_, counts)| !counts.stacks().is_empty())
+    }
+}
+
+pub fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
 }

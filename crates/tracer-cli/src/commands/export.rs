@@ -11,9 +11,10 @@ use trace_export::formats::{self, Format, Origin};
 use trace_format::Record;
 use trace_input::Input;
 use trace_input::file::InputFile;
+use trace_input::perf::is_perf_data;
 use trace_print::words::counted;
 
-use crate::commands::perf::input::{SymbolArgs, is_perf_data};
+use crate::commands::perf::input::SymbolArgs;
 use crate::exit::{Outcome, UsageError};
 use crate::input::{self, InputArgs, SelectArgs};
 use crate::output_file::{OutputFile, folder_of};

@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 use trace_export::flame::{Caption, FoldedStacks, Unit};
+use trace_input::perf::{SampleFilter, is_perf_data};
 
-use super::perf::filter::FilterArgs;
-use super::perf::input::{DEFAULT_FILE, SymbolArgs, is_perf_data};
-use super::perf::record::record;
-use super::perf::session::{SamplingArgs, Session, USUAL_CALL_GRAPH};
+use super::perf::input::{DEFAULT_FILE, SymbolArgs};
+use super::perf::session::{self, SamplingArgs, USUAL_CALL_GRAPH};
 use super::perf::target::TargetArgs;
 use crate::console;
 use crate::exit::Outcome;
@@ -70,7 +69,7 @@ struct Folded {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    args.symbols.check()?;
+    args.symbols.paths().check()?;
     let path = args.output.as_deref().unwrap_or(Path::new(if args.folded {
         "-"
     } else {
@@ -110,12 +109,12 @@ fn fold_file(args: &Args) -> Result<Folded> {
     };
     let path = args.input.as_deref().unwrap_or(Path::new(usual));
     let TargetArgs { pid, tid, cpu, .. } = &args.target;
-    let filter = FilterArgs {
-        pid: pid.clone(),
-        tid: tid.clone(),
-        cpu: cpu.clone(),
+    let filter = SampleFilter {
+        pids: pid.clone(),
+        tids: tid.clone(),
+        cpus: cpu.clone().map(|list| list.0),
         comms: args.comms.clone(),
-        ..FilterArgs::default()
+        ..SampleFilter::default()
     };
     if is_trace(path) {
         trace::fold(path, args, &filter)
@@ -139,14 +138,18 @@ fn record_and_fold(args: &Args, output: &Path) -> Result<Folded> {
     let recording = beside
         .map_or_else(NamedTempFile::new, Ok)
         .context("cannot make a temporary file for the samples\n  set TMPDIR")?;
-    let session = Session::open(&args.target, args.sampling.events()?, &options)?;
-    let recorded =
-        record(session, recording.as_file().try_clone()?, true, args.target.command.is_empty())?;
+    let mut session = session::open(&args.target, args.sampling.events()?, &options)?;
+    let recorded = session::record(
+        &mut session,
+        recording.as_file().try_clone()?,
+        true,
+        args.target.command.is_empty(),
+    )?;
     let outcome = recorded.ending.map(Outcome::from).unwrap_or_else(|error| {
-        warn!("the recording stopped early: {}", crate::exit::describe(&error));
+        warn!("the recording stopped early: {}", crate::exit::describe(&error.into()));
         Outcome::Failed
     });
-    let filter = FilterArgs { comms: args.comms.clone(), ..FilterArgs::default() };
+    let filter = SampleFilter { comms: args.comms.clone(), ..SampleFilter::default() };
     Ok(Folded { outcome, ..samples::fold(recording.path(), args, &[], &filter)? })
 }
 

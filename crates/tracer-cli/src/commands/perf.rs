@@ -1,11 +1,10 @@
 //! `tcmd perf`: sampling, with perf's flags and perf's file.
 
 mod annotate;
-pub mod filter;
+mod filter;
 pub mod input;
 mod list;
-mod payload;
-pub mod record;
+mod record;
 mod report;
 #[cfg(feature = "tui")]
 mod screen;
@@ -15,6 +14,7 @@ mod stat;
 pub mod target;
 mod top;
 mod trace;
+mod view;
 
 use crate::console::Format;
 use crate::exit::Outcome;

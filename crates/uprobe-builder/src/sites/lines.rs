@@ -8,7 +8,7 @@ use crate::dwarf::{Position, path_ends_with};
 use crate::function::{Function, Matches};
 use crate::program::Program;
 use crate::spec::{self, Lines, NamePattern};
-use crate::{Error, Result, source, statements};
+use crate::{Error, Result, statements};
 
 /// The spots at which one copy of a function starts a line.
 pub(crate) fn on_line<'a>(
@@ -178,7 +178,8 @@ fn matching_lines(
             format_args!("cannot find {path} to match against; name its folder with --source"),
         )
     };
-    let (_, text) = source::read(path, program.options.source.as_deref()).ok_or_else(missing)?;
+    let (_, text) = debug_info::read_source(path, program.options.source.as_deref(), None)
+        .ok_or_else(missing)?;
     let matches = |line: &String| glob.matches(&line.split_whitespace().collect::<String>());
     Ok((1..).zip(&text).filter(|(_, line)| matches(line)).map(|(number, _)| number).collect())
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use trace_export::formats::{Sample, SampleFrame, write_samples};
+use trace_input::perf::Detail;
 use trace_perf::Site;
 
-use crate::commands::perf::input::{self, Detail, SymbolArgs};
+use crate::commands::perf::input::{self, SymbolArgs};
 use crate::exit::Outcome;
 use trace_print::words::counted;
 

@@ -1,21 +1,19 @@
-//! Folds the samples of a perf.data, with the names and weights that stackcollapse-perf gives.
+//! Folds the samples of a perf.data.
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use trace_export::flame::{FoldedStacks, Frame, FrameKind, Unit};
-use trace_perf::report::{Level, StackCounts};
-use trace_perf::{Event, Profile, TRUNCATED, UNKNOWN};
+use trace_export::flame::{Unit, samples};
+use trace_input::perf::{Detail, SampleFilter};
+use trace_perf::report::StackCounts;
+use trace_perf::{Event, Profile};
 
 use super::{Args, Folded};
-use crate::commands::perf::filter::FilterArgs;
-use crate::commands::perf::input::{self, Detail};
-use crate::console::printable;
+use crate::commands::perf::input;
 
 /// `events` are those that may be drawn; none stands for all. Counts of different events do not add
 /// up, so the first that has a sample is.
-pub fn fold(path: &Path, args: &Args, events: &[String], filter: &FilterArgs) -> Result<Folded> {
+pub fn fold(path: &Path, args: &Args, events: &[String], filter: &SampleFilter) -> Result<Folded> {
     let mut profile = input::open(path, &args.symbols, Detail::Stacks)?;
     filter.check(profile.metadata())?;
     let (mut counts, mut drawn, mut left_out) = (StackCounts::default(), None, 0u64);
@@ -49,7 +47,7 @@ pub fn fold(path: &Path, args: &Args, events: &[String], filter: &FilterArgs) ->
         false => Unit::Samples,
     };
     let subject = format!("{}, {} samples", event.name, counts.total().samples);
-    Ok(Folded { stacks: fold_counts(&counts, unit), subject, unit, outcome })
+    Ok(Folded { stacks: samples::fold(&counts, unit), subject, unit, outcome })
 }
 
 /// `cycles` names `cycles:u` too.
@@ -73,37 +71,5 @@ fn why_nothing(profile: &Profile) -> String {
             "none of the {samples} passes the filters; the events are {}",
             event_names(profile)
         ),
-    }
-}
-
-fn fold_counts(counts: &StackCounts, unit: Unit) -> FoldedStacks {
-    let mut stacks = FoldedStacks::default();
-    for stack in counts.stacks() {
-        let task = (Cow::Owned(printable(&stack.comm).replace(' ', "_")), FrameKind::Task);
-        let frames: Vec<_> = [task]
-            .into_iter()
-            .chain(stack.levels().rev().map(|level| (name_of(level), kind_of(level))))
-            .collect();
-        let weight = if unit == Unit::Samples { stack.count.samples } else { stack.count.period };
-        stacks.add(frames.iter().map(|(name, kind)| Frame { name, kind: *kind }), weight);
-    }
-    stacks
-}
-
-fn kind_of(level: Level<'_>) -> FrameKind {
-    match level.inlined {
-        _ if level.site.kernel => FrameKind::Kernel,
-        Some(_) => FrameKind::Inlined,
-        None if level.function() == Some(TRUNCATED) => FrameKind::Task,
-        None => FrameKind::User,
-    }
-}
-
-/// Code without a name goes by its object's.
-fn name_of(level: Level<'_>) -> Cow<'_, str> {
-    match level.function() {
-        Some(name) => printable(name),
-        None if &*level.site.object == UNKNOWN => UNKNOWN.into(),
-        None => format!("[{}]", printable(level.site.object_name())).into(),
     }
 }

@@ -6,15 +6,14 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use trace_perf::{Writer, Written};
+use trace_record::perf::Recorded;
 
 use super::input::DEFAULT_FILE;
-use super::session::{SamplingArgs, Session};
+use super::session::{self, SamplingArgs};
 use super::target::TargetArgs;
 use crate::exit::{Outcome, UsageError};
 use crate::output_file::OutputFile;
 use crate::units::format_bytes;
-use crate::workload::Ending;
 
 /// Sample a command, running processes or the whole system into a perf.data
 #[derive(Debug, clap::Args)]
@@ -47,14 +46,6 @@ pub struct Args {
     target: TargetArgs,
 }
 
-/// A finished file, and how its recording ended.
-pub struct Recorded {
-    pub written: Written,
-    pub lost: u64,
-    /// An error here ended the recording early, but what came before is in the file.
-    pub ending: Result<Ending>,
-}
-
 pub fn run(args: &Args) -> Result<Outcome> {
     let mut events = args.sampling.events()?;
     args.filter.iter().try_for_each(|filter| events.restrict(filter))?;
@@ -67,9 +58,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
         None => take_stdout()?,
     };
     let is_seekable = output.is_some() && file.metadata()?.is_file();
-    let session = Session::open(&args.target, events, &options)?;
+    let mut session = session::open(&args.target, events, &options)?;
     let announce = !args.quiet && args.target.command.is_empty();
-    let Recorded { written, lost, ending } = record(session, file, is_seekable, announce)?;
+    let Recorded { written, ending } = session::record(&mut session, file, is_seekable, announce)?;
+    let lost = session.sampler().lost();
     output.map(OutputFile::commit).transpose()?;
     let holds = format!("{} samples, {}", written.samples, format_bytes(written.bytes));
     let path = args.output.display();
@@ -93,41 +85,4 @@ fn take_stdout() -> Result<File> {
     let records = io::stdout().as_fd().try_clone_to_owned()?;
     nix::unistd::dup2_stdout(io::stderr())?;
     Ok(records.into())
-}
-
-/// Runs the session to its end, into `file`.
-pub fn record(
-    mut session: Session,
-    file: File,
-    is_seekable: bool,
-    announce: bool,
-) -> Result<Recorded> {
-    let metadata = session.metadata.clone();
-    let writer =
-        if is_seekable { Writer::seekable(file, metadata) } else { Writer::piped(file, metadata) };
-    let mut writer = writer.context("cannot start the file\n  choose another place with -o")?;
-    session.start()?;
-    if announce {
-        note!("sampling; Ctrl-C stops");
-    }
-    let mut ending = pump(&mut session, &mut writer);
-    let lost = session.lost();
-    session.close();
-    let written = writer.finish().context("cannot finish the file")?;
-    if written.shortened {
-        ending = Err(trace_perf::Error::DiskFull.into());
-    }
-    Ok(Recorded { written, lost, ending })
-}
-
-fn pump(session: &mut Session, writer: &mut Writer) -> Result<Ending> {
-    let mut round = Vec::new();
-    loop {
-        round.clear();
-        let ending = session.next_round(&mut round)?;
-        writer.write_round(&round)?;
-        if let Some(ending) = ending {
-            return Ok(ending);
-        }
-    }
 }

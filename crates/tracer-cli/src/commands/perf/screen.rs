@@ -1,7 +1,6 @@
 //! The terminal screens of `report --tui` and `top`.
 
 mod browser;
-mod outline;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -14,10 +13,10 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event;
 use trace_perf::Profile;
+use trace_perf::report::EventCounts;
+use trace_print::perf::report::View;
 
 use super::input::SymbolArgs;
-use super::report::Tally;
-use super::report::view::View;
 use super::top::{Live, Progress};
 use crate::workload::{self, Ending};
 use browser::{Browser, Data};
@@ -88,10 +87,15 @@ impl Drop for Screen {
     }
 }
 
-pub fn browse(profile: &Profile, tally: &Tally, view: View, symbols: &SymbolArgs) -> Result<()> {
+pub fn browse(
+    profile: &Profile,
+    events: &EventCounts,
+    view: View,
+    symbols: &SymbolArgs,
+) -> Result<()> {
     let mut screen = Screen::enter()?;
     let mut browser = Browser::new(view, symbols, false);
-    let data = Data { profile, tally };
+    let data = Data { profile, events };
     browser.update(data);
     screen.draw(&mut browser)?;
     while !browser.is_closed && !workload::stop_requested() {
@@ -108,7 +112,7 @@ pub fn watch(live: &mut Live, view: View, symbols: &SymbolArgs) -> Result<Ending
         match live.advance()? {
             Progress::Ended(ending) => return Ok(ending),
             Progress::UpdateDue if !browser.is_paused => {
-                browser.update(Data { profile: &live.profile, tally: &live.tally });
+                browser.update(Data { profile: &live.profile, events: &live.events });
                 screen.draw(&mut browser)?;
                 live.fade();
             }
@@ -116,7 +120,7 @@ pub fn watch(live: &mut Live, view: View, symbols: &SymbolArgs) -> Result<Ending
         }
         screen.interact(
             &mut browser,
-            Data { profile: &live.profile, tally: &live.tally },
+            Data { profile: &live.profile, events: &live.events },
             PollTimeout::ZERO,
         )?;
     }

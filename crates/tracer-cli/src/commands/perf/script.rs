@@ -1,23 +1,19 @@
 //! `tcmd perf script`: every sample, in perf's layout.
 
-mod fields;
-mod text;
-
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
-use trace_perf::{Frame, Metadata, Profile, Sample};
+use trace_input::perf::{Detail, open_file};
+use trace_perf::Profile;
+use trace_print::perf::Payloads;
+use trace_print::perf::script::{Field, Fields, Layout, write_as_json, write_header};
 
 use super::Format;
 use super::filter::FilterArgs;
-use super::input::{self, DEFAULT_FILE, Detail, SymbolArgs};
-use super::payload::Payloads;
-use crate::console::{self, printable};
+use super::input::{self, DEFAULT_FILE, SymbolArgs};
+use crate::console;
 use crate::exit::Outcome;
-use fields::{Field, FieldChoice};
-use text::Layout;
 
 /// Print every sample of a perf.data
 #[derive(Debug, clap::Args)]
@@ -34,7 +30,7 @@ pub struct Args {
     /// The fields to print, or +FIELD and -FIELD to change the usual ones: comm, pid, tid, cpu,
     /// time, period, event, trace, addr, ip, sym, symoff, dso, srcline
     #[arg(short = 'F', long, value_name = "FIELD,...", allow_hyphen_values = true)]
-    fields: Option<FieldChoice>,
+    fields: Option<Fields>,
     /// Print times with nine decimals
     #[arg(long)]
     ns: bool,
@@ -57,15 +53,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    args.symbols.check()?;
-    let file = input::open_file(&args.input)?;
+    let symbols = args.symbols.paths();
+    symbols.check()?;
+    let file = open_file(&args.input)?;
     let metadata = file.metadata();
-    args.filter.check(metadata)?;
-    let kallsyms = args.symbols.kallsyms(metadata)?;
-    let layout = Layout::new(metadata, args);
+    let filter = args.filter.for_file(metadata)?;
+    let kallsyms = symbols.kallsyms(metadata)?;
+    let fields = args.fields.clone().unwrap_or_default();
+    let layout = Layout::new(metadata, &fields, !args.hide_call_graph, args.ns);
     let mut payloads = Payloads::new(metadata, kallsyms.clone());
     let wants_lines = args.format == Format::Json || layout.shows(Field::Srcline);
-    let mut options = args.symbols.options(
+    let mut options = symbols.options(
         metadata,
         kallsyms,
         if wants_lines { Detail::Lines } else { Detail::Stacks },
@@ -80,56 +78,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
         sample.stack =
             &sample.stack[..args.max_stack.unwrap_or(usize::MAX).min(sample.stack.len())];
         match args.format {
-            _ if !args.filter.accepts(&sample) => {}
+            _ if !filter.accepts(&sample) => {}
             Format::Text => layout.write(&sample, &mut payloads, &mut out)?,
-            Format::Json => writeln!(out, "{}", to_json(&sample, &mut payloads))?,
+            Format::Json => write_as_json(&sample, &mut payloads, &mut out)?,
         }
     }
     out.flush()?;
     Ok(input::conclude(&profile))
-}
-
-fn write_header(metadata: &Metadata, out: &mut impl Write) -> Result<()> {
-    let facts = [
-        ("hostname", metadata.hostname.clone()),
-        ("os release", metadata.os_release.clone()),
-        ("perf version", metadata.recorder_version.clone()),
-        ("arch", metadata.arch.clone()),
-        ("nrcpus online", metadata.cpus.map(|(_, online)| online.to_string())),
-        ("cmdline", Some(metadata.command_line.join(" "))),
-    ];
-    let events =
-        metadata.events.iter().map(|event| ("event", Some(format!("name = {}", event.name))));
-    writeln!(out, "# ========")?;
-    for (name, value) in facts.into_iter().chain(events) {
-        writeln!(out, "# {name} : {}", printable(&value.unwrap_or_default()))?;
-    }
-    Ok(writeln!(out, "# ========\n#")?)
-}
-
-fn to_json(sample: &Sample<'_>, payloads: &mut Payloads) -> serde_json::Value {
-    let frame = |frame: &Frame| {
-        let site = &frame.site;
-        json!({
-            "address": format!("{:#x}", frame.address),
-            "symbol": site.symbol.as_deref(),
-            "inlined": Vec::from_iter(site.inlined.iter().map(|name| &**name)),
-            "object": &*site.object,
-            "kernel": site.kernel,
-            "file": site.file.as_deref(),
-            "line": site.line,
-        })
-    };
-    json!({
-        "ts": sample.time_ns,
-        "cpu": sample.cpu,
-        "pid": sample.pid,
-        "tid": sample.tid,
-        "comm": sample.comm,
-        "event": sample.event.name,
-        "period": sample.period,
-        "trace": sample.event.is_tracepoint().then(|| payloads.text(sample)),
-        "stack": Vec::from_iter(sample.stack.iter().map(frame)),
-        "cut_short": sample.cut_short,
-    })
 }

@@ -1,16 +1,15 @@
-//! A sampler and the command that it watches, from start to end.
+//! The flags that say what is sampled, and what a session tells its user.
 
-use std::time::Duration;
+use std::fs::File;
 
 use anyhow::Result;
 use clap::value_parser;
-use trace_perf::{CallGraph, Metadata, Rate, Sampler, SamplerOptions};
+use trace_perf::{CallGraph, Rate, SamplerOptions};
+use trace_record::perf::{Events, Recorded, Session};
 
-use super::target::{Events, TargetArgs};
-use crate::workload::{Ending, Workload};
+use super::target::TargetArgs;
+use crate::workload::catch_stop_signals;
 
-/// How long records may wait in the kernel, and the command's end go unnoticed.
-const ROUND: Duration = Duration::from_millis(50);
 const USUAL_STACK_COPY: u32 = 8192;
 const LARGEST_STACK_COPY: u32 = 65528;
 pub const USUAL_CALL_GRAPH: CallGraph = CallGraph::Dwarf(USUAL_STACK_COPY);
@@ -40,7 +39,7 @@ pub struct SamplingArgs {
 
 impl SamplingArgs {
     pub fn events(&self) -> Result<Events> {
-        Events::parse(&self.event, "cycles")
+        Ok(Events::parse(&self.event, "cycles")?)
     }
 
     pub fn options(&self) -> SamplerOptions {
@@ -82,60 +81,39 @@ pub fn parse_ring_size(text: &str) -> Result<usize, &'static str> {
         .ok_or("expected pages, or a size up to 1G, such as 256 or 8M")
 }
 
-pub struct Session {
-    sampler: Sampler,
-    workload: Workload,
-    limit: Option<Duration>,
-    pub metadata: Metadata,
+/// Checks everything and opens the events. From here on, signals only ask to stop.
+pub fn open(target: &TargetArgs, events: Events, options: &SamplerOptions) -> Result<Session> {
+    let mut session = Session::open(&target.target(), events, options, &catch_stop_signals()?)?;
+    session.sampler().adjustments().iter().for_each(|adjustment| warn!("{adjustment}"));
+    session.metadata.command_line =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    Ok(session)
 }
 
-impl Session {
-    /// Checks everything and opens the events. Nothing runs yet.
-    pub fn open(target: &TargetArgs, events: Events, options: &SamplerOptions) -> Result<Self> {
-        let (workload, scope) = target.hold()?;
-        let sampler = Sampler::open(events.specs, scope, options)?;
-        sampler.adjustments().iter().for_each(|adjustment| warn!("{adjustment}"));
-        let mut metadata = sampler.metadata().clone();
-        metadata.tracepoints = events.tracepoints;
-        metadata.recorder_version = Some(concat!("tcmd ", env!("CARGO_PKG_VERSION")).to_owned());
-        metadata.command_line =
-            std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-        Ok(Self { sampler, workload, limit: target.duration, metadata })
+/// Ends the command if it still runs, and reports what the kernel dropped.
+pub fn close(session: &mut Session) {
+    session.end();
+    let (lost, pages) = (session.sampler().lost(), session.sampler().ring_pages());
+    if lost > 0 {
+        warn!(
+            "{lost} samples were lost: they came faster than they were read\n  sample less often, or give each CPU more room: -m {}",
+            4 * pages
+        );
     }
+}
 
-    pub fn start(&mut self) -> Result<()> {
-        self.sampler.start()?;
-        Ok(self.workload.release(self.limit)?)
-    }
-
-    /// Waits for the next records and appends them to `out`. With the last ones comes the ending.
-    pub fn next_round(&mut self, out: &mut Vec<u8>) -> Result<Option<Ending>> {
-        let tasks_live = self.sampler.wait(ROUND)?;
-        // A command's events hang up a moment before its status can be had.
-        let patience = if tasks_live { Duration::ZERO } else { ROUND };
-        let targets_ended = !tasks_live && self.workload.pid().is_none();
-        let ending = self.workload.wait(patience)?.or(targets_ended.then_some(Ending::Exited(0)));
-        if ending.is_some() {
-            self.sampler.finish(out)?;
-        } else {
-            self.sampler.read_round(out);
+/// Runs the session to its end, into `file`.
+pub fn record(
+    session: &mut Session,
+    file: File,
+    is_seekable: bool,
+    announce: bool,
+) -> Result<Recorded> {
+    let recorded = session.record(file, is_seekable, || {
+        if announce {
+            note!("sampling; Ctrl-C stops");
         }
-        Ok(ending)
-    }
-
-    pub fn lost(&self) -> u64 {
-        self.sampler.lost()
-    }
-
-    /// Ends the command if it still runs, and reports what the kernel dropped.
-    pub fn close(mut self) {
-        self.workload.end();
-        let (lost, pages) = (self.sampler.lost(), self.sampler.ring_pages());
-        if lost > 0 {
-            warn!(
-                "{lost} samples were lost: they came faster than they were read\n  sample less often, or give each CPU more room: -m {}",
-                4 * pages
-            );
-        }
-    }
+    });
+    close(session);
+    Ok(recorded?)
 }

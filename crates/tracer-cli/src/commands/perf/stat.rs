@@ -1,28 +1,21 @@
 //! `tcmd perf stat`: counts events.
 
-mod table;
-
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
-use trace_perf::{Counters, EventSpec, Reading, Scope};
+use trace_print::perf::stat::Table;
+use trace_record::perf::{Events, count};
 
 use super::Format;
-use super::target::{Events, TargetArgs};
+use super::target::TargetArgs;
 use crate::exit::Outcome;
 use crate::output_file::OutputFile;
-use crate::workload::{Ending, Workload};
-use table::Table;
+use crate::workload::{Ending, catch_stop_signals};
 
 const USUAL_EVENTS: &str =
     "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 const CACHE_EVENTS: &str = "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses";
-/// How soon the end of a process given with -p is noticed.
-const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Count events while a command runs
 #[derive(Debug, clap::Args)]
@@ -58,15 +51,6 @@ pub struct Args {
     target: TargetArgs,
 }
 
-/// What one run measured.
-struct Run {
-    readings: Vec<(EventSpec, Option<Reading>)>,
-    elapsed: Duration,
-    /// The command's user and system time.
-    cpu_times: Option<[Duration; 2]>,
-    ending: Ending,
-}
-
 pub fn run(args: &Args) -> Result<Outcome> {
     let target = &args.target;
     let is_by_task = !target.pid.is_empty()
@@ -81,72 +65,32 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     args.filter.iter().try_for_each(|filter| events.restrict(filter))?;
     let output = args.output.as_deref().map(OutputFile::create_derived).transpose()?;
-    let mut runs = vec![count(args, &events, true)?];
-    while runs.len() < args.repeat as usize && !crate::workload::stop_requested() {
-        runs.push(count(args, &events, false)?);
+    let (mut runs, mut ending, stop) = (Vec::new(), Ending::Interrupted, catch_stop_signals()?);
+    while runs.is_empty() || runs.len() < args.repeat as usize && !stop.is_stopped() {
+        let tell = |adjustment: &trace_perf::Adjustment| {
+            if runs.is_empty() {
+                warn!("{adjustment}");
+            }
+        };
+        let run;
+        (run, ending) = count(&target.target(), &events, !args.no_inherit, &stop, tell)?;
+        runs.push(run);
     }
     let table = Table::new(&subject(target), &runs);
-    let text = match (&args.field_separator, args.format) {
-        (Some(separator), _) => table.separated(separator),
-        (None, Format::Text) => table.text(),
-        (None, Format::Json) => format!("{}\n", table.json()),
-    };
+    let mut text = Vec::new();
+    match (&args.field_separator, args.format) {
+        (Some(separator), _) => text = table.separated(separator).into_bytes(),
+        (None, Format::Text) => text = table.text().into_bytes(),
+        (None, Format::Json) => table.write_as_json(&mut text)?,
+    }
     match output {
-        Some(mut output) => output
-            .file()
-            .write_all(text.as_bytes())
-            .map_err(Into::into)
-            .and_then(|()| output.commit())?,
-        None => std::io::stdout().write_all(text.as_bytes())?,
-    }
-    Ok(runs[runs.len() - 1].ending.into())
-}
-
-fn count(args: &Args, events: &Events, is_first: bool) -> Result<Run> {
-    let (mut workload, scope) = args.target.hold()?;
-    let counters = Counters::open(events.specs.clone(), &scope, !args.no_inherit)?;
-    counters.adjustments().iter().filter(|_| is_first).for_each(|adjustment| warn!("{adjustment}"));
-    let before = children_times()?;
-    let start = Instant::now();
-    counters.start()?;
-    workload.release(args.target.duration)?;
-    let ending = wait(&mut workload, &scope)?;
-    counters.stop()?;
-    let elapsed = start.elapsed();
-    workload.end();
-    let after = children_times()?;
-    let cpu_times = matches!(scope, Scope::Command(_))
-        .then(|| [0, 1].map(|mode| after[mode].saturating_sub(before[mode])));
-    let readings =
-        counters.read()?.into_iter().map(|(event, reading)| (event.clone(), reading)).collect();
-    Ok(Run { readings, elapsed, cpu_times, ending })
-}
-
-fn wait(workload: &mut Workload, scope: &Scope) -> Result<Ending> {
-    loop {
-        if let Some(ending) = workload.wait(CHECK_INTERVAL)? {
-            return Ok(ending);
+        Some(mut output) => {
+            output.file().write_all(&text)?;
+            output.commit()?;
         }
-        if let (Scope::Processes(ids) | Scope::Threads(ids), None) = (scope, workload.pid())
-            && !ids.iter().any(|id| is_alive(*id))
-        {
-            return Ok(Ending::Exited(0));
-        }
+        None => std::io::stdout().write_all(&text)?,
     }
-}
-
-/// A process that has ended stays in /proc until its parent reaps it.
-fn is_alive(id: u32) -> bool {
-    let status = std::fs::read(format!("/proc/{id}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let has_ended = status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n");
-    !status.is_empty() && !has_ended
-}
-
-fn children_times() -> Result<[Duration; 2]> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    Ok([usage.user_time(), usage.system_time()]
-        .map(|time| Duration::from_micros(time.num_microseconds().unsigned_abs())))
+    Ok(ending.into())
 }
 
 fn subject(target: &TargetArgs) -> String {

@@ -4,16 +4,16 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use trace_input::perf::{Detail, SampleFilter, symbol_warnings};
 use trace_perf::Profile;
-use trace_perf::report::{Column, StackCounts};
+use trace_perf::report::{Column, EventCounts};
+use trace_print::perf::report::{GraphOptions, View, write_table};
+use trace_record::perf::Session;
 
-use super::filter::FilterArgs;
-use super::input::{self, Detail, SymbolArgs};
-use super::report::Tally;
-use super::report::text::write_table;
-use super::report::view::{GraphChoice, View, ViewArgs};
-use super::session::{SamplingArgs, Session};
+use super::input::SymbolArgs;
+use super::session::{self, SamplingArgs};
 use super::target::TargetArgs;
+use super::view::ViewArgs;
 use crate::console;
 use crate::exit::Outcome;
 use crate::units::parse_duration;
@@ -53,9 +53,9 @@ pub struct Args {
 /// A running session and its recent samples.
 pub struct Live {
     pub profile: Profile,
-    pub tally: Tally,
+    pub events: EventCounts,
     session: Session,
-    filter: FilterArgs,
+    filter: SampleFilter,
     delay: Duration,
     forgets: bool,
     next_update: Instant,
@@ -71,13 +71,8 @@ pub enum Progress {
 impl Live {
     /// Takes in one round of samples.
     pub fn advance(&mut self) -> Result<Progress> {
-        let mut round = Vec::new();
-        let ending = self.session.next_round(&mut round)?;
-        self.profile.feed(round);
-        if ending.is_some() {
-            self.profile.finish_feeding();
-        }
-        self.tally.take(&mut self.profile, &self.filter, true);
+        let ending = self.session.feed(&mut self.profile)?;
+        self.events.take(&mut self.profile, |sample| self.filter.accepts(sample), true);
         Ok(match ending {
             Some(ending) => Progress::Ended(ending),
             None if Instant::now() >= self.next_update => Progress::UpdateDue,
@@ -88,15 +83,15 @@ impl Live {
     pub fn fade(&mut self) {
         self.next_update = Instant::now() + self.delay;
         if self.forgets {
-            self.tally = Tally::default();
+            self.events = EventCounts::default();
         }
-        self.tally.0.iter_mut().for_each(StackCounts::decay);
+        self.events.decay();
     }
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let on_screen = args.view.wants_screen(io::stdout().is_terminal())?;
-    let mut view = args.view.view(&[Column::Object, Column::Symbol], GraphChoice::default());
+    let mut view = args.view.view(&[Column::Object, Column::Symbol], GraphOptions::default());
     let mut live = start(
         args,
         if view.columns.contains(&Column::SourceLine) { Detail::Lines } else { Detail::Stacks },
@@ -107,29 +102,33 @@ pub fn run(args: &Args) -> Result<Outcome> {
         true => super::screen::watch(&mut live, view, &args.symbols)?,
         _ => print_tables(&mut live, &view, args.entries)?,
     };
-    input::warn_of_symbols(&live.profile.summary().warnings);
-    live.session.close();
+    symbol_warnings(&live.profile.summary().warnings).iter().for_each(|text| warn!("{text}"));
+    session::close(&mut live.session);
     Ok(ending.into())
 }
 
 fn start(args: &Args, detail: Detail) -> Result<Live> {
-    args.symbols.check()?;
+    let symbols = args.symbols.paths();
+    symbols.check()?;
     let mut session =
-        Session::open(&args.target, args.sampling.events()?, &args.sampling.options())?;
-    let kallsyms = args.symbols.kallsyms(&session.metadata)?;
+        session::open(&args.target, args.sampling.events()?, &args.sampling.options())?;
+    let kallsyms = symbols.kallsyms(&session.metadata)?;
     // Read now: at the first sample it would let the buffers overflow.
     let _ = kallsyms.as_ref().map(|table| table.len());
     let profile = Profile::live(
         session.metadata.clone(),
-        args.symbols.options(&session.metadata, kallsyms, detail),
+        symbols.options(&session.metadata, kallsyms, detail),
     );
-    let filter =
-        FilterArgs { comms: args.comms.clone(), dsos: args.dsos.clone(), ..FilterArgs::default() };
+    let filter = SampleFilter {
+        comms: args.comms.clone(),
+        dsos: args.dsos.clone(),
+        ..SampleFilter::default()
+    };
     session.start()?;
     let next_update = Instant::now() + args.delay.min(Duration::from_secs(1));
     Ok(Live {
         profile,
-        tally: Tally::default(),
+        events: EventCounts::default(),
         session,
         filter,
         delay: args.delay,
@@ -145,7 +144,7 @@ fn print_tables(live: &mut Live, view: &View, most_rows: usize) -> Result<Ending
         if matches!(progress, Progress::Sampling) {
             continue;
         }
-        for (index, counts) in live.tally.sampled() {
+        for (index, counts) in live.events.sampled() {
             write_table(
                 &live.profile.metadata().events[index].name,
                 counts,

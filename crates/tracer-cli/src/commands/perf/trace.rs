@@ -1,24 +1,22 @@
 //! `tcmd perf trace`: system calls and tracepoints as they happen.
 
-mod arguments;
-mod calls;
-
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use trace_perf::{Profile, ProfileOptions, Sample, SamplerOptions};
+use trace_input::perf::running_kallsyms;
+use trace_perf::{Profile, ProfileOptions, SamplerOptions};
+use trace_print::perf::Payloads;
+use trace_print::perf::trace::{Calls, ENTER, EXIT, Options, PAIRED, Printer};
+use trace_record::perf::{Events, Session, system_call_format};
 
-use super::input::running_kallsyms;
-use super::payload::Payloads;
-use super::session::{Session, parse_ring_size};
-use super::target::{Events, TargetArgs};
-use crate::console::{self, printable};
+use super::session::{self, parse_ring_size};
+use super::target::TargetArgs;
+use crate::console;
 use crate::exit::{Outcome, UsageError};
 use crate::output_file::OutputFile;
 use crate::units::parse_limit;
 use crate::workload::Ending;
-use calls::{Call, Calls, ENTER, EXIT};
 
 /// Print system calls with their results, and tracepoints, as they happen
 #[derive(Debug, clap::Args)]
@@ -61,14 +59,16 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut options = SamplerOptions::default();
     (options.sample_word_size, options.no_kernel_maps) = (true, true);
     options.ring_size = args.mmap_pages;
-    let mut session = Session::open(&args.target, events, &options)?;
+    let mut session = session::open(&args.target, events, &options)?;
     let payloads = Payloads::new(&session.metadata, Some(running_kallsyms()));
     let out: Box<dyn Write> = match &mut output {
         Some(output) => Box::new(BufWriter::new(output.file())),
         None => Box::new(console::stdout()),
     };
-    let ending = Tracer { args, payloads, calls, first_ns: None, out }.follow(&mut session)?;
-    session.close();
+    let &Args { failure, longer_than, summary, with_summary, time: kernel_clock, .. } = args;
+    let options = Options { failure, longer_than, summary, with_summary, kernel_clock };
+    let ending = follow(&mut session, Printer::new(options, payloads, calls, out))?;
+    session::close(&mut session);
     output.map(OutputFile::commit).transpose()?;
     Ok(ending.into())
 }
@@ -77,13 +77,13 @@ pub fn run(args: &Args) -> Result<Outcome> {
 fn choose(lists: &[String]) -> Result<(Events, Calls)> {
     let words = lists.iter().flat_map(|list| list.split(','));
     let (tracepoints, names): (Vec<_>, Vec<_>) = words.partition(|word| word.contains(':'));
-    let calls = Calls::new(&names)?;
+    let calls = Calls::new(&names, system_call_format)
+        .map_err(|error| UsageError::new(error.to_string()))?;
     let mut events = Events::default();
     if lists.is_empty() || !names.is_empty() {
         events.add(&format!("{ENTER},{EXIT}"))?;
         calls.kernel_filter().iter().try_for_each(|filter| events.restrict(filter))?;
-        // Under a name of their own, so that `-e raw_syscalls:*` can still show them plainly.
-        events.specs.iter_mut().for_each(|spec| spec.name.insert(0, '@'));
+        events.specs.iter_mut().for_each(|spec| spec.name.insert(0, PAIRED));
     }
     tracepoints.iter().try_for_each(|pattern| events.add(pattern))?;
     if let Some(other) = events.specs.iter().find(|spec| !spec.is_tracepoint()) {
@@ -98,92 +98,21 @@ fn choose(lists: &[String]) -> Result<(Events, Calls)> {
     Ok((events, calls))
 }
 
-struct Tracer<'a> {
-    args: &'a Args,
-    payloads: Payloads,
-    calls: Calls,
-    first_ns: Option<u64>,
-    out: Box<dyn Write + 'a>,
-}
-
-impl Tracer<'_> {
-    fn follow(mut self, session: &mut Session) -> Result<Ending> {
-        let mut options = ProfileOptions::default();
-        (options.stacks, options.inlined, options.lines) = (false, false, false);
-        let mut profile = Profile::live(session.metadata.clone(), options);
-        session.start()?;
-        loop {
-            let (mut round, lost_before) = (Vec::new(), session.lost());
-            let ending = session.next_round(&mut round)?;
-            profile.feed(round);
-            if ending.is_some() {
-                profile.finish_feeding();
-            }
-            while let Some(sample) = profile.next_sample() {
-                self.show(&sample)?;
-            }
-            if session.lost() > lost_before {
-                writeln!(self.out, "LOST {} events", session.lost() - lost_before)?;
-            }
-            if let Some(ending) = ending {
-                return self.finish().map(|()| ending);
-            }
-            self.out.flush()?;
+fn follow(session: &mut Session, mut printer: Printer<impl Write>) -> Result<Ending> {
+    let mut options = ProfileOptions::default();
+    (options.stacks, options.inlined, options.lines) = (false, false, false);
+    let mut profile = Profile::live(session.metadata.clone(), options);
+    session.start()?;
+    loop {
+        let lost_before = session.sampler().lost();
+        let ending = session.feed(&mut profile)?;
+        while let Some(sample) = profile.next_sample() {
+            printer.show(&sample)?;
         }
-    }
-
-    fn finish(mut self) -> Result<()> {
-        self.calls.take_unfinished().iter().try_for_each(|call| self.show_call(call))?;
-        if self.args.summary || self.args.with_summary {
-            self.calls.write_summary(&mut self.out)?;
+        printer.end_round(session.sampler().lost() - lost_before)?;
+        if let Some(ending) = ending {
+            printer.finish()?;
+            return Ok(ending);
         }
-        Ok(self.out.flush()?)
-    }
-
-    fn show(&mut self, sample: &Sample<'_>) -> Result<()> {
-        let time = sample.time_ns.unwrap_or(0);
-        self.first_ns.get_or_insert(time);
-        if sample.event.name.starts_with('@') {
-            let call = self
-                .payloads
-                .format_of(sample)
-                .and_then(|format| self.calls.observe(sample, format));
-            return call.map_or(Ok(()), |call| self.show_call(&call));
-        }
-        if !self.args.summary {
-            let (time, fields) = (self.milliseconds(time), self.payloads.text(sample));
-            writeln!(
-                self.out,
-                "{time:10.3} {:14} {}/{} {}({fields})",
-                "",
-                printable(sample.comm),
-                sample.tid,
-                sample.event.name
-            )?;
-        }
-        Ok(())
-    }
-
-    fn show_call(&mut self, call: &Call) -> Result<()> {
-        let is_too_short = self
-            .args
-            .longer_than
-            .is_some_and(|least| call.duration_ns.is_none_or(|time| time <= least));
-        if self.args.summary || is_too_short || (self.args.failure && call.error().is_none()) {
-            return Ok(());
-        }
-        let duration =
-            call.duration_ns.map(|time| format!("{:.3} ms", time as f64 / 1e6)).unwrap_or_default();
-        let (time, text) = (self.milliseconds(call.time_ns), self.calls.describe(call));
-        Ok(writeln!(
-            self.out,
-            "{time:10.3} ({duration:>11}): {}/{} {text}",
-            printable(&call.comm),
-            call.tid
-        )?)
-    }
-
-    fn milliseconds(&self, time_ns: u64) -> f64 {
-        time_ns.saturating_sub(self.first_ns.filter(|_| !self.args.time).unwrap_or(0)) as f64 / 1e6
     }
 }

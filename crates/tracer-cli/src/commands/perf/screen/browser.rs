@@ -6,14 +6,15 @@ use ratatui::layout::{Constraint, Layout};
 use ratatui::style::{Color, Style};
 use ratatui::widgets::Paragraph;
 use trace_perf::Profile;
-use trace_perf::report::{Direction, StackCounts};
+use trace_perf::annotate::{Annotation, Options};
+use trace_perf::report::{Direction, EventCounts, StackCounts};
+use trace_print::perf::annotate;
+use trace_print::perf::outline::Outline;
+use trace_print::perf::report::View;
+use trace_print::safe::printable;
 
-use super::outline::Outline;
-use crate::commands::perf::annotate::{Annotation, Sources};
 use crate::commands::perf::input::SymbolArgs;
-use crate::commands::perf::report::Tally;
-use crate::commands::perf::report::view::View;
-use crate::console::{printable, wants_colour};
+use crate::console::wants_colour;
 
 const HOT_PERCENT: f64 = 5.0;
 const WARM_PERCENT: f64 = 0.5;
@@ -21,7 +22,7 @@ const WARM_PERCENT: f64 = 0.5;
 #[derive(Clone, Copy)]
 pub struct Data<'a> {
     pub profile: &'a Profile,
-    pub tally: &'a Tally,
+    pub events: &'a EventCounts,
 }
 
 /// The chosen line of a list, and the first that is visible.
@@ -74,7 +75,7 @@ impl<'a> Browser<'a> {
     }
 
     fn counts<'d>(&self, data: Data<'d>) -> Option<(usize, &'d StackCounts)> {
-        data.tally.sampled().nth(self.event.checked_rem(data.tally.sampled().count())?)
+        data.events.sampled().nth(self.event.checked_rem(data.events.sampled().count())?)
     }
 
     /// Takes the numbers anew. Unless it is at the top, the cursor stays with its row.
@@ -186,8 +187,11 @@ impl<'a> Browser<'a> {
             return self.message =
                 Some("Choose the row of a function that is not inlined".to_owned());
         };
-        match Annotation::of(data.profile, counts, site, &Sources::under(self.symbols)) {
-            Ok(annotation) => self.annotation = Some((annotation.lines(), Cursor::default())),
+        let options = Options { symfs: self.symbols.paths().symfs, ..Options::default() };
+        match Annotation::of(data.profile, counts, site, &options) {
+            Ok(annotation) => {
+                self.annotation = Some((annotate::lines(&annotation), Cursor::default()))
+            }
             Err(error) => {
                 self.message =
                     error.to_string().lines().next().map(|line| printable(line).into_owned())

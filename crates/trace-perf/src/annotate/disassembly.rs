@@ -5,15 +5,16 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
 use debug_info::{ElfFile, Machine};
 
+use super::Error;
+
 /// The text of each instruction in `range`, by address.
-pub fn of(
+pub(super) fn of(
     elf: &ElfFile,
     range: Range<u64>,
     chosen: Option<&Path>,
-) -> Result<BTreeMap<u64, String>> {
+) -> Result<BTreeMap<u64, String>, Error> {
     let cross: &[&str] = match elf.machine() {
         Machine::X86_64 | Machine::X86 => &["x86_64-linux-gnu-objdump"],
         Machine::Arm => &["arm-linux-gnueabihf-objdump", "arm-linux-gnueabi-objdump"],
@@ -22,9 +23,8 @@ pub fn of(
     };
     let usual = cross.iter().chain(&["objdump", "llvm-objdump"]).map(Path::new);
     let programs: Vec<_> = chosen.map_or_else(|| usual.collect(), |program| vec![program]);
-    programs.iter().find_map(|program| run(program, elf, &range)).with_context(|| {
-        let (tried, path) = (programs[0].display(), elf.path().display());
-        format!("only the addresses that were hit are listed, since {tried} is missing or cannot read {path}\n  install it, or name another with --objdump")
+    programs.iter().find_map(|program| run(program, elf, &range)).ok_or_else(|| {
+        Error::NoDisassembler { program: programs[0].to_owned(), file: elf.path().to_owned() }
     })
 }
 

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use trace_perf::Profile;
-use trace_perf::report::{CallTree, Row, StackCounts};
+use trace_perf::report::{EventCounts, Row, StackCounts};
 
-use super::Tally;
-use super::view::View;
-use crate::console::printable;
+use super::View;
+use crate::perf::call_graph::{Branch, CallGraph};
+use crate::safe::printable;
 
 const NUMBER_WIDTH: usize = 8;
 /// A longer cell pushes the rest of its own line only.
@@ -57,7 +57,7 @@ impl<'a> Columns<'a> {
 
 pub fn write_report(
     profile: &Profile,
-    tally: &Tally,
+    events: &EventCounts,
     view: &View,
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -66,7 +66,7 @@ pub fn write_report(
     if summary.cut_short > 0 {
         writeln!(out, "# Stacks cut short: {}", summary.cut_short)?;
     }
-    for (index, counts) in tally.sampled() {
+    for (index, counts) in events.sampled() {
         write_table(&profile.metadata().events[index].name, counts, view, usize::MAX, out)?;
     }
     Ok(())
@@ -87,8 +87,9 @@ pub fn write_table(
     writeln!(out, "# {}\n# {}\n#", columns.heading(), columns.rule())?;
     for row in &rows {
         writeln!(out, "  {}", columns.row(row, total.period))?;
-        if let Some(tree) = view.direction().map(|direction| CallTree::of(row, counts, direction)) {
-            Graph { view, whole: total.period, out }.write(&tree)?;
+        if let Some(direction) = view.direction() {
+            let graph = CallGraph::of(row, counts, direction);
+            Graph { view, whole: total.period, out }.write(graph.root())?;
         }
     }
     writeln!(out)
@@ -101,12 +102,12 @@ struct Graph<'a, W> {
 }
 
 impl<W: Write> Graph<'_, W> {
-    fn write(&mut self, tree: &CallTree) -> io::Result<()> {
+    fn write(&mut self, tree: Branch<'_>) -> io::Result<()> {
         match self.view.branches(tree, self.whole).as_slice() {
             [] => return Ok(()),
             [(only, _)] if only.period == tree.period => {
-                writeln!(self.out, "{GRAPH_MARGIN}|\n{GRAPH_MARGIN}---{}", printable(&only.name))?;
-                self.write_below(only, &format!("{GRAPH_MARGIN}   "))?;
+                writeln!(self.out, "{GRAPH_MARGIN}|\n{GRAPH_MARGIN}---{}", printable(only.name))?;
+                self.write_below(*only, &format!("{GRAPH_MARGIN}   "))?;
             }
             _ => self.write_below(tree, GRAPH_MARGIN)?,
         }
@@ -114,17 +115,17 @@ impl<W: Write> Graph<'_, W> {
     }
 
     /// A branch that has all of its parent's samples goes on the next line, without a percentage.
-    fn write_below(&mut self, tree: &CallTree, margin: &str) -> io::Result<()> {
+    fn write_below(&mut self, tree: Branch<'_>, margin: &str) -> io::Result<()> {
         let branches = self.view.branches(tree, self.whole);
         for (index, (branch, percent)) in branches.iter().enumerate() {
-            let name = printable(&branch.name);
+            let name = printable(branch.name);
             if branch.period == tree.period {
                 writeln!(self.out, "{margin}{name}")?;
-                return self.write_below(branch, margin);
+                return self.write_below(*branch, margin);
             }
             let rail = if index + 1 == branches.len() { ' ' } else { '|' };
             writeln!(self.out, "{margin}|\n{margin}{rail}--{percent:.2}%--{name}")?;
-            self.write_below(branch, &format!("{margin}{rail}{BRANCH_INDENT}"))?;
+            self.write_below(*branch, &format!("{margin}{rail}{BRANCH_INDENT}"))?;
         }
         Ok(())
     }

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use anyhow::Result;
 use rustc_hash::FxHashMap;
 use trace_format::format::EventFormat;
 use trace_perf::Sample;
 use trace_perf::system_calls::{self, SystemCalls};
 
-use super::arguments::Signatures;
-use crate::exit::UsageError;
+use super::arguments::{ReadFormat, Signatures};
 
 pub const ENTER: &str = "raw_syscalls:sys_enter";
 pub const EXIT: &str = "raw_syscalls:sys_exit";
@@ -18,6 +16,10 @@ pub const EXIT: &str = "raw_syscalls:sys_exit";
 const HIGHEST_NUMBER: i64 = 1023;
 const HIGHEST_ERROR: i64 = 4095;
 const RETURN_ADDRESSES: &[&str] = &["mmap", "mmap2", "mremap", "brk", "shmat"];
+
+#[derive(Debug, thiserror::Error)]
+#[error("this machine has no system call '{0}'\n  a tracepoint is written SYSTEM:NAME")]
+pub struct UnknownCall(String);
 
 pub struct Call {
     pub time_ns: u64,
@@ -64,21 +66,16 @@ pub struct Calls {
 
 impl Calls {
     /// No names stand for all calls.
-    pub fn new(names: &[&str]) -> Result<Self> {
+    pub fn new(names: &[&str], read_format: ReadFormat) -> Result<Self, UnknownCall> {
         let table = SystemCalls::native();
         let pattern = |name: &&str| {
             let pattern = glob::Pattern::new(name.trim_start_matches('!')).ok();
             let exists = |pattern: &glob::Pattern| {
                 numbers(table, |name| pattern.matches(name)).next().is_some()
             };
-            let unknown = || {
-                UsageError::new(format!(
-                    "this machine has no system call '{name}'\n  a tracepoint is written SYSTEM:NAME"
-                ))
-            };
-            pattern.filter(exists).ok_or_else(unknown)
+            pattern.filter(exists).ok_or_else(|| UnknownCall((*name).to_owned()))
         };
-        let (open, totals, signatures) = Default::default();
+        let (open, totals) = Default::default();
         let is_inverted = names.first().is_none_or(|name| name.starts_with('!'));
         Ok(Self {
             table,
@@ -86,7 +83,7 @@ impl Calls {
             is_inverted,
             open,
             totals,
-            signatures,
+            signatures: Signatures::new(read_format),
         })
     }
 

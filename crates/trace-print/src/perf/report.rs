@@ -1,12 +1,19 @@
 //! What a table of overheads shows, for `report` and `top` alike.
 
+mod json;
+mod text;
+
 use std::str::FromStr;
 
-use anyhow::{Result, ensure};
 use trace_perf::Metadata;
-use trace_perf::report::{self, CallTree, Column, Direction, Row, StackCounts};
+use trace_perf::report::{self, Column, Direction, Row, StackCounts, percent};
 
-/// Each column's names in `--sort`, of which the first is its JSON key, and its heading.
+use super::call_graph::Branch;
+pub use json::write_as_json;
+pub(super) use text::Columns;
+pub use text::{write_report, write_table};
+
+/// Each column's names in `--sort`, and its heading.
 const COLUMNS: &[(Column, &[&str], &str)] = &[
     (Column::Command, &["comm"], "Command"),
     (Column::Process, &["pid", "tgid"], "Pid:Command"),
@@ -17,75 +24,18 @@ const COLUMNS: &[(Column, &[&str], &str)] = &[
     (Column::SourceLine, &["srcline"], "Source:Line"),
 ];
 
-fn parse_column(name: &str) -> Result<Column, &'static str> {
+pub fn parse_column(name: &str) -> Result<Column, &'static str> {
     let found = COLUMNS.iter().find(|(_, names, _)| names.contains(&name));
     found.map(|entry| entry.0).ok_or("the keys are comm, pid, tid, cpu, dso, sym and srcline")
-}
-
-pub fn key_of(column: Column) -> &'static str {
-    COLUMNS.iter().find(|entry| entry.0 == column).map_or("", |entry| entry.1[0])
 }
 
 fn heading_of(column: Column) -> &'static str {
     COLUMNS.iter().find(|entry| entry.0 == column).map_or("", |entry| entry.2)
 }
 
-pub fn share(part: u64, whole: u64) -> f64 {
-    100.0 * part as f64 / whole.max(1) as f64
-}
-
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Table")]
-pub struct ViewArgs {
-    /// The columns: comm, pid, tid, cpu, dso, sym, srcline
-    #[arg(short, long, value_name = "KEY,...", value_delimiter = ',', value_parser = parse_column)]
-    sort: Vec<Column>,
-    /// Count a sample for all its callers too (the default with call stacks)
-    #[arg(long, overrides_with = "no_children")]
-    children: bool,
-    /// Count a sample only where it hit
-    #[arg(long)]
-    no_children: bool,
-    /// Show the number of samples
-    #[arg(short = 'n', long)]
-    show_nr_samples: bool,
-    /// Leave out rows below this percentage
-    #[arg(long, value_name = "PERCENT", default_value_t = 0.0)]
-    percent_limit: f64,
-    /// Print text (the default when stdout is no terminal)
-    #[arg(long)]
-    stdio: bool,
-    /// Browse on a screen (the default on a terminal)
-    #[arg(long, conflicts_with = "stdio")]
-    tui: bool,
-}
-
-impl ViewArgs {
-    pub fn wants_screen(&self, has_terminal: bool) -> Result<bool> {
-        let is_built = cfg!(feature = "tui");
-        ensure!(
-            is_built || !self.tui,
-            "this build of tcmd has no screens\n  use --stdio, or build with the cargo feature `tui`"
-        );
-        ensure!(has_terminal || !self.tui, "--tui needs a terminal\n  use --stdio");
-        Ok(is_built && has_terminal && !self.stdio)
-    }
-
-    pub fn view(&self, usual_columns: &[Column], graph: GraphChoice) -> View {
-        View {
-            columns: if self.sort.is_empty() { usual_columns.to_vec() } else { self.sort.clone() },
-            children: !self.no_children,
-            has_stacks: true,
-            shows_samples: self.show_nr_samples,
-            least_percent: self.percent_limit,
-            graph,
-        }
-    }
-}
-
 /// The argument of `report -g`.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct GraphChoice {
+pub struct GraphOptions {
     hidden: bool,
     /// Whether a branch's percentage is of its parent.
     fractal: bool,
@@ -93,13 +43,13 @@ pub struct GraphChoice {
     direction: Option<Direction>,
 }
 
-impl GraphChoice {
+impl GraphOptions {
     pub fn top_down() -> Self {
         Self { direction: Some(Direction::TopDown), ..Self::default() }
     }
 }
 
-impl FromStr for GraphChoice {
+impl FromStr for GraphOptions {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
@@ -129,9 +79,9 @@ pub struct View {
     pub columns: Vec<Column>,
     pub children: bool,
     pub has_stacks: bool,
-    shows_samples: bool,
-    least_percent: f64,
-    graph: GraphChoice,
+    pub shows_samples: bool,
+    pub least_percent: f64,
+    pub graph: GraphOptions,
 }
 
 impl View {
@@ -143,7 +93,7 @@ impl View {
 
     pub fn rows(&self, counts: &StackCounts) -> Vec<Row> {
         let mut rows = report::rows(counts, &self.columns, self.children);
-        rows.retain(|row| share(row.total.period, counts.total().period) >= self.least_percent);
+        rows.retain(|row| percent(row.total.period, counts.total().period) >= self.least_percent);
         rows
     }
 
@@ -154,9 +104,10 @@ impl View {
     }
 
     /// The branches that are heavy enough to show, with their percentages.
-    pub fn branches<'a>(&self, tree: &'a CallTree, whole: u64) -> Vec<(&'a CallTree, f64)> {
+    pub(super) fn branches<'a>(&self, tree: Branch<'a>, whole: u64) -> Vec<(Branch<'a>, f64)> {
         let base = if self.graph.fractal { tree.period } else { whole };
-        let branches = tree.branches.iter().map(|branch| (branch, share(branch.period, base)));
+        let branches =
+            tree.branches().into_iter().map(|branch| (branch, percent(branch.period, base)));
         branches
             .filter(|(_, percent)| *percent >= self.graph.least_percent.unwrap_or(0.5))
             .collect()
@@ -172,7 +123,7 @@ impl View {
     /// A row's numbers, in the order of their headings.
     pub fn numbers(&self, row: &Row, whole: u64) -> Vec<String> {
         let periods = self.children.then_some(row.total.period).into_iter().chain([row.own.period]);
-        let percentages = periods.map(|period| format!("{:.2}%", share(period, whole)));
+        let percentages = periods.map(|period| format!("{:.2}%", percent(period, whole)));
         percentages.chain(self.shows_samples.then(|| row.own.samples.to_string())).collect()
     }
 }

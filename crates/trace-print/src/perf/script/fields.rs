@@ -2,10 +2,9 @@
 
 use std::str::FromStr;
 
-use clap::ValueEnum;
 use trace_perf::Event;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Field {
     Comm,
     Pid,
@@ -23,24 +22,42 @@ pub enum Field {
     Srcline,
 }
 
+const NAMES: &[(&str, Field)] = &[
+    ("comm", Field::Comm),
+    ("pid", Field::Pid),
+    ("tid", Field::Tid),
+    ("cpu", Field::Cpu),
+    ("time", Field::Time),
+    ("period", Field::Period),
+    ("event", Field::Event),
+    ("trace", Field::Trace),
+    ("addr", Field::Addr),
+    ("ip", Field::Ip),
+    ("sym", Field::Sym),
+    ("symoff", Field::Symoff),
+    ("dso", Field::Dso),
+    ("srcline", Field::Srcline),
+];
+
 #[derive(Debug, Clone, Default)]
-pub struct FieldChoice {
+pub struct Fields {
     /// Empty for the usual fields.
     exactly: Vec<Field>,
     added: Vec<Field>,
     removed: Vec<Field>,
 }
 
-impl FromStr for FieldChoice {
+impl FromStr for Fields {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
         let mut choice = Self::default();
         for word in list.split(',') {
             let name = word.trim_start_matches(['+', '-']);
-            let field = Field::from_str(name, false).map_err(|_| {
-                format!("the field '{name}' is not supported; --help lists those that are")
-            })?;
+            let field =
+                NAMES.iter().find(|known| known.0 == name).map(|known| known.1).ok_or_else(
+                    || format!("the field '{name}' is not supported; --help lists those that are"),
+                )?;
             match word.chars().next() {
                 Some('+') => choice.added.push(field),
                 Some('-') => choice.removed.push(field),
@@ -51,7 +68,7 @@ impl FromStr for FieldChoice {
     }
 }
 
-impl FieldChoice {
+impl Fields {
     pub fn for_event(&self, event: &Event, with_stacks: bool) -> Vec<Field> {
         let mut fields = self.exactly.clone();
         if fields.is_empty() {

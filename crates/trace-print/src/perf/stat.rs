@@ -1,11 +1,13 @@
 //! The counts of one or more runs, with the ratios that they imply.
 
-use indicatif::HumanCount;
-use serde_json::json;
-use trace_perf::{EventSpec, Reading};
+use std::io::{self, Write};
 
-use super::Run;
-use crate::console::printable;
+use indicatif::HumanCount;
+use serde::Serialize;
+use trace_perf::{CountedRun, EventSpec, Reading};
+
+use super::write_json;
+use crate::safe::printable;
 
 /// An event, the one that it is divided by, a factor, and what the result is.
 const RATIOS: &[(&str, &str, f64, &str)] = &[
@@ -93,7 +95,7 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     /// There is at least one run.
-    pub fn new(subject: &str, runs: &'a [Run]) -> Self {
+    pub fn new(subject: &str, runs: &'a [CountedRun]) -> Self {
         let lines = runs[0].readings.iter().enumerate().map(|(index, (event, _))| {
             Line::new(event, &Vec::from_iter(runs.iter().filter_map(|run| run.readings[index].1)))
         });
@@ -180,23 +182,41 @@ impl<'a> Table<'a> {
         self.lines.iter().map(fields).collect()
     }
 
-    pub fn json(&self) -> serde_json::Value {
-        let counter = |line: &Line<'_>| {
-            json!({
-                "event": line.event.name,
-                "count": line.count.ok().map(|mean| mean.value.round() as u64),
-                "error_percent": line.count.ok().and_then(|mean| mean.error_percent),
-                "running_ns": line.running_ns,
-                "running_percent": line.running_percent,
-            })
+    pub fn write_as_json(&self, out: &mut impl Write) -> io::Result<()> {
+        let counters = self.lines.iter().map(|line| CounterJson {
+            count: line.count.ok().map(|mean| mean.value.round() as u64),
+            error_percent: line.count.ok().and_then(|mean| mean.error_percent),
+            event: &line.event.name,
+            running_ns: line.running_ns,
+            running_percent: line.running_percent,
+        });
+        let json = TableJson {
+            counters: counters.collect(),
+            elapsed_ns: self.elapsed_ns.value as u64,
+            runs: self.runs,
+            subject: &self.subject,
+            system_ns: self.cpu_ns.map(|times| times[1] as u64),
+            user_ns: self.cpu_ns.map(|times| times[0] as u64),
         };
-        json!({
-            "subject": self.subject,
-            "runs": self.runs,
-            "elapsed_ns": self.elapsed_ns.value as u64,
-            "user_ns": self.cpu_ns.map(|times| times[0] as u64),
-            "system_ns": self.cpu_ns.map(|times| times[1] as u64),
-            "counters": Vec::from_iter(self.lines.iter().map(counter)),
-        })
+        write_json(&json, out)
     }
+}
+
+#[derive(Serialize)]
+struct TableJson<'a> {
+    counters: Vec<CounterJson<'a>>,
+    elapsed_ns: u64,
+    runs: usize,
+    subject: &'a str,
+    system_ns: Option<u64>,
+    user_ns: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct CounterJson<'a> {
+    count: Option<u64>,
+    error_percent: Option<f64>,
+    event: &'a str,
+    running_ns: u64,
+    running_percent: f64,
 }

@@ -9,7 +9,7 @@ use trace_format::format::{
 use trace_format::print::Tables;
 use trace_perf::{Metadata, Sample};
 
-use crate::console::printable;
+use crate::safe::printable;
 
 pub struct Payloads {
     formats: EventFormats,

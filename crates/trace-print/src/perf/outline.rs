@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use trace_perf::Site;
-use trace_perf::report::{CallTree, Direction, StackCounts};
+use trace_perf::report::{Direction, StackCounts, percent};
 
-use crate::commands::perf::report::text::Columns;
-use crate::commands::perf::report::view::{View, share};
-use crate::console::printable;
+use super::call_graph::{Branch, CallGraph};
+use super::report::{Columns, View};
+use crate::safe::printable;
 
 /// The row's cells, then the functions down to the line. It outlasts an update of the numbers.
 pub type LinePath = Vec<String>;
@@ -50,16 +50,15 @@ impl Outline {
             self.lines.push(Line {
                 path: path.clone(),
                 text,
-                percent: share(row.total.period, whole),
+                percent: percent(row.total.period, whole),
                 site,
             });
             if view.has_stacks && self.unfolded.contains(&path) {
-                let tree = CallTree::of(row, counts, self.direction);
+                let graph = CallGraph::of(row, counts, self.direction);
                 // A row for one function is its tree's only root, which need not be repeated.
-                let roots = if tree.branches.len() == 1 && !tree.branches[0].branches.is_empty() {
-                    &tree.branches[0]
-                } else {
-                    &tree
+                let roots = match graph.root().branches()[..] {
+                    [only] if !only.branches().is_empty() => only,
+                    _ => graph.root(),
                 };
                 self.add_branches(roots, &path, 0, whole);
             }
@@ -75,25 +74,25 @@ impl Outline {
     }
 
     /// A function with one branch goes on at the same indent, and needs no unfolding.
-    fn add_branches(&mut self, tree: &CallTree, parent: &LinePath, depth: usize, whole: u64) {
+    fn add_branches(&mut self, tree: Branch<'_>, parent: &LinePath, depth: usize, whole: u64) {
         let arrow = if self.direction == Direction::Callers { "<-" } else { "->" };
-        for first in &tree.branches {
+        for first in tree.branches() {
             let mut path = parent.clone();
             let (mut branch, mut depth) = (first, depth);
             loop {
-                path.push(branch.name.clone());
-                let is_first = std::ptr::eq(branch, first);
-                let goes_on = !is_first && branch.branches.len() == 1;
-                let mark = self.mark(&path, !branch.branches.is_empty() && !goes_on);
-                let percent = share(branch.period, whole);
+                path.push(branch.name.to_owned());
+                let (is_first, below) = (path.len() == parent.len() + 1, branch.branches());
+                let goes_on = !is_first && below.len() == 1;
+                let mark = self.mark(&path, !below.is_empty() && !goes_on);
+                let percent = percent(branch.period, whole);
                 let text = format!(
                     "{:1$}{mark} {percent:6.2}% {arrow} {2}",
                     "",
                     5 + 3 * depth,
-                    printable(&branch.name)
+                    printable(branch.name)
                 );
                 self.lines.push(Line { path: path.clone(), text, percent, site: None });
-                match branch.branches.as_slice() {
+                match below[..] {
                     _ if !goes_on && !self.unfolded.contains(&path) => break,
                     [only] => (branch, depth) = (only, depth + usize::from(is_first)),
                     _ => break self.add_branches(branch, &path, depth + 1, whole),

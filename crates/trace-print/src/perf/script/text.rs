@@ -4,10 +4,9 @@ use std::io::{self, Write};
 
 use trace_perf::{Frame, Metadata, Sample, UNKNOWN};
 
-use super::Args;
-use super::fields::Field;
-use crate::commands::perf::payload::Payloads;
-use crate::console::printable;
+use super::fields::{Field, Fields};
+use crate::perf::Payloads;
+use crate::safe::printable;
 
 const COMM_WIDTH: usize = 16;
 
@@ -24,16 +23,15 @@ struct EventLayout {
 }
 
 impl Layout {
-    pub fn new(metadata: &Metadata, args: &Args) -> Self {
-        let choice = args.fields.clone().unwrap_or_default();
+    pub fn new(metadata: &Metadata, choice: &Fields, with_stacks: bool, nanoseconds: bool) -> Self {
         let events = metadata.events.iter().map(|event| {
-            let with_stack = event.has_stacks() && !args.hide_call_graph;
+            let with_stack = event.has_stacks() && with_stacks;
             let fields = choice.for_event(event, with_stack);
             EventLayout { with_stack: with_stack && fields.contains(&Field::Ip), fields }
         });
         let name_width =
             metadata.events.iter().map(|event| event.name.len()).max().unwrap_or(0).min(256);
-        Self { events: events.collect(), name_width, nanoseconds: args.ns }
+        Self { events: events.collect(), name_width, nanoseconds }
     }
 
     pub fn shows(&self, field: Field) -> bool {

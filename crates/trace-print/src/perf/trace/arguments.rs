@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 use trace_format::format::{Abi, EventFormat, Field};
-use tracefs::{EventName, Tracefs};
 
 const OPEN_FLAGS: &[(i32, &str)] = &[
     (libc::O_WRONLY, "WRONLY"),
@@ -36,14 +35,20 @@ const KERNEL_NAMES: &[(&str, &str)] = &[
     ("ugetrlimit", "getrlimit"),
 ];
 
-/// Each call's arguments, read from tracefs when the call is first seen.
-#[derive(Default)]
-pub struct Signatures(FxHashMap<&'static str, Option<Vec<Field>>>);
+/// Gives the `format` file of the event of that name in the system `syscalls`.
+pub type ReadFormat = fn(&str) -> Option<String>;
+
+/// Each call's arguments, read when the call is first seen.
+pub struct Signatures(FxHashMap<&'static str, Option<Vec<Field>>>, ReadFormat);
 
 impl Signatures {
+    pub fn new(read_format: ReadFormat) -> Self {
+        Self(FxHashMap::default(), read_format)
+    }
+
     pub fn describe(&mut self, call: Option<&'static str>, values: &[u64]) -> String {
         let fields =
-            call.and_then(|call| self.0.entry(call).or_insert_with(|| read(call)).as_ref());
+            call.and_then(|call| self.0.entry(call).or_insert_with(|| read(call, self.1)).as_ref());
         let parts: Vec<_> = match (call, fields) {
             (Some(call), Some(fields)) => fields
                 .iter()
@@ -58,13 +63,10 @@ impl Signatures {
     }
 }
 
-fn read(call: &str) -> Option<Vec<Field>> {
-    let tracefs = Tracefs::locate().ok()?;
+fn read(call: &str, read_format: ReadFormat) -> Option<Vec<Field>> {
     let call = KERNEL_NAMES.iter().find(|(known, _)| *known == call).map_or(call, |names| names.1);
     let names = [call.to_owned(), format!("new{call}"), format!("{call}64")];
-    let text = names.iter().find_map(|name| {
-        tracefs.event_format(&EventName::new("syscalls", format!("sys_enter_{name}"))).ok()
-    })?;
+    let text = names.iter().find_map(|name| read_format(&format!("sys_enter_{name}")))?;
     let format = EventFormat::parse("syscalls", text.as_bytes(), Abi::NATIVE).ok()?;
     // The first is the call's number. Newer kernels add copies of strings at the end.
     Some(format.fields().iter().skip(1).filter(|field| !field.is_dynamic()).cloned().collect())

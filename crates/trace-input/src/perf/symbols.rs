@@ -1,0 +1,100 @@
+//! The files that name a profile's addresses.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use trace_format::format::SymbolTable;
+use trace_perf::{KernelSymbol, KernelSymbols, Metadata, ProfileOptions};
+
+use super::Error;
+
+/// The recorded machine's files, where the user has named them.
+#[derive(Debug, Clone, Default)]
+pub struct SymbolPaths {
+    pub symfs: Option<PathBuf>,
+    pub vmlinux: Option<PathBuf>,
+    pub kallsyms: Option<PathBuf>,
+    pub no_inline: bool,
+}
+
+/// How much is worked out for each sample.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// Only the function that it hit.
+    Functions,
+    /// Its callers, with inlined functions.
+    Stacks,
+    /// Its callers and their source lines.
+    Lines,
+}
+
+impl SymbolPaths {
+    /// Refuses paths that lead nowhere, before any work is done.
+    pub fn check(&self) -> Result<(), Error> {
+        if let Some(folder) = self.symfs.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(Error::Symfs(folder.clone()));
+        }
+        if let Some(file) = &self.vmlinux {
+            debug_info::ElfFile::open(file).map_err(Error::Vmlinux)?;
+        }
+        Ok(())
+    }
+
+    /// The list that was given, or else the running kernel's if that is the recorded build.
+    pub fn kallsyms(&self, metadata: &Metadata) -> Result<Option<Rc<SymbolTable>>, Error> {
+        let Some(path) = &self.kallsyms else {
+            return Ok(metadata.is_of_running_kernel().then(running_kallsyms));
+        };
+        let text = std::fs::read(path);
+        let table =
+            SymbolTable::new(text.map_err(|error| Error::Unreadable(path.clone(), error.into()))?);
+        if table.is_empty() || table.addresses_hidden() {
+            return Err(Error::EmptyKallsyms(path.clone()));
+        }
+        Ok(Some(Rc::new(table)))
+    }
+
+    pub fn options(
+        &self,
+        metadata: &Metadata,
+        kallsyms: Option<Rc<SymbolTable>>,
+        detail: Detail,
+    ) -> ProfileOptions {
+        let has_stacks = metadata.events.iter().any(trace_perf::Event::has_stacks);
+        let mut options = ProfileOptions::default();
+        options.symfs.clone_from(&self.symfs);
+        options.vmlinux.clone_from(&self.vmlinux);
+        options.kallsyms = kallsyms.map(|table| Box::new(Kallsyms(table)) as _);
+        options.stacks = detail != Detail::Functions;
+        options.inlined = options.stacks && has_stacks && !self.no_inline;
+        options.lines = detail == Detail::Lines;
+        options
+    }
+}
+
+pub fn running_kallsyms() -> Rc<SymbolTable> {
+    let visible_text = || {
+        tracefs::kallsyms()
+            .ok()
+            .filter(|list| !list.hidden)
+            .map(|list| list.text)
+            .unwrap_or_default()
+    };
+    Rc::new(SymbolTable::lazy(visible_text))
+}
+
+struct Kallsyms(Rc<SymbolTable>);
+
+impl KernelSymbols for Kallsyms {
+    fn at(&self, address: u64) -> Option<KernelSymbol<'_>> {
+        self.0.lookup(address).map(|found| KernelSymbol {
+            name: found.name,
+            module: found.module,
+            address: found.address,
+        })
+    }
+
+    fn address_of(&self, name: &str) -> Option<u64> {
+        self.0.address_of(name)
+    }
+}

@@ -1,0 +1,55 @@
+//! What was amiss with a profile, each with its remedy.
+
+use trace_perf::{Summary, Warning};
+
+const MISSING_FILES_NAMED: usize = 3;
+
+/// Why names are missing.
+pub fn symbol_warnings(warnings: &[Warning]) -> Vec<String> {
+    let (mut texts, mut missing) = (Vec::new(), Vec::new());
+    for warning in warnings {
+        match warning {
+            Warning::Missing(path) => missing.push(path.display().to_string()),
+            other => texts.push(other.to_string()),
+        }
+    }
+    if !missing.is_empty() {
+        let others = missing.len().saturating_sub(MISSING_FILES_NAMED);
+        missing.truncate(MISSING_FILES_NAMED);
+        let more = if others == 0 { String::new() } else { format!(" and {others} more") };
+        texts.push(format!(
+            "no symbols for {}{more}: not found\n  give a copy of the recorded machine's files with --symfs",
+            missing.join(", ")
+        ));
+    }
+    texts
+}
+
+/// Everything but damage that makes a result less than whole.
+pub fn warnings(summary: &Summary) -> Vec<String> {
+    let mut texts = symbol_warnings(&summary.warnings);
+    let Summary { samples, lost, throttled, cut_short, frameless, .. } = summary;
+    if *lost > 0 {
+        texts.push(format!(
+            "{lost} samples were lost while recording, and {samples} kept\n  record with a lower -F or a larger -m"
+        ));
+    }
+    if *throttled > 0 {
+        texts.push(format!(
+            "the kernel paused sampling {throttled} times because it came too fast\n  record with a lower -F"
+        ));
+    }
+    if *cut_short > 0 {
+        texts.push(format!(
+            "{cut_short} of {samples} stacks were cut short, and end in {}\n  a stack was deeper than its copy \
+             (--call-graph dwarf,SIZE), or ran through code without unwind information",
+            trace_perf::TRUNCATED
+        ));
+    }
+    if *frameless > 0 {
+        texts.push(format!(
+            "{frameless} of {samples} stacks start in a function without a frame pointer, so callers are missing or false\n  record with --call-graph dwarf"
+        ));
+    }
+    texts
+}

@@ -1,0 +1,109 @@
+//! System calls with their results, and tracepoints, a line each.
+
+mod arguments;
+mod calls;
+
+use std::io::{self, Write};
+
+use trace_perf::Sample;
+
+use super::Payloads;
+use crate::safe::printable;
+use calls::Call;
+pub use calls::{Calls, ENTER, EXIT};
+
+/// Begins the names of the events that are paired into calls, so that `-e raw_syscalls:*` can still
+/// show the same tracepoints plainly.
+pub const PAIRED: char = '@';
+
+pub struct Options {
+    /// Only the calls that fail.
+    pub failure: bool,
+    /// Only the calls that take more nanoseconds than this.
+    pub longer_than: Option<u64>,
+    /// Only the table of calls.
+    pub summary: bool,
+    /// The lines, and then the table.
+    pub with_summary: bool,
+    /// Whether times are the kernel's, and not counted from the first event.
+    pub kernel_clock: bool,
+}
+
+pub struct Printer<W> {
+    options: Options,
+    payloads: Payloads,
+    calls: Calls,
+    first_ns: Option<u64>,
+    out: W,
+}
+
+impl<W: Write> Printer<W> {
+    pub fn new(options: Options, payloads: Payloads, calls: Calls, out: W) -> Self {
+        Self { options, payloads, calls, first_ns: None, out }
+    }
+
+    pub fn end_round(&mut self, lost: u64) -> io::Result<()> {
+        if lost > 0 {
+            writeln!(self.out, "LOST {lost} events")?;
+        }
+        self.out.flush()
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.calls.take_unfinished().iter().try_for_each(|call| self.show_call(call))?;
+        if self.options.summary || self.options.with_summary {
+            self.calls.write_summary(&mut self.out)?;
+        }
+        self.out.flush()
+    }
+
+    pub fn show(&mut self, sample: &Sample<'_>) -> io::Result<()> {
+        let time = sample.time_ns.unwrap_or(0);
+        self.first_ns.get_or_insert(time);
+        if sample.event.name.starts_with(PAIRED) {
+            let call = self
+                .payloads
+                .format_of(sample)
+                .and_then(|format| self.calls.observe(sample, format));
+            return call.map_or(Ok(()), |call| self.show_call(&call));
+        }
+        if !self.options.summary {
+            let (time, fields) = (self.milliseconds(time), self.payloads.text(sample));
+            writeln!(
+                self.out,
+                "{time:10.3} {:14} {}/{} {}({fields})",
+                "",
+                printable(sample.comm),
+                sample.tid,
+                sample.event.name
+            )?;
+        }
+        Ok(())
+    }
+
+    fn show_call(&mut self, call: &Call) -> io::Result<()> {
+        let is_too_short = self
+            .options
+            .longer_than
+            .is_some_and(|least| call.duration_ns.is_none_or(|time| time <= least));
+        if self.options.summary || is_too_short || (self.options.failure && call.error().is_none())
+        {
+            return Ok(());
+        }
+        let duration =
+            call.duration_ns.map(|time| format!("{:.3} ms", time as f64 / 1e6)).unwrap_or_default();
+        let (time, text) = (self.milliseconds(call.time_ns), self.calls.describe(call));
+        writeln!(
+            self.out,
+            "{time:10.3} ({duration:>11}): {}/{} {text}",
+            printable(&call.comm),
+            call.tid
+        )
+    }
+
+    fn milliseconds(&self, time_ns: u64) -> f64 {
+        time_ns.saturating_sub(self.first_ns.filter(|_| !self.options.kernel_clock).unwrap_or(0))
+            as f64
+            / 1e6
+    }
+}

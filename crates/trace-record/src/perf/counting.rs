@@ -1,0 +1,68 @@
+//! Counts events for one run of a target.
+
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use trace_perf::{Adjustment, CountedRun, Counters, Scope};
+
+use super::{Events, Target};
+use crate::workload::Workload;
+use crate::{Ending, Result, StopHandle};
+
+/// How soon the end of a process given with -p is noticed.
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// With `inherit`, new threads and children count too. Adjustments are told before the start.
+pub fn count(
+    target: &Target,
+    events: &Events,
+    inherit: bool,
+    stop: &StopHandle,
+    tell: impl FnMut(&Adjustment),
+) -> Result<(CountedRun, Ending)> {
+    let (mut workload, scope) = target.hold(stop)?;
+    let counters = Counters::open(events.specs.clone(), &scope, inherit)?;
+    counters.adjustments().iter().for_each(tell);
+    let before = children_times()?;
+    let start = Instant::now();
+    counters.start()?;
+    workload.release(target.duration)?;
+    let ending = wait(&mut workload, &scope)?;
+    counters.stop()?;
+    let elapsed = start.elapsed();
+    workload.end();
+    let after = children_times()?;
+    let cpu_times = matches!(scope, Scope::Command(_))
+        .then(|| [0, 1].map(|mode| after[mode].saturating_sub(before[mode])));
+    let readings =
+        counters.read()?.into_iter().map(|(event, reading)| (event.clone(), reading)).collect();
+    Ok((CountedRun { readings, elapsed, cpu_times }, ending))
+}
+
+fn wait(workload: &mut Workload, scope: &Scope) -> Result<Ending> {
+    loop {
+        if let Some(ending) = workload.wait(CHECK_INTERVAL)? {
+            return Ok(ending);
+        }
+        if let (Scope::Processes(ids) | Scope::Threads(ids), None) = (scope, workload.pid())
+            && !ids.iter().any(|id| is_alive(*id))
+        {
+            return Ok(Ending::Exited(0));
+        }
+    }
+}
+
+/// A process that has ended stays in /proc until its parent reaps it.
+fn is_alive(id: u32) -> bool {
+    let status = std::fs::read(format!("/proc/{id}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let has_ended = status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n");
+    !status.is_empty() && !has_ended
+}
+
+fn children_times() -> Result<[Duration; 2]> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok([usage.user_time(), usage.system_time()]
+        .map(|time| Duration::from_micros(time.num_microseconds().unsigned_abs())))
+}

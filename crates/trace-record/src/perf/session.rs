@@ -1,0 +1,116 @@
+//! A sampler and the command that it watches, from start to end.
+
+use std::fs::File;
+use std::time::Duration;
+
+use trace_perf::{Metadata, Profile, Sampler, SamplerOptions, Writer, Written};
+
+use super::{Events, Target};
+use crate::workload::Workload;
+use crate::{Context, Ending, Result, StopHandle};
+
+/// How long records may wait in the kernel, and the command's end go unnoticed.
+const ROUND: Duration = Duration::from_millis(50);
+
+pub struct Session {
+    sampler: Sampler,
+    workload: Workload,
+    limit: Option<Duration>,
+    pub metadata: Metadata,
+}
+
+/// A finished file, and how its recording ended.
+pub struct Recorded {
+    pub written: Written,
+    /// An error here ended the recording early, but what came before is in the file.
+    pub ending: Result<Ending>,
+}
+
+impl Session {
+    /// Checks everything and opens the events. Nothing runs yet.
+    pub fn open(
+        target: &Target,
+        events: Events,
+        options: &SamplerOptions,
+        stop: &StopHandle,
+    ) -> Result<Self> {
+        let (workload, scope) = target.hold(stop)?;
+        let sampler = Sampler::open(events.specs, scope, options)?;
+        let mut metadata = sampler.metadata().clone();
+        metadata.tracepoints = events.tracepoints;
+        metadata.recorder_version = Some(concat!("tcmd ", env!("CARGO_PKG_VERSION")).to_owned());
+        Ok(Self { sampler, workload, limit: target.duration, metadata })
+    }
+
+    pub fn sampler(&self) -> &Sampler {
+        &self.sampler
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        self.sampler.start()?;
+        self.workload.release(self.limit)
+    }
+
+    /// Ends the command if it still runs.
+    pub fn end(&mut self) {
+        self.workload.end();
+    }
+
+    /// Waits for the next records and gives them to a live profile. With the last comes the ending.
+    pub fn feed(&mut self, profile: &mut Profile) -> Result<Option<Ending>> {
+        let mut round = Vec::new();
+        let ending = self.next_round(&mut round)?;
+        profile.feed(round);
+        if ending.is_some() {
+            profile.finish_feeding();
+        }
+        Ok(ending)
+    }
+
+    /// Runs from start to end, into `file`.
+    pub fn record(
+        &mut self,
+        file: File,
+        is_seekable: bool,
+        on_start: impl FnOnce(),
+    ) -> Result<Recorded> {
+        let start_file = if is_seekable { Writer::seekable } else { Writer::piped };
+        let mut writer = start_file(file, self.metadata.clone())
+            .context("cannot start the file\n  choose another place with -o")?;
+        self.start()?;
+        on_start();
+        let mut ending = self.write_rounds(&mut writer);
+        self.end();
+        let written = writer.finish().context("cannot finish the file")?;
+        if written.shortened {
+            ending = Err(trace_perf::Error::DiskFull.into());
+        }
+        Ok(Recorded { written, ending })
+    }
+
+    fn write_rounds(&mut self, writer: &mut Writer) -> Result<Ending> {
+        let mut round = Vec::new();
+        loop {
+            round.clear();
+            let ending = self.next_round(&mut round)?;
+            writer.write_round(&round)?;
+            if let Some(ending) = ending {
+                return Ok(ending);
+            }
+        }
+    }
+
+    fn next_round(&mut self, out: &mut Vec<u8>) -> Result<Option<Ending>> {
+        let tasks_live = self.sampler.wait(ROUND)?;
+        // A command's events hang up a moment before its status can be had.
+        let patience = if tasks_live { Duration::ZERO } else { ROUND };
+        let targets_ended = !tasks_live && self.workload.pid().is_none();
+        let ending = self.workload.wait(patience)?.or(targets_ended.then_some(Ending::Exited(0)));
+        if ending.is_some() {
+            self.sampler.finish(out)?;
+        } else {
+            self.sampler.read_round(out);
+        }
+        Ok(ending)
+    }
+}
