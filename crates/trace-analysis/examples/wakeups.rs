@@ -2,24 +2,24 @@
 //!
 //!     cargo run -p trace-analysis --example wakeups trace.dat
 
-use trace_analysis::Decoder;
 use trace_analysis::scheduler::Scheduler;
 use trace_analysis::sections::Ranking;
+use trace_analysis::{Observation, Observer, Pass, analyse};
 use trace_format::Trace;
+
+struct Waits(Scheduler, Ranking);
+
+impl Observer for Waits {
+    fn observe(&mut self, seen: &Observation<'_>, _: &Pass<'_>) {
+        self.0.observe(seen, |wait| self.1.add_wakeup(wait));
+    }
+}
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let trace = Trace::open(std::env::args_os().nth(1).unwrap_or_else(|| "trace.dat".into()))?;
-    let decoder = Decoder::new(trace.metadata());
-    let mut scheduler = Scheduler::default();
-    let mut ranking = Ranking::new(5);
-
-    let mut records = trace.records();
-    while let Some(record) = records.next_record() {
-        scheduler.observe(&decoder.decode(&record), |stretch| ranking.add_wakeup(stretch));
-    }
-
-    for wait in ranking.finish().worst {
-        let comm = scheduler.task(wait.pid).and_then(|task| task.comm()).unwrap_or_default();
+    let done = analyse(&trace, || Waits(Scheduler::default(), Ranking::new(5)));
+    for wait in done.observer.1.finish().worst {
+        let comm = done.threads.name(wait.pid);
         println!("{comm:?} ({}) waited {} ns for CPU {}", wait.pid, wait.duration_ns, wait.cpu);
     }
     Ok(())

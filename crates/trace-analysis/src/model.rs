@@ -21,6 +21,7 @@ use trace_format::format::SymbolTable;
 use trace_format::{Event, RecordSource};
 
 use crate::calls::CallTracker;
+use crate::losses::LossWatch;
 use crate::scheduler::{Scheduler, Stretch, StretchKind, TaskState};
 use crate::sections::{CriticalSections, Origin};
 use crate::survey::Survey;
@@ -138,6 +139,7 @@ pub struct Model<'a> {
     calls: CallTracker,
     critical: [(SliceKind, CriticalSections<'a>); 2],
     pairing: Pairing,
+    losses: LossWatch,
     last_ts: u64,
 }
 
@@ -153,6 +155,7 @@ impl<'a> Model<'a> {
                 critical(SliceKind::PreemptionOff, Switchable::Preemption),
             ],
             pairing: Pairing::default(),
+            losses: LossWatch::default(),
             last_ts: 0,
         }
     }
@@ -181,10 +184,14 @@ impl<'a> Model<'a> {
                 take(Fact::Slice(Slice { kind: *kind, name, start, end, cpu, pid, depth: 0 }));
             }
         }
+        if matches!(seen.what, What::LossBegins | What::Lost) {
+            self.losses.edge(cpu, matches!(seen.what, What::LossBegins));
+        }
+        let is_whole = self.losses.is_whole_since(self.losses.now());
         let take_edge = |edge: Edge<'_>| match edge {
-            Edge::End(_, slice) => take(Fact::Slice(slice)),
+            Edge::End(_, slice) if is_whole => take(Fact::Slice(slice)),
             Edge::Counter(counter) => take(Fact::Counter(counter)),
-            Edge::Begin(..) | Edge::Cut(_) => {}
+            _ => {}
         };
         match (seen.what, event) {
             (What::SyscallEntry(name), _) => {

@@ -34,13 +34,6 @@ pub struct Pass<'a> {
     pub subject: &'a Subject,
 }
 
-impl<'a> Pass<'a> {
-    #[doc(hidden)]
-    pub fn without_event(threads: &'a Threads, subject: &'a Subject, hit: Hit) -> Self {
-        Self { event: None, threads, hit, subject }
-    }
-}
-
 /// An observer that has seen the whole trace.
 #[non_exhaustive]
 pub struct Analysed<O> {
@@ -123,7 +116,8 @@ impl Question {
         let mut edges = windows.replay();
         source.read(|record| {
             while let Some(edge) = edges.next_before(record.timestamp()) {
-                let pass = Pass::without_event(&reading.threads, &reading.subject, Hit::default());
+                let (threads, subject) = (&reading.threads, &reading.subject);
+                let pass = Pass { event: None, threads, hit: Hit::default(), subject };
                 reading.observer.observe(&edge, &pass);
             }
             match record {

@@ -151,12 +151,6 @@ impl Threads {
         self.history.follow(event);
     }
 
-    /// Names a thread of the first file.
-    #[doc(hidden)]
-    pub fn set_name(&mut self, pid: i32, name: &[u8]) {
-        self.learnt.insert((0, pid), intern(&mut self.ids, &self.names, name));
-    }
-
     /// The name that earlier events gave the event's thread, if its file has none.
     #[doc(hidden)]
     #[inline]

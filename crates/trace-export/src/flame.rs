@@ -108,7 +108,9 @@ impl FoldedStacks {
         while let Some((node, depth)) = pending.pop() {
             // The root is named only by a stack that has no frames.
             path.truncate(depth.saturating_sub(1));
-            path.push(self.frame(node).name.replace(';', ":").replace(char::is_control, " "));
+            path.push(
+                self.frame(node).name.replace(';', ":").replace(trace_print::safe::is_control, " "),
+            );
             if node.own_weight > 0 {
                 *lines.entry(path.join(";")).or_default() += node.own_weight;
             }

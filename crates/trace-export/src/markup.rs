@@ -10,7 +10,7 @@ impl Display for Escaped<'_> {
         self.0.chars().try_for_each(|c| match c {
             '&' | '<' | '>' | '"' | '\'' => write!(out, "&#{};", u32::from(c)),
             // XML cannot hold these, even as references.
-            _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => {
+            _ if trace_print::safe::is_control(c) || matches!(c, '\u{fffe}' | '\u{ffff}') => {
                 out.write_char('\u{fffd}')
             }
             _ => out.write_char(c),

@@ -6,6 +6,13 @@ use trace_format::print::number;
 
 const BLOCK: usize = 16;
 
+/// Whether `c` drives a terminal, breaks a line, or changes the direction of the text after it.
+#[inline]
+pub fn is_control(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Rewrites the control characters and invalid UTF-8 in `out[start..]` as `\x1b`. Tabs and
 /// newlines stay.
 #[inline]
@@ -29,7 +36,7 @@ pub fn name(out: &mut Vec<u8>, text: &[u8]) {
 
 /// `text` on one line, with its control characters written as `\x1b`.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(|c: char| c.is_control() && c != '\t') {
+    if !text.contains(|c: char| is_control(c) && c != '\t') {
         return Cow::Borrowed(text);
     }
     let mut safe = Vec::new();
@@ -53,7 +60,7 @@ fn is_plain_ascii(text: &[u8]) -> bool {
 #[cold]
 fn tame_slowly(out: &mut Vec<u8>, start: usize) {
     let is_layout = |c| c == '\n' || c == '\t';
-    let is_safe = |text: &str| text.chars().all(|c| !c.is_control() || is_layout(c));
+    let is_safe = |text: &str| text.chars().all(|c| !is_control(c) || is_layout(c));
     if !str::from_utf8(&out[start..]).is_ok_and(is_safe) {
         let text = out.split_off(start);
         escape(out, &text, is_layout);
@@ -63,7 +70,7 @@ fn tame_slowly(out: &mut Vec<u8>, start: usize) {
 fn escape(out: &mut Vec<u8>, text: &[u8], keeps: impl Fn(char) -> bool) {
     for chunk in text.utf8_chunks() {
         for c in chunk.valid().chars() {
-            if c.is_control() && !keeps(c) {
+            if is_control(c) && !keeps(c) {
                 code(out, c.into());
             } else {
                 out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
@@ -76,8 +83,9 @@ fn escape(out: &mut Vec<u8>, text: &[u8], keeps: impl Fn(char) -> bool) {
 }
 
 fn code(out: &mut Vec<u8>, value: u64) {
-    out.extend_from_slice(b"\\x");
-    number::hex_padded(out, value, 2, b'0');
+    let (prefix, digits) = if value > 0xff { (b"\\u", 4) } else { (b"\\x", 2) };
+    out.extend_from_slice(prefix);
+    number::hex_padded(out, value, digits, b'0');
 }
 
 #[cfg(test)]

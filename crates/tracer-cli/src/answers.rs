@@ -1,7 +1,6 @@
 //! What the commands that answer a question share: their flags and their input.
 
 pub mod flags;
-mod lttng;
 pub mod recording;
 pub mod source;
 

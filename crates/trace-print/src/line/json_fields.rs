@@ -186,7 +186,7 @@ fn escape(out: &mut Vec<u8>, text: &[u8]) {
                 '"' | '\\' => out.extend_from_slice(&[b'\\', c as u8]),
                 '\n' => out.extend_from_slice(b"\\n"),
                 '\t' => out.extend_from_slice(b"\\t"),
-                c if c.is_control() => {
+                c if crate::safe::is_control(c) => {
                     out.extend_from_slice(b"\\u");
                     number::hex_padded(out, c.into(), 4, b'0');
                 }
@@ -212,7 +212,7 @@ mod tests {
         fn any_bytes_read_back_as_their_text(bytes: Vec<u8>) {
             let mut out = Vec::new();
             super::string(&mut out, &bytes);
-            prop_assert!(!str::from_utf8(&out).unwrap().contains(char::is_control));
+            prop_assert!(!str::from_utf8(&out).unwrap().contains(crate::safe::is_control));
             let read: String = serde_json::from_slice(&out).unwrap();
             prop_assert_eq!(read, String::from_utf8_lossy(&bytes));
         }

@@ -56,7 +56,7 @@ pub fn write(input: &Input, options: &Options, out: &mut impl Write) -> io::Resu
         Format::Text => {
             summary.write_text(options.time_unit(options.buffers.iter().flatten().next()), out)
         }
-        Format::Json => writeln!(out, "{}", serde_json::to_string(&summary)?),
+        Format::Json => crate::json::write_in_order(&summary, out),
         Format::Csv => summary.write_csv(out),
     }
 }

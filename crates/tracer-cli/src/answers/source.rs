@@ -1,31 +1,31 @@
 //! The trace that a question is put to, and the errors that say what it lacks.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use trace_analysis::endpoints::{Endpoint, Endpoints};
 use trace_analysis::subject::Subject;
 use trace_analysis::symbols::Symbols;
+use trace_analysis::type_table::TypeTable;
 use trace_analysis::{Decoder, Observation, Observer, Question, Threads};
-use trace_format::Trace;
 use trace_format::format::{EventFormat, SymbolTable};
-use trace_input::Input;
+use trace_format::{RecordSource, Trace};
 use trace_input::file::InputFile;
+use trace_input::import::InputKind;
 use trace_input::request::Select;
+use trace_input::{Input, name_of};
 
-use super::lttng::Lttng;
 use crate::exit::Outcome;
 use crate::input;
 
-enum Reader {
-    File(Box<Input>, Box<Symbols>),
-    Lttng(Box<Lttng>),
-}
+/// The most event names that an error lists.
+const LISTED: usize = 40;
 
 pub struct TraceInput {
-    name: String,
-    reader: Reader,
+    input: Input,
+    symbols: Symbols,
     pub subject: Subject,
     /// How the recording ended, if the trace was made just now.
     pub recording: Option<Outcome>,
@@ -35,33 +35,20 @@ pub struct TraceInput {
 impl TraceInput {
     /// `subject` is widened by the names, and narrowed by the CPUs, that `select` has.
     pub fn open(paths: &[PathBuf], select: Select, subject: Subject) -> Result<Self> {
-        let (reader, subject) = match paths.first().and_then(|path| Lttng::open(path)) {
-            Some(folder) => (Reader::Lttng(Box::new(folder)), subject),
-            None => {
-                let input = input::open_paths(paths, select)?;
-                let (subject, symbols) =
-                    (input::subject_of(&input, subject)?, input::symbols_of(&input));
-                (Reader::File(Box::new(input), Box::new(symbols)), subject)
-            }
-        };
-        let names: Vec<_> = paths.iter().map(|path| trace_input::name_of(path)).collect();
-        let name =
-            if names.is_empty() { input::DEFAULT_TRACE.to_owned() } else { names.join(" with ") };
-        Ok(Self { name, reader, subject, recording: None, has_losses: Cell::default() })
+        let input = input::open_paths(paths, select)?;
+        let (subject, symbols) = (input::subject_of(&input, subject)?, input::symbols_of(&input));
+        Ok(Self { input, symbols, subject, recording: None, has_losses: Cell::default() })
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
+    pub fn name(&self) -> String {
+        Vec::from_iter(self.files().iter().map(|file| name_of(&file.path))).join(" with ")
     }
 
     pub fn files(&self) -> &[InputFile] {
-        match &self.reader {
-            Reader::File(input, _) => input.files(),
-            Reader::Lttng(_) => &[],
-        }
+        self.input.files()
     }
 
-    /// The first trace, unless it is LTTng's.
+    /// The first file's trace.
     pub fn trace(&self) -> Option<&Trace> {
         self.files().first().map(|file| &file.trace)
     }
@@ -72,16 +59,14 @@ impl TraceInput {
     }
 
     pub fn symbols(&self) -> &SymbolTable {
-        match &self.reader {
-            Reader::File(_, symbols) => symbols,
-            Reader::Lttng(folder) => &folder.symbols,
-        }
+        &self.symbols
     }
 
-    /// Whether the trace can hold one of these events. LTTng's are not known before reading.
+    /// Whether the trace can hold one of these events.
     pub fn may_have(&self, end: &Endpoint) -> bool {
-        self.files().is_empty()
-            || self.formats().any(|format| end.matches(format.system(), format.name()))
+        self.files()
+            .iter()
+            .any(|file| end.formats(file.trace.metadata().formats()).next().is_some())
     }
 
     /// Runs an analysis over the trace; see [`trace_analysis::analyse`].
@@ -90,27 +75,17 @@ impl TraceInput {
         endpoints: &Endpoints,
         start: impl Fn() -> O,
     ) -> Result<(O, Threads)> {
-        let (observer, threads, met_losses) = match &self.reader {
-            Reader::File(input, _) => {
-                let done = Question::new(&**input, endpoints, self.subject.clone())?
-                    .ask(&input.unfiltered(), start);
-                (done.observer, done.threads, done.met_losses)
-            }
-            Reader::Lttng(folder) => folder.analyse(endpoints, &self.subject, start)?,
-        };
-        self.has_losses.set(met_losses);
-        Ok((observer, threads))
+        let events = self.input.unfiltered();
+        let done = Question::new(&events, endpoints, self.subject.clone())?.ask(&events, start);
+        self.has_losses.set(done.met_losses);
+        Ok((done.observer, done.threads))
     }
 
     /// Visits the events from `since` to `until`, each with its name.
     pub fn revisit(&self, since: u64, until: u64, mut visit: impl FnMut(&Observation<'_>, &str)) {
-        let input = match &self.reader {
-            Reader::File(input, _) => input,
-            Reader::Lttng(folder) => return folder.revisit(since..=until, visit),
-        };
         let decoders =
-            Vec::from_iter(input.files().iter().map(|file| Decoder::new(file.trace.metadata())));
-        let mut records = input.revisit(since, until);
+            Vec::from_iter(self.files().iter().map(|file| Decoder::new(file.trace.metadata())));
+        let mut records = self.input.revisit(since, until);
         while let Some(record) = records.next_record() {
             let format = record.event().and_then(|event| event.format());
             visit(
@@ -128,26 +103,40 @@ impl TraceInput {
     /// The error for a trace that lacks what a question needs, with the line that would record it.
     pub fn lacks(&self, what: &str, record_flags: &str) -> anyhow::Error {
         self.finish();
-        let advice = match (&self.reader, self.recording) {
-            (_, Some(_)) => "check that the recorded work reaches that code".to_owned(),
-            _ if !self.subject.is_everyone() => {
-                "that is, in the threads that -P or --comm selects; leave it out to count all"
-                    .to_owned()
-            }
-            (Reader::File(input, _), _) if !input.selection().is_everything() => {
-                "that is, in the selected times and CPUs; leave the selection out to count all"
-                    .to_owned()
-            }
-            (Reader::Lttng(folder), _) => {
-                format!("its events are: {}", folder.event_names().join(", "))
-            }
-            _ if self.trace().is_some_and(Trace::has_latency_text) => format!(
-                "it holds a latency tracer's worst section, which `tcmd report` shows\n  \
-                 record them with: tcmd record {record_flags} COMMAND"
-            ),
-            _ => format!("record them with: tcmd record {record_flags} COMMAND"),
+        let record = format!("record them with: tcmd record {record_flags} COMMAND");
+        let is_converted = |file: &InputFile| {
+            !matches!(InputKind::of(&file.trace), InputKind::TraceDat | InputKind::LatencyText)
+        };
+        let advice = if self.recording.is_some() {
+            "check that the recorded work reaches that code".to_owned()
+        } else if !self.subject.is_everyone() {
+            "that is, in the threads that -P or --comm selects; leave it out to count all"
+                .to_owned()
+        } else if !self.input.selection().is_everything() {
+            "that is, in the selected times and CPUs; leave the selection out to count all"
+                .to_owned()
+        } else if self.files().iter().any(is_converted) {
+            format!("its events are: {}\n  {record}", self.event_names().join(", "))
+        } else if self.files().iter().any(|file| file.trace.has_latency_text()) {
+            format!(
+                "it holds a latency tracer's worst section, which `tcmd report` shows\n  {record}"
+            )
+        } else {
+            record
         };
         anyhow::anyhow!("{} has no {what}\n  {advice}", self.name())
+    }
+
+    fn event_names(&self) -> Vec<String> {
+        let mut names = TypeTable::default();
+        self.input.read(|record| {
+            if let Some(event) = record.event() {
+                names.get(event, || {
+                    event.format().map(|format| format!("{}:{}", format.system(), format.name()))
+                });
+            }
+        });
+        BTreeSet::from_iter(names.into_values().flatten()).into_iter().take(LISTED).collect()
     }
 
     /// Suggests the trace's events that are spelt nearly like one of `names`, which it lacks.
@@ -169,17 +158,13 @@ impl TraceInput {
     /// Gives the closing warnings, and the outcome that they and the recording amount to.
     pub fn finish(&self) -> Outcome {
         if self.has_losses.get() {
-            warn!(
-                "the trace lost events, and whatever spans a loss is left out\n  record with a larger -b"
-            );
+            // Otherwise a file is cut, or there is a time between two files.
+            let was_overrun = self.input.problems().iter().any(|problem| !problem.is_damage());
+            let advice = if was_overrun { "\n  record with a larger -b" } else { "" };
+            warn!("the trace lost events, and whatever spans a loss is left out{advice}");
         }
-        let read = match &self.reader {
-            Reader::Lttng(folder) => folder.finish(),
-            Reader::File(input, _) => {
-                input.files().iter().for_each(|file| warn_of_limits(&file.trace));
-                input::warn_of_damage(input)
-            }
-        };
+        self.files().iter().for_each(|file| warn_of_limits(&file.trace));
+        let read = input::warn_of_damage(&self.input);
         if read == Outcome::Done { self.recording.unwrap_or(read) } else { read }
     }
 }

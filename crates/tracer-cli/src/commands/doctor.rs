@@ -67,10 +67,15 @@ pub fn run(args: Args) -> Result<Outcome> {
     let out = &mut console::stdout();
     match args.format {
         Format::Text => findings.iter().try_for_each(|finding| print(finding, out))?,
-        Format::Json => writeln!(out, "{}", serde_json::json!({ "checks": findings }))?,
+        Format::Json => trace_print::json::write(&Checks { checks: &findings }, out)?,
     }
     out.flush()?;
     Ok(Outcome::Done)
+}
+
+#[derive(serde::Serialize)]
+struct Checks<'a> {
+    checks: &'a [Finding],
 }
 
 fn print(finding: &Finding, out: &mut impl Write) -> std::io::Result<()> {

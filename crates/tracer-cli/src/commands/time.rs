@@ -19,7 +19,6 @@ const NAMING: &[[(&str, &str); 2]] = &[
     [("", "__entry"), ("", "__exit")],
     [("", "_entry"), ("", "_exit")],
     [("sys_enter_", ""), ("sys_exit_", "")],
-    [("syscall_entry_", ""), ("syscall_exit_", "")],
 ];
 
 /// Time a function from entry to return, or the span between two events
@@ -93,7 +92,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         names: &names,
     };
     args.answer.print(|| view.to_json(), |out| view.write(out))?;
-    if !timer.scheduler.saw_switches() && source.trace().is_some() {
+    if !timer.scheduler.saw_switches() {
         note!(
             "for time on the CPU and causes, record with -e sched_switch -e sched_waking as well"
         );
@@ -145,14 +144,9 @@ fn endpoints_for(function: &str, source: &TraceInput) -> Endpoints {
     let named =
         |(before, after): (&str, &str)| Endpoint::of([format!("{system}{before}{name}{after}")]);
     let pairs = NAMING.iter().map(|&[from, to]| Endpoints { from: named(from), to: named(to) });
-    let possible = pairs.filter(|pair| source.may_have(&pair.from) && source.may_have(&pair.to));
-    // An LTTng trace may have any of them, but never two.
-    let limit = if source.trace().is_some() { 1 } else { NAMING.len() };
-    possible.take(limit).fold(Endpoints::default(), |mut all, pair| {
-        all.from.events.extend(pair.from.events);
-        all.to.events.extend(pair.to.events);
-        all
-    })
+    let mut possible =
+        pairs.filter(|pair| source.may_have(&pair.from) && source.may_have(&pair.to));
+    possible.next().unwrap_or_default()
 }
 
 /// Gives the recording, and the events of a function's probes.

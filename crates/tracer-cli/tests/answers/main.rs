@@ -3,7 +3,9 @@
 mod corpus;
 mod latency_view;
 mod made_up;
+mod model;
 mod scene;
+mod selection;
 
 use std::path::Path;
 use std::process::Command;

@@ -41,6 +41,7 @@ const EVENTS: &[(&str, &str, &[&str])] = &[
     ("ftrace", "funcgraph_exit", &["unsigned long func", "int depth"]),
     ("ftrace", "hwlat", &["u64 duration", "u64 outer_duration"]),
     ("ftrace", "osnoise", &["u64 noise", "u64 max_sample"]),
+    ("ftrace", "print", &["unsigned long ip", "char buf[32]"]),
     ("probe", "f", &["int id"]),
     ("probe", "f__return", &["int tag"]),
 ];
@@ -130,6 +131,21 @@ impl Scene {
             &format!("funcgraph_{name}"),
             &[(TEXT + offset(function)).into(), depth.into()],
         )
+    }
+
+    /// Wakes `woken` under this name.
+    pub fn wake_as(&mut self, time_us: u64, woken: i32, name: &str) -> &mut Self {
+        self.event(
+            0,
+            time_us,
+            LOOP,
+            "sched_waking",
+            &[name.into(), woken.into(), 120.into(), 0.into()],
+        )
+    }
+
+    pub fn marker(&mut self, time_us: u64, text: &str) -> &mut Self {
+        self.event(0, time_us, LOOP, "print", &[0.into(), text.into()])
     }
 
     pub fn lost(&mut self, cpu: u32) -> &mut Self {
