@@ -1,5 +1,6 @@
 //! From the records of a trace.dat to observations.
 
+mod cause_rule;
 mod rule;
 mod syscall_names;
 
@@ -46,6 +47,7 @@ impl<'m> Decoder<'m> {
                 cpu: event.cpu(),
                 pid: event.pid(),
                 context: context_of(event.flags()),
+                preempt_depth: preempt_depth_of(event),
                 what: self.meaning(event).unwrap_or(What::Other),
             },
             Record::Lost(loss) => Observation::new(loss.timestamp, loss.stream.cpu, -1, What::Lost),
@@ -79,6 +81,11 @@ impl<'m> Decoder<'m> {
         let name = usize::try_from(number).ok().and_then(|number| names.get(number));
         name.map_or("a system call", String::as_str)
     }
+}
+
+/// The upper half of the byte counts how often migration is disabled.
+fn preempt_depth_of(event: &Event<'_>) -> u8 {
+    event.preempt_count() & 0xf
 }
 
 fn context_of(flags: u8) -> Context {

@@ -56,6 +56,19 @@ pub struct Summary {
     pub p99_ns: u64,
     /// Counts between steps of 1, 2, 5, 10, from the minimum's to the maximum's.
     pub histogram: Vec<Bin>,
+    /// The durations in rising order, each with its count.
+    values: Vec<(u64, u64)>,
+}
+
+impl Summary {
+    /// The shortest duration that at least so many millionths of all do not exceed.
+    #[doc(hidden)]
+    pub fn quantile_ns(&self, millionths: u32) -> u64 {
+        let rank = (u128::from(self.totals.count) * u128::from(millionths)).div_ceil(1_000_000);
+        let below_top = u64::try_from(rank).ok().filter(|&rank| rank < self.totals.count);
+        let value = below_top.and_then(|rank| value_at_rank(self.values.iter().copied(), rank));
+        value.unwrap_or(self.totals.max_ns)
+    }
 }
 
 /// One bar of a histogram.
@@ -115,6 +128,7 @@ impl Distribution {
             median_ns: at(count.div_ceil(2))?.midpoint(at(count / 2 + 1)?),
             p99_ns: at(count - count / 100)?,
             histogram: bins(&values),
+            values,
         })
     }
 }

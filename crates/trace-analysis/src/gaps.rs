@@ -5,7 +5,7 @@
 //! makes every count exact in one pass and in bounded memory.
 
 use std::collections::BTreeMap;
-use std::ops::RangeBounds;
+use std::ops::{Range, RangeBounds};
 
 use rustc_hash::FxHashMap;
 
@@ -49,6 +49,8 @@ pub struct Series {
     pub long_gaps: u64,
     /// The length from which a gap of this series is long; `u64::MAX` if it has too few.
     pub long_from_ns: u64,
+    /// A few gaps of about its median length, to compare the long ones with.
+    pub usual: Vec<Range<u64>>,
 }
 
 /// The gaps of a trace.
@@ -96,11 +98,14 @@ impl GapReport {
 struct Class {
     gaps: u64,
     ledger: Ledger,
+    latest: Range<u64>,
 }
 
 #[derive(Debug, Default)]
 struct Thread {
     last_hit: Option<Mark>,
+    /// Whether the gap from that hit does not count.
+    is_elsewhere: bool,
     /// By the shortest length in each.
     classes: BTreeMap<u64, Class>,
 }
@@ -130,6 +135,15 @@ impl Gaps {
         }
     }
 
+    /// `seen` is a hit on a CPU that is not asked about: it ends a gap, and begins none that counts.
+    #[doc(hidden)]
+    pub fn hit_elsewhere(&mut self, seen: &Observation<'_>, scheduler: &mut Scheduler) {
+        self.hit(seen, scheduler);
+        self.hits -= 1;
+        let pid = if seen.context == Context::Task { seen.pid } else { 0 };
+        self.threads.entry(Observation { pid, ..*seen }.thread()).or_default().is_elsewhere = true;
+    }
+
     /// `seen` is a hit.
     #[inline]
     pub fn hit(&mut self, seen: &Observation<'_>, scheduler: &mut Scheduler) {
@@ -139,11 +153,13 @@ impl Gaps {
             &Observation { pid: if seen.context == Context::Task { seen.pid } else { 0 }, ..*seen };
         let thread = self.threads.entry(seen.thread()).or_default();
         match thread.last_hit.take().filter(|mark| !scheduler.has_exited_since(mark)) {
+            Some(_) if std::mem::take(&mut thread.is_elsewhere) => {}
             Some(mark) if scheduler.is_whole_since(&mark, seen) => {
                 let duration_ns = seen.ts.saturating_sub(mark.ts);
                 let class =
                     thread.classes.entry(class_of(duration_ns, self.long_from_ns)).or_default();
                 class.gaps += 1;
+                class.latest = mark.ts..seen.ts;
                 scheduler
                     .explain(&mark, seen, |cause, time_ns| class.ledger.add(cause, time_ns, 1));
                 self.lengths.add(duration_ns);
@@ -223,12 +239,15 @@ impl Thread {
             long_from_ns.unwrap_or(if gaps < FEWEST_GAPS { u64::MAX } else { own_limit });
         let long_gaps =
             counts().filter(|(length, _)| *length >= long_from_ns).map(|(_, gaps)| gaps).sum();
+        let usual = [lower, median, upper].into_iter().filter(|&length| length < long_from_ns);
+        let usual = usual.filter_map(|length| Some(self.classes.get(&length)?.latest.clone()));
         let mark = self.last_hit.as_ref()?;
         Some(Series {
             pid: (mark.pid != 0).then_some(mark.pid),
             cpu: mark.cpu,
             gaps,
             long_gaps,
+            usual: usual.collect(),
             long_from_ns,
         })
     }

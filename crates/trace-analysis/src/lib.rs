@@ -35,6 +35,8 @@ mod per_cpu;
 pub mod profile;
 #[doc(hidden)]
 pub mod questions;
+#[doc(hidden)]
+pub mod root_cause;
 pub mod scheduler;
 pub mod sections;
 pub mod slowest;
@@ -46,6 +48,7 @@ pub mod survey;
 #[doc(hidden)]
 pub mod symbols;
 mod threads;
+mod timers;
 mod top;
 pub mod tree;
 #[doc(hidden)]
@@ -56,7 +59,8 @@ pub use decoder::Decoder;
 pub use distribution::{Bin, Distribution, Summary, Totals};
 pub use losses::{LossReplay, LossWindows};
 pub use observation::{
-    CodeSite, Context, Departure, Frames, NoiseSample, Observation, Switchable, TaskRef, What,
+    CodeSite, Context, Departure, DiskRequest, Frames, Interference, NoiseSample, Observation,
+    Switchable, TaskRef, What,
 };
 #[doc(hidden)]
 pub use pass::Question;

@@ -16,6 +16,8 @@ pub struct Observation<'a> {
     pub pid: i32,
     /// What the CPU was serving.
     pub context: Context,
+    /// How many times preemption was disabled; always 0 on a kernel that does not count that.
+    pub preempt_depth: u8,
     /// What happened.
     pub what: What<'a>,
 }
@@ -23,7 +25,7 @@ pub struct Observation<'a> {
 impl<'a> Observation<'a> {
     /// An observation in the task's own context.
     pub fn new(ts: u64, cpu: u32, pid: i32, what: What<'a>) -> Self {
-        Self { ts, cpu, pid, context: Context::Task, what }
+        Self { ts, cpu, pid, context: Context::Task, preempt_depth: 0, what }
     }
 
     /// A number for the thread that tells the idle tasks of different CPUs apart.
@@ -114,6 +116,36 @@ pub enum What<'a> {
     },
     /// A sample of the hwlat, osnoise or timerlat tracer.
     Noise(NoiseSample),
+    /// The osnoise or timerlat tracer measured an interruption, which has just ended.
+    Interference(Interference<'a>),
+    /// A high-resolution timer was armed.
+    TimerStart {
+        /// The timer's address.
+        timer: u64,
+        /// The latest time at which it should fire, on its own clock.
+        expires: i64,
+    },
+    /// A high-resolution timer's function is about to run.
+    TimerExpiry {
+        /// The timer's address.
+        timer: u64,
+        /// The time at which the interrupt began to run timers, on the timer's clock.
+        now: i64,
+        /// The function.
+        function: u64,
+    },
+    /// That function returned.
+    TimerExit,
+    /// The softirq that receives packets was raised.
+    PacketQueued,
+    /// User code at this address caused a page fault.
+    PageFault(u64),
+    /// A request went to a block device.
+    DiskIssue(DiskRequest),
+    /// A block device finished a request.
+    DiskComplete(DiskRequest),
+    /// A worker began the work item with this function, or ended one.
+    Work(Option<u64>),
     /// Any other event.
     Other,
 }
@@ -187,6 +219,37 @@ pub struct NoiseSample {
     pub label: &'static str,
     /// The delay; of a sample that sums up a period, the longest single one.
     pub duration_ns: u64,
+    /// The time before the sample in which the delay lies, if the sample sums up a period.
+    pub period_ns: u64,
+}
+
+impl NoiseSample {
+    /// The label of timerlat's sample in its interrupt.
+    pub(crate) const TIMER_INTERRUPT: &'static str = "timer interrupt";
+}
+
+/// One of the `osnoise:*_noise` events.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Interference<'a> {
+    /// What kind of code ran; [`Context::Task`] is the observation's thread.
+    pub source: Context,
+    /// The name of the interrupt, the softirq or the thread.
+    pub name: &'a [u8],
+    /// When it began, on the `local` trace clock.
+    pub start: u64,
+    /// Its time, without what interrupted it in turn.
+    pub duration_ns: u64,
+}
+
+/// What ties a block request's completion to its issue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct DiskRequest {
+    /// The kernel's number of the device.
+    pub device: u32,
+    /// The first sector.
+    pub sector: u64,
 }
 
 /// The return addresses of a kernel stack.

@@ -10,7 +10,7 @@ mod waits;
 
 pub use gaps::GapFinder;
 pub use hist::CallerCounter;
-pub use latency::{LatencyKind, LatencyRanker};
+pub use latency::{Latencies, LatencyKind, LatencyRanker};
 pub use slowest::{CallRanker, InnerCalls};
 pub use time::SpanTimer;
 pub use waits::{Wait, find_waits};

@@ -232,10 +232,10 @@ impl Scheduler {
 
 /// Shares the few names that events repeat.
 #[derive(Debug, Default)]
-struct Names(FxHashMap<Box<[u8]>, Name>);
+pub(crate) struct Names(FxHashMap<Box<[u8]>, Name>);
 
 impl Names {
-    fn of(&mut self, bytes: &[u8]) -> Name {
+    pub(crate) fn of(&mut self, bytes: &[u8]) -> Name {
         if let Some(name) = self.0.get(bytes) {
             return Rc::clone(name);
         }

@@ -2,6 +2,7 @@
 //! task waiting, or the noise that a tracer measured.
 
 mod critical;
+mod timer;
 
 use std::cmp::Reverse;
 
@@ -14,6 +15,7 @@ use crate::per_cpu::PerCpu;
 use crate::scheduler::{Stretch, StretchKind, TaskState};
 use crate::top::Top;
 pub use critical::CriticalSections;
+pub use timer::TimerDelays;
 
 /// One stretch in which a CPU could not react.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,6 +35,14 @@ pub struct Section {
     pub ended_at: Option<CodeSite>,
     /// For a wakeup, the task's kernel priority and its waker.
     pub wakeup: Option<(i32, Waker)>,
+    /// For a sample that sums up a period, that period. It ends at `ts`, and holds the section.
+    pub period_ns: u64,
+}
+
+impl Section {
+    fn new(ts: u64, duration_ns: u64, cpu: u32, pid: i32, origin: Origin) -> Self {
+        Self { ts, duration_ns, cpu, pid, origin, ended_at: None, wakeup: None, period_ns: 0 }
+    }
 }
 
 /// What sections are grouped by.
@@ -109,7 +119,7 @@ impl Ranking {
         }
         let (duration_ns, origin) = (end.saturating_sub(start), Origin::Task(pid));
         let wakeup = Some((priority, waker));
-        self.add(Section { ts: start, duration_ns, cpu, pid, origin, ended_at: None, wakeup });
+        self.add(Section { wakeup, ..Section::new(start, duration_ns, cpu, pid, origin) });
     }
 
     /// Ranks `seen` if it is a sample of the noise tracer called `tracer`.
@@ -120,15 +130,9 @@ impl Ranking {
         {
             // Only timerlat reports a delay at its end; the others report at their period's.
             let earlier = if tracer == "timerlat" { sample.duration_ns } else { 0 };
-            self.add(Section {
-                ts: seen.ts.saturating_sub(earlier),
-                duration_ns: sample.duration_ns,
-                cpu: seen.cpu,
-                pid: seen.pid,
-                origin: Origin::Noise(sample.label),
-                ended_at: None,
-                wakeup: None,
-            });
+            let (ts, origin) = (seen.ts.saturating_sub(earlier), Origin::Noise(sample.label));
+            let section = Section::new(ts, sample.duration_ns, seen.cpu, seen.pid, origin);
+            self.add(Section { period_ns: sample.period_ns, ..section });
         }
     }
 

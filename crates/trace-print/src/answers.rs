@@ -7,6 +7,7 @@ pub mod latency_detail;
 pub mod names;
 pub mod places;
 pub mod profile;
+pub mod root_cause;
 pub mod slowest;
 pub mod subtree;
 pub mod time;

@@ -21,6 +21,8 @@
 #[doc(hidden)]
 pub mod atomic_file;
 #[doc(hidden)]
+pub mod causes;
+#[doc(hidden)]
 pub mod destination;
 #[doc(hidden)]
 pub mod disk_space;

@@ -14,6 +14,9 @@ pub enum Notice {
     /// The command has this pid. It runs once tracing is on.
     #[error("the command has pid {0}")]
     Forked(u32),
+    /// The program's own functions cannot be sampled, for this reason.
+    #[error("the answer will name no place in the program: {0}")]
+    NoPlaces(String),
     /// Tracing is on.
     #[error("recording")]
     Started,

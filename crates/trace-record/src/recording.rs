@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use trace_format::Record;
+use trace_format::write::Addition;
+use trace_format::{Extras, Record};
 use tracefs::Tracefs;
 
 use crate::capture::Capture;
@@ -15,7 +16,7 @@ use crate::setup::Tracing;
 use crate::summary::first_failure;
 use crate::symbols::Symbols;
 use crate::workload::Workload;
-use crate::{Control, Notice, Request, Result, Summary};
+use crate::{Context, Control, Notice, Request, Result, Summary};
 
 /// Records to the trace.dat `output`, and puts the kernel back as it was.
 ///
@@ -61,6 +62,7 @@ pub fn record_to(
     let tracefs = Tracefs::locate()?;
     let mut workload = Workload::hold(&request.command, request.user.as_deref(), &control.stop)?;
     let command_pid = workload.pid().inspect(|pid| control.notifier.tell(Notice::Forked(*pid)));
+    request.companion.iter().for_each(|it| it.start(command_pid, &control.notifier));
     let mut symbols = Symbols::new(&control.notifier);
     // Under a tracer, or while the kernel patches one in, this takes several times as long.
     // Without events, the subject may be the `trace_printk` of a module that soon goes.
@@ -97,6 +99,12 @@ pub fn record_to(
     failures.extend(names.complete(&tracefs, &captured.counts, &*store).err());
     failures.extend(tracing.finish().err());
     workload.end();
+    if let Some(companion) = &request.companion {
+        let mut extras = Extras::default();
+        extras.notes = companion.finish();
+        let stored = store.add(&Addition::Extras(extras));
+        failures.extend(stored.context("cannot store the places in the program").err());
+    }
 
     Ok(Summary {
         ending: captured.ending,

@@ -38,6 +38,8 @@ pub struct Request {
     pub date: bool,
     #[doc(hidden)]
     pub timestamp_offset: Option<i64>,
+    #[doc(hidden)]
+    pub companion: Option<std::sync::Arc<crate::causes::Companion>>,
     /// How often to tell of the progress.
     #[doc(hidden)]
     pub progress_period: Option<Duration>,

@@ -2,8 +2,7 @@
 
 pub mod flags;
 pub mod recording;
+pub mod root_causes;
 pub mod source;
-
-pub use recording::why_events;
 
 pub use crate::commands::why::explain_recording;

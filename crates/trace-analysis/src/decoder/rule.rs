@@ -3,9 +3,10 @@
 use trace_format::format::{EventFormat, Field};
 
 use super::Decoder;
+use super::cause_rule::CauseRule;
 use crate::observation::{CodeSite, Departure, Frames, NoiseSample, Switchable, TaskRef, What};
 
-const SOFTIRQS: [&str; 10] =
+pub(super) const SOFTIRQS: [&str; 10] =
     ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
 
 pub(super) struct TaskFields {
@@ -34,8 +35,9 @@ pub(super) enum Rule {
     CallEntry { function: Field, depth: Field },
     CallExit { function: Field, depth: Field, times: Option<(Field, Field)> },
     Hwlat { inner: Field, outer: Field },
-    Osnoise { longest: Field },
+    Osnoise { longest: Field, runtime: Option<Field> },
     Timerlat { context: Field, latency: Field },
+    Cause(CauseRule),
     Other,
 }
 
@@ -72,7 +74,7 @@ impl Rule {
                 parent: field("parent_offs")?,
             },
             ("power", "cpu_idle") => Self::Idle { state: field("state")? },
-            _ => return None,
+            _ => Self::Cause(CauseRule::of(format)?),
         })
     }
 
@@ -114,7 +116,7 @@ impl Rule {
                 times: field("calltime").zip(field("rettime")),
             },
             "hwlat" => Self::Hwlat { inner: field("duration")?, outer: field("outer_duration")? },
-            "osnoise" => Self::Osnoise { longest: field("max_sample")? },
+            "osnoise" => Self::Osnoise { longest: field("max_sample")?, runtime: field("runtime") },
             "timerlat" => {
                 Self::Timerlat { context: field("context")?, latency: field("timer_latency")? }
             }
@@ -188,6 +190,7 @@ impl Rule {
                     .as_ref()
                     .and_then(|(call, end)| number(end)?.checked_sub(number(call)?)),
             },
+            Self::Cause(rule) => rule.apply(data)?,
             Self::Other => What::Other,
             _ => What::Noise(self.noise(data)?),
         })
@@ -200,10 +203,12 @@ impl Rule {
                 (inner, outer) if inner >= outer => ("hwlat", "inner loop", inner),
                 (_, outer) => ("hwlat", "outer loop", outer),
             },
-            Self::Osnoise { longest } => ("osnoise", "longest noise of a period", micros(longest)?),
+            Self::Osnoise { longest, .. } => {
+                ("osnoise", "longest noise of a period", micros(longest)?)
+            }
             Self::Timerlat { context, latency } => {
                 let label = match context.u64(data)? {
-                    0 => "timer interrupt",
+                    0 => NoiseSample::TIMER_INTERRUPT,
                     1 => "thread",
                     _ => "return from user space",
                 };
@@ -211,7 +216,11 @@ impl Rule {
             }
             _ => return None,
         };
-        Some(NoiseSample { tracer, label, duration_ns })
+        let period_ns = match self {
+            Self::Osnoise { runtime: Some(runtime), .. } => micros(runtime)?,
+            _ => 0,
+        };
+        Some(NoiseSample { tracer, label, duration_ns, period_ns })
     }
 }
 

@@ -20,7 +20,10 @@ impl Observer for GapFinder {
     fn observe(&mut self, seen: &Observation<'_>, pass: &Pass<'_>) {
         self.scheduler.observe(seen, |_| {});
         if pass.hit.begins.is_some() && pass.subject.covers(seen) {
-            self.gaps.hit(seen, &mut self.scheduler);
+            match pass.subject.has_cpu(seen.cpu) {
+                true => self.gaps.hit(seen, &mut self.scheduler),
+                false => self.gaps.hit_elsewhere(seen, &mut self.scheduler),
+            }
         }
     }
 }

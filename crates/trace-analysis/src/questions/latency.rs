@@ -3,7 +3,7 @@
 use trace_format::format::SymbolTable;
 
 use crate::scheduler::Scheduler;
-use crate::sections::{CriticalSections, Ranking, SectionReport};
+use crate::sections::{CriticalSections, Ranking, SectionReport, TimerDelays};
 use crate::{Observation, Observer, Pass, Switchable, What};
 
 /// In the order in which the kind of a trace is inferred.
@@ -15,6 +15,7 @@ pub enum LatencyKind {
     Osnoise,
     Hwlat,
     Wakeup,
+    Timer,
 }
 
 impl LatencyKind {
@@ -26,6 +27,7 @@ impl LatencyKind {
             Self::Osnoise => "osnoise",
             Self::Hwlat => "hwlat",
             Self::Wakeup => "wakeup",
+            Self::Timer => "timer",
         }
     }
 
@@ -33,8 +35,14 @@ impl LatencyKind {
         match self {
             Self::Irqsoff | Self::Preemptoff => "section",
             Self::Wakeup => "wakeup",
+            Self::Timer => "timer delay",
             _ => "sample",
         }
+    }
+
+    /// Whether its sections are those of a task that waits, rather than of one that holds a CPU.
+    pub fn is_wait(self) -> bool {
+        !matches!(self, Self::Irqsoff | Self::Preemptoff | Self::Hwlat)
     }
 
     /// The kind that `seen` is evidence for.
@@ -74,20 +82,48 @@ pub struct LatencyRanker<'a> {
     kind: Option<LatencyKind>,
     sections: Sections<'a>,
     scheduler: Scheduler,
+    timers: TimerDelays,
+}
+
+/// What a [`LatencyRanker`] found.
+pub struct Latencies {
+    /// The kind that was ranked, if the trace had any.
+    pub kind: Option<LatencyKind>,
+    pub report: SectionReport,
+    /// The timer delays, if they are not what was ranked. No limit may pass them by.
+    pub timers: Option<SectionReport>,
+    pub scheduler: Scheduler,
 }
 
 impl<'a> LatencyRanker<'a> {
     pub fn new(symbols: &'a SymbolTable, kind: Option<LatencyKind>, top: usize) -> Self {
         let (sections, scheduler) = (Sections::Other(Ranking::new(top)), Scheduler::default());
-        let mut ranker =
-            Self { symbols, top, is_fixed: kind.is_some(), kind: None, sections, scheduler };
+        let (is_fixed, timers) = (kind.is_some(), TimerDelays::new(top));
+        let mut ranker = Self { symbols, top, is_fixed, kind: None, sections, scheduler, timers };
         kind.into_iter().for_each(|kind| ranker.begin(kind));
         ranker
     }
 
-    /// The kind that was ranked, if the trace had any, and the ranking.
-    pub fn finish(self) -> (Option<LatencyKind>, SectionReport, Scheduler) {
-        (self.kind, self.sections.finish(), self.scheduler)
+    /// Without a kind that was asked for, the timer delays are ranked if they show a longer one.
+    pub fn finish(self) -> Latencies {
+        let Self { kind, scheduler, .. } = self;
+        let (report, timers) = (self.sections.finish(), self.timers.finish());
+        let [longest, latest] =
+            [&report, &timers].map(|all| all.summary.as_ref().map_or(0, |it| it.totals.max_ns));
+        // A timer that a section held off is late by about that section, which says more.
+        let is_longer = match kind {
+            Some(LatencyKind::Wakeup) => latest > longest,
+            _ => latest > longest.saturating_add(longest / 4),
+        };
+        if kind == Some(LatencyKind::Timer) || !self.is_fixed && is_longer {
+            return Latencies {
+                kind: Some(LatencyKind::Timer),
+                report: timers,
+                timers: None,
+                scheduler,
+            };
+        }
+        Latencies { kind, report, timers: Some(timers), scheduler }
     }
 
     fn begin(&mut self, kind: LatencyKind) {
@@ -111,21 +147,24 @@ impl Observer for LatencyRanker<'_> {
         {
             self.begin(met);
         }
-        match (&mut self.sections, self.kind) {
-            (Sections::Other(ranking), Some(LatencyKind::Wakeup)) => {
-                return self.scheduler.observe(seen, |stretch| {
-                    if pass.subject.has(stretch.pid) {
-                        ranking.add_wakeup(stretch);
-                    }
-                });
+        let (subject, kind) = (pass.subject, self.kind);
+        self.timers.observe(seen);
+        self.scheduler.observe(seen, |stretch| {
+            if subject.has(stretch.pid) && subject.has_cpu(stretch.cpu) {
+                self.timers.add_wakeup(&stretch);
+                if let (Sections::Other(ranking), Some(LatencyKind::Wakeup)) =
+                    (&mut self.sections, kind)
+                {
+                    ranking.add_wakeup(stretch);
+                }
             }
+        });
+        match (&mut self.sections, kind) {
+            _ if !subject.has_cpu(seen.cpu) => {}
             (Sections::Other(ranking), Some(kind)) => ranking.add_noise(seen, kind.name()),
-            (Sections::Critical(sections), _) if pass.subject.has(seen.pid) => {
-                sections.observe(seen)
-            }
+            (Sections::Critical(sections), _) if subject.has(seen.pid) => sections.observe(seen),
             (Sections::Critical(sections), _) => sections.observe_bystander(seen),
             (Sections::Other(_), None) => {}
         }
-        self.scheduler.observe(seen, |_| {});
     }
 }

@@ -173,7 +173,7 @@ impl<'a> CriticalSections<'a> {
         }
         let (duration_ns, cpu) = (seen.ts.saturating_sub(ts), seen.cpu);
         self.ended = Some((ts, pid, origin));
-        self.ranking.add(Section { ts, duration_ns, cpu, pid, origin, ended_at, wakeup: None });
+        self.ranking.add(Section { ended_at, ..Section::new(ts, duration_ns, cpu, pid, origin) });
     }
 
     /// For a trace without `cpu_idle`, judges by where the section began and ended.

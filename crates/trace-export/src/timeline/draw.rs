@@ -7,6 +7,7 @@ mod tracks;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use trace_analysis::root_cause::{Cases, Finder, UserPlaces};
 use trace_analysis::subject::Subject;
 use trace_analysis::survey::Survey;
 use trace_analysis::{Analysed, LossWindows, Question};
@@ -56,7 +57,16 @@ pub fn draw(input: &Input, subject: Subject, symbols: &SymbolTable) -> Result<Dr
     let tracks = Tracks::new(symbols, &mut timeline);
     let Analysed { observer: tracks, threads, .. } =
         Question::about(subject.clone()).ask_around(&input.unfiltered(), &losses, tracks);
-    tracks.finish(&threads, &subject)?;
+    let places = input.files().first().map(|file| UserPlaces::of(file.trace.metadata()));
+    let places = places.unwrap_or_default();
+    let explain = |cases: &Cases| {
+        let mut finder = Finder::new(symbols, &places, cases.delays());
+        if !cases.delays().is_empty() {
+            finder = Question::default().ask_around(&input.unfiltered(), &losses, finder).observer;
+        }
+        cases.answer(finder.finish())
+    };
+    tracks.finish(&threads, &subject, &explain)?;
     let mut section_damage = None;
     for file in input.files().iter().filter(|file| file.trace.has_latency_text()) {
         section_damage = section::draw(&file.trace, &mut timeline)?.or(section_damage);

@@ -34,6 +34,7 @@ pub fn describe(cause: &Cause, names: &TaskNames<'_>) -> String {
 
 pub fn describe_waker(waker: &Waker, names: &TaskNames<'_>) -> Option<String> {
     match waker {
+        Waker::Task(..0) => Some("an unknown task".to_owned()),
         Waker::Task(pid) => Some(names.task(*pid)),
         Waker::Interrupt(Some(name)) => Some(format!("the {name} interrupt")),
         Waker::Interrupt(None) => Some("an interrupt".to_owned()),

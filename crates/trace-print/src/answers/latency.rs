@@ -10,6 +10,7 @@ use trace_analysis::{CodeSite, Summary, Totals};
 use crate::answers::causes::{DelayJson, describe_waker};
 use crate::answers::names::TaskNames;
 use crate::answers::places::{PlaceJson, Places};
+use crate::answers::root_cause::{RootCauseJson, RootCauses};
 use crate::table::{Figures, Table, quantiles, timestamp, write_histogram};
 use crate::units::format_nanos;
 use crate::words::{counted, priority};
@@ -36,6 +37,7 @@ pub struct View<'a> {
     pub is_incomplete: bool,
     pub names: &'a TaskNames<'a>,
     pub places: &'a Places<'a>,
+    pub roots: RootCauses<'a>,
 }
 
 impl View<'_> {
@@ -56,13 +58,23 @@ impl View<'_> {
                 "{count} may hold idle time and are left out; record -e power:cpu_idle too"
             )?;
         }
+        self.roots.write_verdict(kind.noun(), out)?;
 
         let (place, group) = match kind {
             Kind::Irqsoff | Kind::Preemptoff => ("disabled at", "place"),
-            Kind::Wakeup => ("woken by", "task"),
+            Kind::Wakeup | Kind::Timer => ("woken by", "task"),
             _ => ("measured in", "kind"),
         };
-        let mut worst = Table::new(&[">#", ">length", ">CPU", "task", "priority", ">time", place]);
+        let mut worst = Table::new(&[
+            ">#",
+            ">length",
+            ">CPU",
+            "task",
+            "priority",
+            ">time",
+            place,
+            "root cause",
+        ]);
         for (index, section) in report.worst.iter().enumerate() {
             worst.row([
                 (index + 1).to_string(),
@@ -71,7 +83,8 @@ impl View<'_> {
                 self.names.task(section.pid),
                 section.wakeup.as_ref().map_or(String::new(), |(level, _)| priority(*level)),
                 timestamp(section.ts),
-                self.place(section),
+                if kind == Kind::Timer { String::new() } else { self.place(section) },
+                if kind.is_wait() { self.roots.brief(index) } else { String::new() },
             ]);
         }
         worst.write("longest (--show N explains one)", out)?;
@@ -123,18 +136,20 @@ impl View<'_> {
             total_ns: totals.total_ns,
             max_ns: totals.max_ns,
         };
+        let section = |(index, section)| self.section_to_json(index, section);
         RankingJson {
             figures: Some(Figures::of(self.summary)),
             kind: self.kind.name(),
             cpu_count: self.report.cpus,
             left_out: self.report.left_out,
             left_out_as_idle: self.report.maybe_idle,
-            worst: self.report.worst.iter().map(|section| self.section_to_json(section)).collect(),
+            root_cause: self.roots.verdict_to_json(),
+            worst: self.report.worst.iter().enumerate().map(section).collect(),
             origins: self.report.origins.iter().take(100).map(origin).collect(),
         }
     }
 
-    pub fn section_to_json(&self, section: &Section) -> SectionJson {
+    pub fn section_to_json(&self, index: usize, section: &Section) -> SectionJson {
         let place = |address| self.places.json(&bare(address));
         let sites = match section.origin {
             Origin::Code(site) => Some(SitesJson {
@@ -149,6 +164,7 @@ impl View<'_> {
             delay: DelayJson::new(ts, duration_ns, cpu, pid, self.names),
             at: self.place(section),
             sites,
+            root_cause: self.roots.root_to_json(index),
             priority: section.wakeup.as_ref().map(|(priority, _)| *priority),
         }
     }
@@ -162,6 +178,7 @@ pub(crate) struct RankingJson<Row> {
     pub cpu_count: usize,
     pub left_out: u64,
     pub left_out_as_idle: u64,
+    pub root_cause: Option<RootCauseJson>,
     pub worst: Vec<Row>,
     pub origins: Vec<OriginJson>,
 }
@@ -181,6 +198,7 @@ pub struct SectionJson {
     at: String,
     #[serde(flatten)]
     sites: Option<SitesJson>,
+    root_cause: Option<RootCauseJson>,
     #[serde(skip_serializing_if = "Option::is_none")]
     priority: Option<i32>,
 }

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use trace_analysis::chain::is_tracer_function;
 use trace_analysis::questions::LatencyKind as Kind;
+use trace_analysis::root_cause::without_tracer;
 use trace_analysis::scheduler::{Scheduler, Stretch, StretchKind, TaskState};
 use trace_analysis::sections::{Origin, Section};
 use trace_analysis::{CodeSite, Context, Observation, Totals, What};
 
 use super::latency::{SectionJson, View, bare};
 use super::places::PlaceJson;
+use super::root_cause::ExplanationJson;
 use crate::safe::printable;
 use crate::table::{Table, timestamp};
 use crate::units::format_nanos;
@@ -74,7 +75,7 @@ impl<'a> Detail<'a> {
             detail.note_stack(seen);
             detail.note_event(seen, event);
             scheduler.observe(seen, |stretch| detail.note_stretch(&stretch));
-            if let (What::Switch { previous, .. }, Kind::Wakeup) = (seen.what, view.kind) {
+            if let (What::Switch { previous, .. }, true) = (seen.what, view.kind.is_wait()) {
                 detail.note_long_runner(seen, previous.pid, previous.priority);
             }
         });
@@ -93,13 +94,8 @@ impl<'a> Detail<'a> {
         let is_edge = seen.ts == self.section.ts || seen.ts == self.end();
         match seen.what {
             What::Stack(frames) if is_due && self.stack.is_empty() => {
-                let is_tracer = |&address: &u64| {
-                    let function = self.view.places.function(&bare(address));
-                    is_tracer_function(&function)
-                        || function.starts_with("trace_")
-                        || function.contains("trigger")
-                };
-                self.stack = frames.addresses().skip_while(is_tracer).collect();
+                let stack: Vec<_> = frames.addresses().collect();
+                self.stack = without_tracer(self.view.places.symbols(), &stack).to_vec();
             }
             What::Disable(..) | What::Enable(..) if is_edge && seen.cpu == self.section.cpu => {
                 self.stack_due = Some(seen.cpu);
@@ -148,7 +144,7 @@ impl<'a> Detail<'a> {
                 self.inside.entry(format!("{kind} {name}")).or_default().add(overlap_ns);
             }
             &StretchKind::Task { state: TaskState::Running, priority, .. }
-                if is_here && self.view.kind == Kind::Wakeup =>
+                if is_here && self.view.kind.is_wait() && stretch.pid != self.section.pid =>
             {
                 self.add_task(stretch.pid, priority, overlap_ns);
             }
@@ -158,7 +154,7 @@ impl<'a> Detail<'a> {
                 let is_held_off =
                     stretch.start >= self.end() && self.held_off.contains(&stretch.pid);
                 if (is_here || is_held_off)
-                    && self.view.kind != Kind::Wakeup
+                    && !self.view.kind.is_wait()
                     && stretch.pid != self.section.pid
                 {
                     self.held_off.retain(|&pid| pid != stretch.pid);
@@ -179,7 +175,10 @@ impl<'a> Detail<'a> {
     fn note_long_runner(&mut self, seen: &Observation<'_>, pid: i32, priority: i32) {
         let is_inside =
             seen.cpu == self.section.cpu && seen.ts > self.section.ts && seen.ts <= self.end();
-        if is_inside && !self.inside.keys().any(|name| name.starts_with("task ")) {
+        if is_inside
+            && pid != self.section.pid
+            && !self.inside.keys().any(|name| name.starts_with("task "))
+        {
             self.add_task(pid, priority, seen.ts - self.section.ts);
         }
     }
@@ -203,6 +202,7 @@ impl<'a> Detail<'a> {
     fn frames(&self) -> Vec<String> {
         match (self.stack.as_slice(), self.section.origin) {
             ([], Origin::Code(site)) => [site.address, site.parent].map(bare).into(),
+            ([], _) => self.view.roots.stack(self.rank - 1).iter().copied().map(bare).collect(),
             (stack, _) => stack.iter().copied().map(bare).collect(),
         }
     }
@@ -226,20 +226,23 @@ impl<'a> Detail<'a> {
         fact(out, "time", format!("{} to {}", timestamp(section.ts), timestamp(self.end())))?;
         let label = match kind {
             Kind::Irqsoff | Kind::Preemptoff => "disabled at",
-            Kind::Wakeup => "woken by",
+            Kind::Wakeup | Kind::Timer => "woken by",
             _ => "measured in",
         };
         fact(out, label, self.view.place(section))?;
         if let Some(end) = section.ended_at {
             fact(out, "enabled at", places.located(&bare(end.address)))?;
         }
+        if kind.is_wait() {
+            self.view.roots.write_explanation(self.rank - 1, out)?;
+        }
 
         let frames = self.frames();
         if !frames.is_empty() {
-            let advice = if self.stack.is_empty() {
-                " (two frames; record with --stacks for all)"
-            } else {
-                ""
+            let advice = match (self.stack.is_empty(), kind.is_wait()) {
+                (true, true) => " of the task that had the CPU",
+                (true, false) => " (two frames; record with --stacks for all)",
+                (false, _) => "",
             };
             writeln!(out, "\nstack{advice}")?;
         }
@@ -247,7 +250,7 @@ impl<'a> Detail<'a> {
             .iter()
             .try_for_each(|frame| writeln!(out, "  {}", printable(&places.located(frame))))?;
         self.write_inside(out)?;
-        if *kind == Kind::Wakeup { Ok(()) } else { self.write_delayed(out) }
+        if kind.is_wait() { Ok(()) } else { self.write_delayed(out) }
     }
 
     fn write_inside(&self, out: &mut impl Write) -> io::Result<()> {
@@ -302,7 +305,8 @@ impl<'a> Detail<'a> {
             interrupt_held_off: task.is_held_off,
         });
         DetailJson {
-            section: self.view.section_to_json(self.section),
+            section: self.view.section_to_json(self.rank - 1, self.section),
+            explanation: self.view.roots.explanation_to_json(self.rank - 1),
             stack: self.frames().iter().map(|frame| self.view.places.json(frame)).collect(),
             inside: inside.collect(),
             delayed: delayed.collect(),
@@ -314,6 +318,8 @@ impl<'a> Detail<'a> {
 struct DetailJson {
     #[serde(flatten)]
     section: SectionJson,
+    #[serde(flatten)]
+    explanation: ExplanationJson,
     stack: Vec<PlaceJson>,
     inside: Vec<InsideJson>,
     delayed: Vec<DelayedJson>,

@@ -39,6 +39,10 @@ impl<'a> Places<'a> {
         Self { symbols, lines: KernelLines::default() }
     }
 
+    pub fn symbols(&self) -> &'a SymbolTable {
+        self.symbols
+    }
+
     pub fn has_debug_files(&self) -> bool {
         !self.lines.is_empty()
     }

@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use serde::Serialize;
 use trace_analysis::Summary;
 use trace_analysis::endpoints::number_in;
+use trace_analysis::root_cause::Kind;
 use trace_analysis::spans::{Span, SpanReport};
 
 use crate::answers::causes::{DelayJson, ShareJson, describe_main};
 use crate::answers::names::TaskNames;
+use crate::answers::root_cause::{RootCauseJson, RootCauses};
 use crate::safe::printable;
 use crate::table::{Figures, Table, timestamp, write_histogram};
 use crate::units::format_nanos;
@@ -22,6 +24,7 @@ pub struct View<'a> {
     pub report: &'a SpanReport,
     pub wall: &'a Summary,
     pub names: &'a TaskNames<'a>,
+    pub roots: RootCauses<'a>,
 }
 
 impl View<'_> {
@@ -42,6 +45,7 @@ impl View<'_> {
             write!(out, ", {count} {words}")?;
         }
         writeln!(out)?;
+        self.roots.write_verdict(self.noun, out)?;
 
         let mut figures = Table::new(&["", ">min", ">median", ">p99", ">max", ">total"]);
         for (name, summary) in [("wall", Some(self.wall)), ("on CPU", self.report.on_cpu.as_ref())]
@@ -57,8 +61,16 @@ impl View<'_> {
         }
         figures.write("times", out)?;
 
-        let mut slowest =
-            Table::new(&[">#", ">wall", "task", ">CPU", ">time", &self.key_name, "where it went"]);
+        let mut slowest = Table::new(&[
+            ">#",
+            ">wall",
+            "task",
+            ">CPU",
+            ">time",
+            &self.key_name,
+            "where it went",
+            "root cause",
+        ]);
         for (index, span) in self.report.slowest.iter().enumerate() {
             slowest.row([
                 (index + 1).to_string(),
@@ -66,16 +78,38 @@ impl View<'_> {
                 self.names.task(span.pid),
                 span.cpu.to_string(),
                 timestamp(span.ts),
-                number_in(span.key).map(key_text).unwrap_or_default(),
+                self.key_name(span).or(number_in(span.key).map(key_text)).unwrap_or_default(),
                 describe_main(&span.causes, span.duration_ns, self.names),
+                self.root_beyond(index, span),
             ]);
         }
         slowest.write("slowest", out)?;
         write_histogram(self.wall, out)
     }
 
+    /// The root cause, unless the nearest causes have named it.
+    fn root_beyond(&self, index: usize, span: &Span) -> String {
+        let root = self.roots.row(index).and_then(|row| row.root());
+        let is_named = root.is_none_or(|root| match root.kind {
+            Kind::Preempted | Kind::Interrupts => root.chain.len() == 1 && !span.causes.is_empty(),
+            Kind::Running => root.chain.len() == 1 && root.at.is_none(),
+            kind => kind == Kind::Unknown,
+        });
+        if is_named { String::new() } else { self.roots.brief(index) }
+    }
+
+    /// The kernel function whose address is the span's key.
+    fn key_name(&self, span: &Span) -> Option<String> {
+        let address = number_in(span.key)?;
+        let symbol = self.roots.places.symbols().lookup(address)?;
+        // The address of a Thumb function has its lowest bit set.
+        (address != 0 && symbol.address | 1 == address | 1).then(|| symbol.name.to_owned())
+    }
+
     pub fn to_json(&self) -> impl Serialize {
-        let span = |span: &Span| SpanJson {
+        let span = |(index, span): (usize, &Span)| SpanJson {
+            root_cause: self.roots.root_to_json(index),
+            key_name: self.key_name(span),
             delay: DelayJson::new(span.ts, span.duration_ns, span.cpu, span.pid, self.names),
             key: number_in(span.key),
             causes: ShareJson::of_all(&span.causes, self.names),
@@ -86,7 +120,8 @@ impl View<'_> {
             unstarted: self.report.unstarted,
             left_out: self.report.left_out,
             on_cpu: self.report.on_cpu.as_ref().map(Figures::of),
-            worst: self.report.slowest.iter().map(span).collect(),
+            root_cause: self.roots.verdict_to_json(),
+            worst: self.report.slowest.iter().enumerate().map(span).collect(),
         }
     }
 }
@@ -99,6 +134,7 @@ struct TimeJson {
     unstarted: u64,
     left_out: u64,
     on_cpu: Option<Figures>,
+    root_cause: Option<RootCauseJson>,
     worst: Vec<SpanJson>,
 }
 
@@ -107,6 +143,8 @@ struct SpanJson {
     #[serde(flatten)]
     delay: DelayJson,
     key: Option<u64>,
+    key_name: Option<String>,
+    root_cause: Option<RootCauseJson>,
     causes: Vec<ShareJson>,
 }
 

@@ -4,14 +4,16 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use trace_analysis::gaps::{Gap, GapReport, Series};
+use trace_analysis::root_cause::Kind;
 use trace_analysis::{Cause, Share, Summary};
 
-use crate::answers::causes::{DelayJson, ShareJson, describe, describe_main};
+use crate::answers::causes::{DelayJson, ShareJson, describe};
 use crate::answers::names::TaskNames;
+use crate::answers::root_cause::{ExplanationJson, RootCauseJson, RootCauses};
 use crate::safe::printable;
 use crate::table::{Figures, Table, timestamp};
 use crate::units::format_nanos;
-use crate::words::{counted, percent, priority};
+use crate::words::{counted, fact, percent, priority};
 
 const ROWS: usize = 8;
 
@@ -20,7 +22,7 @@ pub struct View<'a> {
     pub report: &'a GapReport,
     pub summary: &'a Summary,
     pub names: &'a TaskNames<'a>,
-    pub has_interrupts: bool,
+    pub roots: RootCauses<'a>,
 }
 
 impl View<'_> {
@@ -50,26 +52,40 @@ impl View<'_> {
             return self.write_shares("where the time goes", &report.usual_causes, out);
         }
         self.write_verdict(out)?;
+        self.roots.write_other_findings("gap", out)?;
         self.write_shares("where the long gaps went", &report.causes, out)?;
         self.write_series(out)?;
 
-        let mut longest = Table::new(&[">#", ">gap", "task", ">time", "where it went"]);
+        let mut longest = Table::new(&[">#", ">gap", "task", ">time", "root cause"]);
         for (index, gap) in report.longest.iter().enumerate() {
             let task = match (report.series.len(), gap.pid) {
                 (1, _) => String::new(),
                 (_, 0) => format!("CPU {}", gap.cpu),
                 (_, pid) => self.names.task(pid),
             };
-            let causes = describe_main(&gap.causes, gap.duration_ns, self.names);
             longest.row([
                 (index + 1).to_string(),
                 format_nanos(gap.duration_ns),
                 task,
                 timestamp(gap.ts),
-                causes,
+                self.roots.brief(index),
             ]);
         }
-        longest.write("longest of the long gaps", out)
+        longest.write("longest of the long gaps (--show N opens one)", out)
+    }
+
+    /// Writes the gap of row `index`, link by link.
+    pub fn write_gap(&self, index: usize, gap: &Gap, out: &mut impl Write) -> io::Result<()> {
+        let (event, length) = (printable(self.event), format_nanos(gap.duration_ns));
+        writeln!(out, "{event}: long gap {} of {}, {length}", index + 1, self.report.long_gaps)?;
+        fact(out, "task", self.names.task(gap.pid))?;
+        let end = gap.ts.saturating_add(gap.duration_ns);
+        fact(out, "time", format!("{} to {}", timestamp(gap.ts), timestamp(end)))?;
+        self.roots.write_explanation(index, out)?;
+        if !self.roots.stack(index).is_empty() {
+            writeln!(out)?;
+        }
+        self.roots.write_stack(index, out)
     }
 
     fn write_verdict(&self, out: &mut impl Write) -> io::Result<()> {
@@ -79,7 +95,8 @@ impl View<'_> {
         if let [only] = series.as_slice() {
             write!(out, " ({} or more)", format_nanos(only.long_from_ns))?;
         }
-        let Some(culprit) = self.report.culprit().filter(|share| share.cause != Cause::Unknown)
+        let root = self.roots.verdict().map(|finding| &finding.cause);
+        let Some(root) = root.filter(|root| root.kind != Kind::Unknown || root.missing.is_some())
         else {
             writeln!(out, ".")?;
             if series.iter().any(|own| own.pid.is_none() && own.long_gaps > 0) {
@@ -90,32 +107,25 @@ impl View<'_> {
             }
             return Ok(());
         };
-        let gaps = match culprit.count {
-            1 if *long_gaps == 1 => "it".to_owned(),
-            count if count == *long_gaps => format!("all {count}"),
-            count => format!("{count} of them"),
-        };
-        let each = format_nanos(culprit.total_ns / culprit.count.max(1));
-        let usual = format_nanos(self.report.usual_ns(&culprit.cause));
-        write!(out, ". In {gaps} the task was ")?;
-        match &culprit.cause {
-            &Cause::Preempted { pid, priority: level, cpu } => {
+        // Where the nearest cause is the root, it is known of every long gap, not only the longest.
+        match self.report.culprit() {
+            Some(&Share {
+                cause: Cause::Preempted { pid, priority: level, cpu }, count, ..
+            }) if (root.kind, root.pid, root.chain.len()) == (Kind::Preempted, Some(pid), 1) => {
+                let gaps = match count {
+                    1 if *long_gaps == 1 => "it".to_owned(),
+                    count if count == *long_gaps => format!("all {count}"),
+                    count => format!("{count} of them"),
+                };
                 let (task, level) = (self.names.task(pid), priority(level));
-                writeln!(out, "preempted by\n  {task}  {level}  CPU {cpu}{}", self.rhythm(pid))
+                writeln!(out, ". In {gaps} the task was preempted by")?;
+                writeln!(out, "  {task}  {level}  CPU {cpu}{}", self.rhythm(pid))?;
+                self.roots.write_advice(root, out)
             }
-            Cause::Running if !self.has_interrupts => writeln!(
-                out,
-                "running for longer\n  {each} a gap, usually {usual}; record -e irq too, to tell interrupts from its own work"
-            ),
-            Cause::Running => writeln!(
-                out,
-                "running for longer\n  {each} a gap, usually {usual}: its own work took the time"
-            ),
-            cause => writeln!(
-                out,
-                "{}\n  {each} a gap, usually {usual}",
-                printable(&describe(cause, self.names))
-            ),
+            _ => {
+                writeln!(out, ".")?;
+                self.roots.write_verdict("gap", out)
+            }
         }
     }
 
@@ -166,6 +176,19 @@ impl View<'_> {
         series.pid.map_or_else(|| format!("CPU {}", series.cpu), |pid| self.names.task(pid))
     }
 
+    fn gap_to_json(&self, index: usize, gap: &Gap) -> GapJson {
+        GapJson {
+            delay: DelayJson::new(gap.ts, gap.duration_ns, gap.cpu, gap.pid, self.names),
+            causes: ShareJson::of_all(&gap.causes, self.names),
+            root_cause: self.roots.root_to_json(index),
+        }
+    }
+
+    pub fn shown_to_json(&self, index: usize, gap: &Gap) -> impl Serialize {
+        let explanation = self.roots.explanation_to_json(index);
+        ShownJson { gap: self.gap_to_json(index, gap), explanation }
+    }
+
     pub fn to_json(&self) -> impl Serialize {
         let Self { report, names, .. } = *self;
         let usual = |share: &Share| GapShareJson {
@@ -177,10 +200,7 @@ impl View<'_> {
             usual_ns: Some(report.usual_ns(&share.cause)),
             ..usual(share)
         };
-        let gap = |gap: &Gap| GapJson {
-            delay: DelayJson::new(gap.ts, gap.duration_ns, gap.cpu, gap.pid, names),
-            causes: ShareJson::of_all(&gap.causes, names),
-        };
+        let gap = |(index, gap)| self.gap_to_json(index, gap);
         let thread = |own: &Series| ThreadJson {
             comm: own.pid.map(|pid| names.comm(pid)),
             pid: own.pid,
@@ -197,10 +217,11 @@ impl View<'_> {
             hits: report.hits,
             long_gaps: report.long_gaps,
             left_out: report.left_out,
+            root_cause: self.roots.verdict_to_json(),
             culprit: report.culprit().map(long),
             causes: report.causes.iter().map(long).collect(),
             usual_causes: report.usual_causes.iter().map(usual).collect(),
-            worst: report.longest.iter().map(gap).collect(),
+            worst: report.longest.iter().enumerate().map(gap).collect(),
             threads: report.series.iter().map(thread).collect(),
         }
     }
@@ -215,6 +236,7 @@ struct WhyJson {
     hits: u64,
     long_gaps: u64,
     left_out: u64,
+    root_cause: Option<RootCauseJson>,
     culprit: Option<GapShareJson>,
     causes: Vec<GapShareJson>,
     usual_causes: Vec<GapShareJson>,
@@ -236,6 +258,15 @@ struct GapJson {
     #[serde(flatten)]
     delay: DelayJson,
     causes: Vec<ShareJson>,
+    root_cause: Option<RootCauseJson>,
+}
+
+#[derive(Serialize)]
+struct ShownJson {
+    #[serde(flatten)]
+    gap: GapJson,
+    #[serde(flatten)]
+    explanation: ExplanationJson,
 }
 
 #[derive(Serialize)]

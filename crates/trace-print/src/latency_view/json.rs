@@ -8,6 +8,7 @@ use trace_format::latency::Tracer;
 use super::{Section, summary};
 use crate::answers::latency::RankingJson;
 use crate::answers::places::{PlaceJson, Places};
+use crate::answers::root_cause::RootCauseJson;
 use crate::table::Figures;
 
 const FUNCTIONS: usize = 20;
@@ -86,6 +87,7 @@ struct CallJson {
 
 #[derive(Serialize)]
 struct WorstJson {
+    root_cause: Option<RootCauseJson>,
     duration_ns: u64,
     ts: Option<u64>,
     cpu: u32,
@@ -147,13 +149,22 @@ pub fn ranking(section: &Section, ts: Option<u64>, places: &Places<'_>) -> impl 
     let start = section.chain.first.as_ref().filter(|_| !header.tracer.is_wakeup());
     let at = start.map(Label::site).or(header.started_at.as_deref()).map(|at| places.located(at));
     let (cpu, comm, pid) = (header.cpu, header.comm.clone(), header.pid);
+    let kind = match header.tracer.name() {
+        "irqsoff" => Some("irqs_off"),
+        "preemptoff" | "preemptirqsoff" => Some("preempt_off"),
+        _ => None,
+    };
+    let root_cause =
+        || Some(RootCauseJson::of_section(kind?, &comm, pid, cpu, at.clone(), duration_ns));
+    let (verdict, root_cause) = (root_cause(), root_cause());
     RankingJson {
         figures: lengths.summary().as_ref().map(Figures::of),
         kind: header.tracer.name(),
         cpu_count: 1,
         left_out: 0,
         left_out_as_idle: 0,
-        worst: vec![WorstJson { duration_ns, ts, cpu, comm, pid, at }],
+        root_cause: verdict,
+        worst: vec![WorstJson { duration_ns, ts, cpu, comm, pid, at, root_cause }],
         origins: Vec::new(),
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use trace_analysis::endpoints::Endpoint;
 use trace_analysis::subject::Subject;
+use trace_record::causes::{self, Companion};
 use trace_record::probing::{ProbeTarget, TemporaryProbes};
 use trace_record::{Request, StopHandle};
 use tracefs::{EventRequest, Tracefs};
@@ -20,49 +21,11 @@ use crate::input::{DEFAULT_TRACE, ScopeArgs};
 use crate::units::parse_nanos;
 use crate::workload;
 
-/// What tells who had a CPU, and who woke whom.
-pub const SCHEDULER_EVENTS: &[&str] = &[
-    "sched:sched_switch",
-    "sched:sched_waking",
-    "sched:sched_wakeup",
-    "sched:sched_wakeup_new",
-    "sched:sched_migrate_task",
-    "sched:sched_process_fork",
-];
-
-/// The handlers that can run on top of a task. Each architecture has only some of these.
-pub const INTERRUPT_EVENTS: &[&str] = &[
-    "irq:irq_handler_entry",
-    "irq:irq_handler_exit",
-    "irq:softirq_entry",
-    "irq:softirq_exit",
-    "irq_vectors:local_timer_entry",
-    "irq_vectors:local_timer_exit",
-    "ipi:ipi_entry",
-    "ipi:ipi_exit",
-];
-
-/// The stack of a task that goes to sleep names its call, far more cheaply than tracing every
-/// system call would.
-const SLEEP_STACK_TRIGGER: &str = "stacktrace if prev_state & 3";
-
-/// The events that explain where a thread's time went. A kernel may lack some of them.
-pub fn why_events() -> Vec<EventRequest> {
-    let request = |pattern: &&str| {
-        let mut request = EventRequest::new(*pattern);
-        if *pattern == "sched:sched_switch" {
-            request.triggers.push(SLEEP_STACK_TRIGGER.to_owned());
-        }
-        request
-    };
-    SCHEDULER_EVENTS.iter().chain(INTERRUPT_EVENTS).map(request).collect()
-}
-
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Trace")]
 pub struct TraceArgs {
     /// Analyse this trace, and record nothing; several are merged by time [default: trace.dat]
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["command", "duration", "output", "buffer_kb"])]
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["command", "duration", "output", "buffer_kb", "housekeeping"])]
     input: Vec<PathBuf>,
     /// Keep the recording in this file [default: trace.dat]
     #[arg(short, long, value_name = "FILE")]
@@ -76,11 +39,22 @@ pub struct TraceArgs {
     /// The size of each CPU's buffer while recording, in KiB
     #[arg(short = 'b', value_name = "KIB")]
     buffer_kb: Option<u64>,
+    /// Run tcmd's own threads on these CPUs, such as 0,2-3 [default: those that the command leaves free]
+    #[arg(long, value_name = "CPUS", value_parser = parse_cpus)]
+    housekeeping: Option<CpuList>,
     /// Record while this command runs
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
     #[command(flatten)]
     scope: ScopeArgs,
+}
+
+/// An alias, since clap would take a `Vec` for a flag that repeats.
+type CpuList = Vec<u32>;
+
+fn parse_cpus(list: &str) -> Result<CpuList, &'static str> {
+    let cpus = kernel_tables::cpus::parse_list(list).filter(|cpus| !cpus.is_empty());
+    cpus.ok_or("expected CPUs such as 0,2-3")
 }
 
 /// What to trace in one recording.
@@ -89,6 +63,7 @@ pub struct Recipe {
     request: Request,
     /// Removed when the recipe is dropped, after the recording.
     probes: TemporaryProbes,
+    wants_causes: bool,
 }
 
 impl Recipe {
@@ -97,6 +72,7 @@ impl Recipe {
             tracefs: Tracefs::locate()?,
             request: Request::default(),
             probes: TemporaryProbes::default(),
+            wants_causes: false,
         })
     }
 
@@ -150,13 +126,14 @@ impl Recipe {
         }
     }
 
-    /// Adds what explains where a thread's time went.
+    /// Adds those of `events` that this kernel has, with the stacks that a root cause needs.
+    pub fn evidence(&mut self, events: &[&str]) {
+        causes::add_events(&mut self.request, events);
+    }
+
+    /// Adds all that explains where a thread's time went.
     pub fn causes(&mut self) {
-        for request in why_events() {
-            if self.has_event(&request.pattern) {
-                self.plan().top.events.push(request);
-            }
-        }
+        self.wants_causes = true;
     }
 }
 
@@ -210,8 +187,8 @@ impl TraceArgs {
     }
 
     pub fn open(&self) -> Result<TraceInput> {
-        if self.output.is_some() || self.buffer_kb.is_some() {
-            let advice = "-o and -b apply to a recording\n  add `-- COMMAND`, -P PID or --duration";
+        if self.output.is_some() || self.buffer_kb.is_some() || self.housekeeping.is_some() {
+            let advice = "-o, -b and --housekeeping apply to a recording\n  add `-- COMMAND`, -P PID or --duration";
             return Err(UsageError::new(advice).into());
         }
         TraceInput::open(&self.input, self.scope.select(&[]), Subject::of(self.pid.iter().copied()))
@@ -228,6 +205,15 @@ impl TraceArgs {
         recipe.request.command.clone_from(&self.command);
         recipe.request.duration = self.duration.map(Duration::from_nanos);
         recipe.plan().top.size_kb = self.buffer_kb;
+        let process = self.process()?.map(i32::cast_unsigned);
+        if recipe.wants_causes {
+            causes::add_all_events(&mut recipe.request, process);
+        }
+        let cpus = self.housekeeping.clone().unwrap_or_default();
+        if let Err(cpu) = causes::check_cpus(&cpus) {
+            bail!("CPU {cpu} is not online\n  give --housekeeping CPUs that `lscpu` lists");
+        }
+        Companion::join(&mut recipe.request, process, recipe.wants_causes, cpus);
         let mut threads = Vec::new();
         if let Some(pid) = self.process()? {
             let folder = process_folder(pid)?;

@@ -6,31 +6,37 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use trace_analysis::Switchable;
 use trace_analysis::endpoints::Endpoints;
-use trace_analysis::questions::{LatencyKind, LatencyRanker};
+use trace_analysis::questions::{Latencies, LatencyKind, LatencyRanker};
+use trace_analysis::root_cause::{Answer, Cases};
 use trace_analysis::sections::SectionReport;
 use trace_print::answers::latency::View;
 use trace_print::answers::latency_detail::Detail;
 use trace_print::answers::names::TaskNames;
 use trace_print::answers::places::Places;
+use trace_print::answers::root_cause::RootCauses;
 use trace_print::json::WithShown;
+use trace_print::units::format_nanos;
 use trace_print::words::counted;
+use trace_record::causes::{INTERRUPT_EVENTS, SCHEDULER_EVENTS, TIMER_EVENTS};
 
 use crate::answers::flags::AnswerArgs;
-use crate::answers::recording::{INTERRUPT_EVENTS, Recipe, SCHEDULER_EVENTS, Scope, TraceArgs};
+use crate::answers::recording::{Recipe, Scope, TraceArgs};
+use crate::answers::root_causes::{self, FEWEST_CASES};
 use crate::answers::source::TraceInput;
 use crate::console;
 use crate::exit::{Outcome, UsageError};
 
-/// Rank the sections with interrupts or preemption off, or the waits for a CPU
+/// Rank the sections with interrupts or preemption off, the waits for a CPU, or late timers
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   tcmd latency irqsoff --duration 10s
-  tcmd latency wakeup --max 200us -- ./control_loop
+  tcmd latency timer --max p99=100us,1ms -- ./control_loop
   tcmd latency -i trace.dat --show 1 -k vmlinux")]
 pub struct Args {
-    /// What to rank [default: the first of these that the trace has]
+    /// What to rank [default: the first of these that the trace has, or timer if its delays are longer]
     kind: Option<Kind>,
     /// Show the Nth longest section in depth
     #[arg(long, value_name = "N")]
@@ -61,6 +67,8 @@ enum Kind {
     Hwlat,
     /// Waits from a task's wakeup until it runs
     Wakeup,
+    /// Delays from when a timer was due until the task that it woke runs
+    Timer,
 }
 
 impl Kind {
@@ -72,6 +80,7 @@ impl Kind {
             Self::Osnoise => LatencyKind::Osnoise,
             Self::Hwlat => LatencyKind::Hwlat,
             Self::Wakeup => LatencyKind::Wakeup,
+            Self::Timer => LatencyKind::Timer,
         }
     }
 
@@ -97,6 +106,9 @@ impl Kind {
         match (self, self.events()) {
             (_, Some(([off, on], _))) => format!("-e {off} -e {on} -e power:cpu_idle"),
             (Self::Wakeup, _) => "-e sched_switch -e sched_waking -e sched_wakeup".to_owned(),
+            (Self::Timer, _) => {
+                format!("{} -e {}", Self::Wakeup.record_flags(), TIMER_EVENTS.join(" -e "))
+            }
             _ => format!("-p {}", self.name()),
         }
     }
@@ -106,9 +118,13 @@ pub fn run(args: Args) -> Result<Outcome> {
     let source = if args.trace.is_recording() { record(&args)? } else { args.trace.open()? };
     let places = Places::new(source.symbols(), &args.debug_files)?;
     let top = args.show.map_or(args.answer.top, |rank| rank.get().max(args.answer.top));
-    let start = || LatencyRanker::new(source.symbols(), args.kind.map(Kind::analysed), top);
+    let start = || {
+        LatencyRanker::new(source.symbols(), args.kind.map(Kind::analysed), top.max(FEWEST_CASES))
+    };
     let (ranker, threads) = source.analyse(&Endpoints::default(), start)?;
-    let (kind, report, scheduler) = ranker.finish();
+    let Latencies { kind, mut report, timers, scheduler } = ranker.finish();
+    let causes = find_causes(&source, kind, &mut report)?;
+    report.worst.truncate(top);
     let (Some(kind), Some(summary)) = (kind, &report.summary) else {
         return worst_only::answer(&args, &source, &places)?
             .ok_or_else(|| nothing_found(&source, args.kind, &report));
@@ -122,6 +138,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         is_incomplete: source.is_incomplete(),
         names: &names,
         places: &places,
+        roots: RootCauses { answer: &causes, names: &names, places: &places },
     };
     match args.show {
         None => args.answer.print(|| view.to_json(), |out| view.write(out))?,
@@ -146,7 +163,39 @@ pub fn run(args: Args) -> Result<Outcome> {
              `tcmd latency` and `tcmd record` keep such names; with other recorders, leave the module loaded"
         );
     }
-    Ok(args.answer.judge(kind.noun(), summary.totals.max_ns, source.finish()))
+    let outcome = args.answer.judge_all(kind.noun(), summary, source.finish());
+    let late = timers.and_then(|timers| timers.summary);
+    let Some(late) = late.filter(|late| late.totals.max_ns > summary.totals.max_ns) else {
+        return Ok(outcome);
+    };
+    if late.totals.max_ns / 2 > summary.totals.max_ns {
+        let longest = format_nanos(late.totals.max_ns);
+        note!(
+            "a task ran {longest} after its timer was due; `tcmd latency timer` ranks such delays"
+        );
+    }
+    Ok(args.answer.judge(LatencyKind::Timer.noun(), late.totals.max_ns, outcome))
+}
+
+/// Also moves each sample of osnoise from the end of its period to the noise itself.
+fn find_causes(
+    source: &TraceInput,
+    kind: Option<LatencyKind>,
+    report: &mut SectionReport,
+) -> Result<Answer> {
+    let own = |switchable| Answer::of_sections(&report.worst, switchable, source.symbols());
+    let from_timer = match kind {
+        None => return Ok(Answer::default()),
+        Some(LatencyKind::Irqsoff) => return Ok(own(Some(Switchable::Interrupts))),
+        Some(LatencyKind::Preemptoff) => return Ok(own(Some(Switchable::Preemption))),
+        Some(LatencyKind::Hwlat) => return Ok(own(None)),
+        Some(kind) => matches!(kind, LatencyKind::Timer | LatencyKind::Timerlat),
+    };
+    let answer = root_causes::find(source, &Cases::of_sections(&report.worst, from_timer))?;
+    for (section, explanation) in report.worst.iter_mut().zip(&answer.worst) {
+        section.ts = explanation.time.start;
+    }
+    Ok(answer)
 }
 
 fn nothing_found(
@@ -162,6 +211,7 @@ fn nothing_found(
         );
     }
     match asked {
+        Some(Kind::Timer) => source.lacks("task that a timer woke", &Kind::Timer.record_flags()),
         Some(kind) => source
             .lacks(&format!("{} {}s", kind.name(), kind.analysed().noun()), &kind.record_flags()),
         None => source.lacks(
@@ -195,8 +245,12 @@ fn record(args: &Args) -> Result<TraceInput> {
             }
             recipe.optional_events(&["power:cpu_idle"]);
         }
-        (Kind::Wakeup, _) => {}
-        _ => recipe.tracer(kind.name()),
+        (Kind::Wakeup | Kind::Timer, _) => recipe.evidence(TIMER_EVENTS),
+        (Kind::Hwlat, _) => recipe.tracer(kind.name()),
+        _ => {
+            recipe.tracer(kind.name());
+            recipe.evidence(&["osnoise:*_noise", "timer:hrtimer_expire_entry"]);
+        }
     }
     for event in SCHEDULER_EVENTS {
         recipe.optional_events(&[event]);

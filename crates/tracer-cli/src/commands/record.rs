@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::value_parser;
+use trace_record::causes::{self, Companion};
 use trace_record::destination::Destination;
 use trace_record::local::{LocalFile, Storage};
 use trace_record::{Control, Notice, Request, Summary};
@@ -166,12 +167,12 @@ impl Args {
             add_profile_events(&mut request);
         }
         require_subject(&request)?;
-        if self.why {
-            add_why_events(&mut request)?;
-        }
         request.all_formats = self.all_formats;
         request.date = self.date;
         request.timestamp_offset = self.ts_offset;
+        if self.why {
+            add_why_events(&mut request)?;
+        }
         request.progress_period = LiveLine::period().filter(|_| !self.session.verbosity.is_quiet());
         Ok(request)
     }
@@ -195,6 +196,7 @@ fn add_why_events(request: &mut Request) -> Result<(), UsageError> {
     if request.probes.is_empty() && request.plan.top.events.is_empty() {
         return Err(UsageError::new("--why explains an event's rate\n  add --probe or -e"));
     }
-    request.optional_events.extend(answers::why_events());
+    causes::add_all_events(request, None);
+    Companion::join(request, None, true, Vec::new());
     Ok(())
 }

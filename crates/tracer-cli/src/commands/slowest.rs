@@ -40,6 +40,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
+    args.answer.refuse_percentiles("`tcmd time FUNC` has the percentiles of a function's calls")?;
     let source = if args.trace.is_recording() { record(&args)? } else { open(&args)? };
     let top = args.show.map_or(args.answer.top, |rank| rank.get().max(args.answer.top));
     let start = || CallRanker::new(source.symbols(), top);

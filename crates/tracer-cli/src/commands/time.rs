@@ -5,11 +5,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 use trace_analysis::endpoints::{Endpoint, Endpoints};
 use trace_analysis::questions::SpanTimer;
+use trace_analysis::root_cause::Cases;
 use trace_print::answers::names::TaskNames;
+use trace_print::answers::places::Places;
+use trace_print::answers::root_cause::RootCauses;
 use trace_print::answers::time::View;
 
 use crate::answers::flags::AnswerArgs;
 use crate::answers::recording::{Recipe, Scope, TraceArgs};
+use crate::answers::root_causes;
 use crate::answers::source::TraceInput;
 use crate::exit::{Outcome, UsageError};
 
@@ -83,6 +87,8 @@ pub fn run(args: Args) -> Result<Outcome> {
         ),
     };
     let names = TaskNames::new(&threads, &timer.scheduler);
+    let causes = root_causes::find(&source, &Cases::of_spans(&report.slowest))?;
+    let places = Places::without_lines(source.symbols());
     let view = View {
         subject,
         noun,
@@ -90,6 +96,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         report: &report,
         wall,
         names: &names,
+        roots: RootCauses { answer: &causes, names: &names, places: &places },
     };
     args.answer.print(|| view.to_json(), |out| view.write(out))?;
     if !timer.scheduler.saw_switches() {
@@ -97,7 +104,7 @@ pub fn run(args: Args) -> Result<Outcome> {
             "for time on the CPU and causes, record with -e sched_switch -e sched_waking as well"
         );
     }
-    Ok(args.answer.judge(noun, wall.totals.max_ns, source.finish()))
+    Ok(args.answer.judge_all(noun, wall, source.finish()))
 }
 
 impl Args {

@@ -1,16 +1,23 @@
 //! `tcmd why`: explains the long gaps between an event's hits.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use trace_analysis::Summary;
 use trace_analysis::endpoints::{Endpoint, Endpoints};
 use trace_analysis::questions::GapFinder;
+use trace_analysis::root_cause::Cases;
 use trace_print::answers::names::TaskNames;
+use trace_print::answers::places::Places;
+use trace_print::answers::root_cause::RootCauses;
 use trace_print::answers::why::View;
+use trace_print::json::WithShown;
 use trace_print::words::counted;
 
 use crate::answers::flags::AnswerArgs;
 use crate::answers::recording::{Recipe, Scope, TraceArgs};
+use crate::answers::root_causes::{self, FEWEST_CASES};
 use crate::answers::source::TraceInput;
 use crate::exit::Outcome;
 use crate::units::parse_limit;
@@ -20,6 +27,7 @@ use crate::units::parse_limit;
 #[command(after_help = "\
 Examples:
   tcmd why main_L35 -i trace.dat
+  tcmd why step --show 1 -- ./control_loop
   tcmd why sys_enter_write --duration 10s -P 1234
   tcmd record --probe 'main:35 crc' --why ./crc_random")]
 pub struct Args {
@@ -28,6 +36,9 @@ pub struct Args {
     /// Count gaps from this length on as long [default: by each thread's median and spread]
     #[arg(long, value_name = "TIME", value_parser = parse_limit)]
     long: Option<u64>,
+    /// Show the Nth longest gap, link by link
+    #[arg(long, value_name = "N")]
+    show: Option<NonZeroUsize>,
     #[command(flatten)]
     answer: AnswerArgs,
     #[command(flatten)]
@@ -40,8 +51,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     } else {
         (args.trace.open()?, Endpoint::of([&args.event]))
     };
-    let longest_ns = explain(&source, &args.event, events, args.long, &args.answer)?;
-    Ok(args.answer.judge("gap", longest_ns, source.finish()))
+    let summary = explain(&source, &args.event, events, args.long, args.show, &args.answer)?;
+    Ok(args.answer.judge_all("gap", &summary, source.finish()))
 }
 
 /// Explains each of `events` in a trace that `record --why` has just written.
@@ -50,7 +61,7 @@ pub fn explain_recording(trace: &Path, events: &[String]) -> Result<Outcome> {
     source.recording = Some(Outcome::Done);
     let mut explained = 0;
     for event in events {
-        match explain(&source, event, Endpoint::of([event]), None, &AnswerArgs::default()) {
+        match explain(&source, event, Endpoint::of([event]), None, None, &AnswerArgs::default()) {
             Ok(_) => explained += 1,
             Err(error) if events.len() > 1 => warn!("{error}"),
             Err(error) => return Err(error),
@@ -59,18 +70,22 @@ pub fn explain_recording(trace: &Path, events: &[String]) -> Result<Outcome> {
     Ok(if explained == 0 { Outcome::Failed } else { source.finish() })
 }
 
-/// Prints the answer, and returns the longest gap.
+/// Prints the answer, and returns the gaps' lengths.
 fn explain(
     source: &TraceInput,
     name: &str,
     events: Endpoint,
     long_from_ns: Option<u64>,
+    show: Option<NonZeroUsize>,
     answer: &AnswerArgs,
-) -> Result<u64> {
+) -> Result<Summary> {
+    let rows = answer.top.max(show.map_or(0, NonZeroUsize::get));
     let endpoints = Endpoints { from: events, ..Endpoints::default() };
     let (GapFinder { scheduler, gaps }, threads) =
-        source.analyse(&endpoints, || GapFinder::new(answer.top, long_from_ns))?;
-    let report = gaps.finish(&scheduler);
+        source.analyse(&endpoints, || GapFinder::new(rows.max(FEWEST_CASES), long_from_ns))?;
+    let mut report = gaps.finish(&scheduler);
+    let causes = root_causes::find(source, &Cases::of_gaps(&report))?;
+    report.longest.truncate(rows);
     let record_flags = format!("-e {name} -e sched_switch -e sched_waking -e irq");
     let Some(summary) = &report.summary else {
         let what = match report.hits {
@@ -84,20 +99,27 @@ fn explain(
     };
 
     let names = TaskNames::new(&threads, &scheduler);
-    let view = View {
-        event: name,
-        report: &report,
-        summary,
-        names: &names,
-        has_interrupts: scheduler.saw_interrupts(),
-    };
-    answer.print(|| view.to_json(), |out| view.write(out))?;
+    let places = Places::without_lines(source.symbols());
+    let roots = RootCauses { answer: &causes, names: &names, places: &places };
+    let view = View { event: name, report: &report, summary, names: &names, roots };
+    match show.map(|rank| rank.get() - 1) {
+        None => answer.print(|| view.to_json(), |out| view.write(out))?,
+        Some(index) => {
+            let Some(gap) = report.longest.get(index) else {
+                let all = counted(report.long_gaps, "long gap");
+                bail!("there is no number {}: the trace has {all}", index + 1);
+            };
+            let json =
+                || WithShown { answer: view.to_json(), shown: view.shown_to_json(index, gap) };
+            answer.print(json, |out| view.write_gap(index, gap, out))?;
+        }
+    }
     if report.long_gaps > 0 && !scheduler.saw_switches() {
         return Err(
             source.lacks("sched_switch events, so the gaps' causes are unknown", &record_flags)
         );
     }
-    Ok(summary.totals.max_ns)
+    Ok(summary.clone())
 }
 
 fn record(args: &Args) -> Result<(TraceInput, Endpoint)> {

@@ -4,6 +4,7 @@ mod corpus;
 mod latency_view;
 mod made_up;
 mod model;
+mod root_causes;
 mod scene;
 mod selection;
 

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 
 use crate::timeline::{Findings, Place, Track};
 use trace_analysis::gaps::{Gap, GapReport, Gaps};
+use trace_analysis::root_cause::{Answer, Cases};
 use trace_analysis::scheduler::Scheduler;
-use trace_analysis::sections::{CriticalSections, Origin, Ranking, Section, SectionReport};
+use trace_analysis::sections::{
+    CriticalSections, Origin, Ranking, Section, SectionReport, TimerDelays,
+};
 use trace_analysis::slowest::{SlowCall, Slowest};
 use trace_analysis::subject::Subject;
 use trace_analysis::{Observation, Switchable, Threads, What};
@@ -14,9 +17,9 @@ use trace_format::Event;
 use trace_format::format::{EventFormat, SymbolTable};
 
 use super::tracks::track_of;
-use trace_print::answers::causes::describe;
 use trace_print::answers::names::TaskNames;
-use trace_print::answers::places::function_at;
+use trace_print::answers::places::{Places, function_at};
+use trace_print::answers::root_cause::RootCauses;
 use trace_print::units::format_nanos;
 use trace_print::words::counted;
 
@@ -35,12 +38,16 @@ pub fn is_notable(format: &EventFormat) -> bool {
         || first_field.is_some_and(|name| name.starts_with("__probe_"))
 }
 
+/// Follows some delays to their root causes, in another pass.
+pub type Explain<'a> = dyn Fn(&Cases) -> Answer + 'a;
+
 pub struct Analyses<'a> {
     symbols: &'a SymbolTable,
     scheduler: Scheduler,
     interrupts_off: CriticalSections<'a>,
     preemption_off: CriticalSections<'a>,
     wakeups: Ranking,
+    timers: TimerDelays,
     slowest: Slowest<'a>,
     /// By event name.
     gaps: BTreeMap<String, Gaps>,
@@ -54,14 +61,17 @@ impl<'a> Analyses<'a> {
             interrupts_off: CriticalSections::new(Switchable::Interrupts, symbols, TOP),
             preemption_off: CriticalSections::new(Switchable::Preemption, symbols, TOP),
             wakeups: Ranking::new(TOP),
+            timers: TimerDelays::new(TOP),
             slowest: Slowest::new(symbols, TOP),
             gaps: BTreeMap::new(),
         }
     }
 
     pub fn observe(&mut self, seen: &Observation<'_>, subject: &Subject) {
+        self.timers.observe(seen);
         self.scheduler.observe(seen, |stretch| {
             if subject.has(stretch.pid) && subject.has_cpu(stretch.cpu) {
+                self.timers.add_wakeup(&stretch);
                 self.wakeups.add_wakeup(stretch);
             }
         });
@@ -88,11 +98,14 @@ impl<'a> Analyses<'a> {
         }
     }
 
-    pub fn findings(self, threads: &Threads) -> Vec<Findings> {
+    pub fn findings(self, threads: &Threads, explain: &Explain<'_>) -> Vec<Findings> {
         let scheduler = &self.scheduler;
-        let words = Wording { symbols: self.symbols, names: TaskNames::new(threads, scheduler) };
+        let words =
+            Wording { symbols: self.symbols, names: TaskNames::new(threads, scheduler), explain };
         let mut gaps: Vec<_> =
             self.gaps.into_iter().map(|(event, gaps)| (event, gaps.finish(scheduler))).collect();
+        // Where many gaps are long there is no rate to speak of, as among unrelated markers.
+        gaps.retain(|(_, report)| report.long_gaps <= report.hits / 4);
         gaps.sort_by_key(|(_, report)| Reverse(report.longest.first().map(|gap| gap.duration_ns)));
         let mut all: Vec<_> = gaps
             .iter()
@@ -102,7 +115,8 @@ impl<'a> Analyses<'a> {
         all.push(words.sections("Interrupts off", &self.interrupts_off.finish()));
         all.push(words.sections("Preemption off", &self.preemption_off.finish()));
         all.push(words.calls(&self.slowest.finish().calls));
-        all.push(words.sections("Waits for a CPU after waking", &self.wakeups.finish()));
+        all.push(words.waits("Late timers", &self.timers.finish(), true));
+        all.push(words.waits("Waits for a CPU after waking", &self.wakeups.finish(), false));
         all.retain(|findings| !findings.places.is_empty());
         all
     }
@@ -111,23 +125,32 @@ impl<'a> Analyses<'a> {
 struct Wording<'a> {
     symbols: &'a SymbolTable,
     names: TaskNames<'a>,
+    explain: &'a Explain<'a>,
 }
 
 impl Wording<'_> {
+    /// Each case's root cause, as words to follow its task.
+    fn roots(&self, cases: &Cases) -> Vec<String> {
+        let (answer, places) = ((self.explain)(cases), Places::without_lines(self.symbols));
+        let roots = RootCauses { answer: &answer, names: &self.names, places: &places };
+        (0..answer.worst.len()).map(|index| format!(": {}", roots.brief(index))).collect()
+    }
+
+    fn waits(&self, heading: &str, report: &SectionReport, from_timer: bool) -> Findings {
+        let mut findings = self.sections(heading, report);
+        let roots = self.roots(&Cases::of_sections(&report.worst, from_timer));
+        findings.places.iter_mut().zip(roots).for_each(|(place, root)| place.text += &root);
+        findings
+    }
+
     fn gaps(&self, event: &str, report: &GapReport) -> Findings {
-        let place = |gap: &Gap| {
-            let excess = |share: &&trace_analysis::Share| {
-                share.total_ns.saturating_sub(report.usual_ns(&share.cause))
-            };
-            let cause = gap.causes.iter().max_by_key(excess).map(|share| {
-                format!(
-                    ": {} {}",
-                    format_nanos(share.total_ns),
-                    describe(&share.cause, &self.names)
-                )
-            });
-            let text = format!("{}{}", self.names.task(gap.pid), cause.unwrap_or_default());
-            place(gap.ts, gap.duration_ns, text, track_of(gap.pid, gap.cpu))
+        let place = |(gap, root): (&Gap, String)| {
+            place(
+                gap.ts,
+                gap.duration_ns,
+                self.names.task(gap.pid) + &root,
+                track_of(gap.pid, gap.cpu),
+            )
         };
         let answer = report.summary.as_ref().map(|summary| {
             let (gaps, median) =
@@ -137,7 +160,12 @@ impl Wording<'_> {
         Findings {
             heading: format!("Long gaps between hits of {event}"),
             answer: answer.unwrap_or_default(),
-            places: report.longest.iter().map(place).collect(),
+            places: report
+                .longest
+                .iter()
+                .zip(self.roots(&Cases::of_gaps(report)))
+                .map(place)
+                .collect(),
         }
     }
 

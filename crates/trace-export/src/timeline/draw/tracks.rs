@@ -76,7 +76,12 @@ impl<'a> Tracks<'a> {
     }
 
     /// Draws what is still going on at the trace's end.
-    pub fn finish(mut self, threads: &Threads, subject: &Subject) -> Result<(), DrawError> {
+    pub fn finish(
+        mut self,
+        threads: &Threads,
+        subject: &Subject,
+        explain: &super::findings::Explain<'_>,
+    ) -> Result<(), DrawError> {
         if let Some(fitting) = self.overflow {
             return Err(DrawError::TooMuchText(fitting));
         }
@@ -87,7 +92,7 @@ impl<'a> Tracks<'a> {
                 "Events were lost: at least {least} in {places}, hatched on the CPUs' tracks. What they may hide is left blank."
             ));
         }
-        self.canvas.timeline.findings = self.analyses.findings(threads);
+        self.canvas.timeline.findings = self.analyses.findings(threads, explain);
         Ok(())
     }
 }

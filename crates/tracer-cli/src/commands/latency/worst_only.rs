@@ -25,6 +25,7 @@ pub fn answer(args: &Args, source: &TraceInput, places: &Places<'_>) -> Result<O
     let (header, duration_ns) = (&section.header, section.latency_ns());
     let start = latency_view::section_times(trace).map(|times| *times.start());
     let json = || latency_view::json::ranking(&section, start, places);
+    args.answer.refuse_percentiles("a latency tracer keeps only its worst section")?;
     args.answer.print(json, |out| latency_view::write_text(&section, places, out))?;
     console::warn_of(places.warnings(None));
     note!(

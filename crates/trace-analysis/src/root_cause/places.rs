@@ -1,0 +1,174 @@
+//! Where in its program each thread ran, slept or faulted.
+//!
+//! The kernel's events name no user code, so a recording samples that on the side. The file keeps
+//! it as a note of text: a line `@ FUNCTION\tCALLEE\tSOURCE` for each place, and then for each
+//! thread and occasion a line `PID OCCASION` followed by pairs of a time step and a place's number.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use trace_format::Metadata;
+
+/// A place in a program.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct UserPlace {
+    /// The innermost function of the program itself.
+    pub function: String,
+    /// The library function that it had called, if any.
+    pub callee: String,
+    /// The file and line in `function`, if known.
+    pub source: String,
+}
+
+/// Why a place was noted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Occasion {
+    /// The thread had run for a while.
+    Tick,
+    /// It left its CPU. Only a change of place is kept.
+    Switch,
+    /// It caused a page fault.
+    Fault,
+}
+
+const OCCASIONS: [(Occasion, &str); 3] =
+    [(Occasion::Tick, "tick"), (Occasion::Switch, "switch"), (Occasion::Fault, "fault")];
+
+/// The places of one recording.
+#[derive(Debug, Default)]
+pub struct UserPlaces {
+    places: Vec<Rc<UserPlace>>,
+    numbers: FxHashMap<Rc<UserPlace>, usize>,
+    /// Times and places' numbers, in order of time.
+    visits: BTreeMap<(i32, Occasion), Vec<(u64, usize)>>,
+    size: usize,
+}
+
+impl UserPlaces {
+    /// The name of the file's note.
+    pub const NOTE: &str = "user_places";
+    /// About the longest note; a file's notes may take 16 MiB in all.
+    const MOST_BYTES: usize = 8 << 20;
+    const VISIT_BYTES: usize = 12;
+
+    /// Those that a trace holds. What cannot be read of them is left out.
+    pub fn of(metadata: &Metadata) -> Self {
+        metadata.extras().notes.get(Self::NOTE).map_or_else(Self::default, |note| Self::parse(note))
+    }
+
+    /// Whether it takes no more places.
+    pub fn is_full(&self) -> bool {
+        self.size >= Self::MOST_BYTES
+    }
+
+    /// Notes that thread `pid` was at `place`. A thread's times must rise.
+    pub fn add(&mut self, ts: u64, pid: i32, occasion: Occasion, place: UserPlace) {
+        if self.is_full() {
+            return;
+        }
+        let number = self.numbers.get(&place).copied().unwrap_or_else(|| {
+            self.size += place.function.len() + place.callee.len() + place.source.len();
+            let place = Rc::new(place);
+            self.numbers.insert(Rc::clone(&place), self.places.len());
+            self.places.push(place);
+            self.places.len() - 1
+        });
+        let visits = self.visits.entry((pid, occasion)).or_default();
+        if occasion != Occasion::Switch || visits.last().is_none_or(|last| last.1 != number) {
+            visits.push((ts.max(visits.last().map_or(0, |last| last.0)), number));
+            self.size += Self::VISIT_BYTES;
+        }
+    }
+
+    /// The text of the note.
+    pub fn to_note(&self) -> String {
+        let mut note = String::new();
+        for place in &self.places {
+            let fields = [&place.function, &place.callee, &place.source];
+            note +=
+                &format!("@ {}\n", fields.map(|text| text.replace(['\t', '\n'], " ")).join("\t"));
+        }
+        for (&(pid, occasion), visits) in &self.visits {
+            note += &format!("{pid} {}", OCCASIONS[occasion as usize].1);
+            let mut before = 0;
+            for &(ts, number) in visits {
+                let _ = write!(note, " {} {number}", ts - std::mem::replace(&mut before, ts));
+            }
+            note.push('\n');
+        }
+        note
+    }
+
+    fn parse(note: &str) -> Self {
+        let mut all = Self::default();
+        for line in note.lines() {
+            if let Some(place) = line.strip_prefix("@ ") {
+                let mut fields = place.split('\t');
+                let [function, callee, source] =
+                    [(); 3].map(|()| fields.next().unwrap_or_default().to_owned());
+                all.places.push(Rc::new(UserPlace { function, callee, source }));
+            } else {
+                all.parse_visits(line);
+            }
+        }
+        all
+    }
+
+    fn parse_visits(&mut self, line: &str) -> Option<()> {
+        let mut words = line.split(' ');
+        let (pid, word) = (words.next()?.parse().ok()?, words.next()?);
+        let (occasion, _) = OCCASIONS.into_iter().find(|(_, name)| *name == word)?;
+        let (visits, mut ts) = (self.visits.entry((pid, occasion)).or_default(), 0u64);
+        loop {
+            ts = ts.checked_add(words.next()?.parse().ok()?)?;
+            visits.push((ts, words.next()?.parse().ok()?));
+        }
+    }
+
+    /// The latest place of the thread within `time`.
+    pub(super) fn latest(
+        &self,
+        pid: i32,
+        occasion: Occasion,
+        time: Range<u64>,
+    ) -> Option<&Rc<UserPlace>> {
+        let visits = self.visits.get(&(pid, occasion))?;
+        let &(ts, number) = visits[..visits.partition_point(|visit| visit.0 < time.end)].last()?;
+        self.places.get(number).filter(|place| ts >= time.start && !place.function.is_empty())
+    }
+
+    /// The time and thread of each page fault, the latest first.
+    pub(super) fn faults(&self) -> Vec<(u64, i32)> {
+        let threads = self.visits.iter().filter(|((_, occasion), _)| *occasion == Occasion::Fault);
+        let faults = threads.flat_map(|(&(pid, _), own)| own.iter().map(move |&(ts, _)| (ts, pid)));
+        let mut faults: Vec<_> = faults.collect();
+        faults.sort_unstable_by(|a, b| b.cmp(a));
+        faults
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn places_survive_their_note() {
+        let place =
+            |function: &str| UserPlace { function: function.to_owned(), ..UserPlace::default() };
+        let mut places = UserPlaces::default();
+        for (ts, function) in [(10, "a\tb"), (20, "a\tb"), (30, "c")] {
+            places.add(ts, 7, Occasion::Switch, place(function));
+        }
+        let places = UserPlaces::parse(&(places.to_note() + "7 tick 5 99 x\n\n"));
+        let at =
+            |occasion, until| places.latest(7, occasion, 0..until).map(|it| it.function.as_str());
+        assert_eq!(
+            [5, 25, 35].map(|until| at(Occasion::Switch, until)),
+            [None, Some("a b"), Some("c")]
+        );
+        assert_eq!(at(Occasion::Tick, 99), None);
+    }
+}

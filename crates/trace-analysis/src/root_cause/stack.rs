@@ -1,0 +1,138 @@
+//! Reads kernel stacks: where a task slept, and what an interrupt landed on.
+
+use trace_format::format::SymbolTable;
+
+use crate::calls::system_call_of;
+use crate::chain::is_tracer_function;
+
+/// Where each architecture enters the kernel for an interrupt.
+const INTERRUPT_ENTRIES: &[&str] = &[
+    "asm_sysvec_",
+    "asm_common_interrupt",
+    "asm_fred_entrypoint",
+    "apic_timer_interrupt",
+    "ret_from_intr",
+    "__irq_svc",
+    "__irq_usr",
+    "el1h_64_irq",
+    "el0t_64_irq",
+    "el0t_32_irq",
+    "el1_irq",
+    "el0_irq",
+    "do_irq",
+];
+
+const FAULT_HANDLERS: &[&str] = &[
+    "handle_mm_fault",
+    "do_page_fault",
+    "exc_page_fault",
+    "asm_exc_page_fault",
+    "do_user_addr_fault",
+    "do_DataAbort",
+    "do_PrefetchAbort",
+    "__dabt_usr",
+    "do_mem_abort",
+];
+
+/// Functions in which an interrupt arrives that had to wait for interrupts to come on.
+const ENABLERS: &[&str] = &[
+    "_raw_spin_unlock_irq",
+    "_raw_read_unlock_irq",
+    "_raw_write_unlock_irq",
+    "console_",
+    "vprintk",
+];
+
+/// Functions that lock or wait on behalf of their caller, which is the one to know.
+const HELPERS: &[&str] =
+    &["_raw_", "trace_hardirqs", "preempt_count", "delay_", "__udelay", "__const_udelay"];
+
+fn name(symbols: &SymbolTable, address: u64) -> &str {
+    symbols.lookup(address).map_or("", |symbol| symbol.name)
+}
+
+fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// `stack` without the frames of the code that recorded it.
+pub fn without_tracer<'a>(symbols: &SymbolTable, stack: &'a [u64]) -> &'a [u64] {
+    let is_tracer = |&&address: &&u64| {
+        let function = name(symbols, address);
+        is_tracer_function(function)
+            || function.contains("trigger")
+            || starts_with_any(
+                function.trim_start_matches('_'),
+                &["trace", "ftrace", "stack_trace"],
+            )
+    };
+    &stack[stack.iter().take_while(is_tracer).count()..]
+}
+
+/// A task's part of a kernel stack, innermost first. It is empty if the task was in user mode.
+#[derive(Clone, Copy)]
+pub(super) struct TaskStack<'a> {
+    pub symbols: &'a SymbolTable,
+    pub frames: &'a [u64],
+}
+
+impl<'a> TaskStack<'a> {
+    /// What lies under the interrupt in `stack`; `None` if the interrupt's entry is not in it.
+    pub(super) fn interrupted(symbols: &'a SymbolTable, stack: &'a [u64]) -> Option<Self> {
+        let is_entry = |&address: &u64| starts_with_any(name(symbols, address), INTERRUPT_ENTRIES);
+        let frames = &stack[stack.iter().rposition(is_entry)? + 1..];
+        // Some unwinders go on to a user address.
+        let is_kernel = frames.first().is_some_and(|&first| !name(symbols, first).is_empty());
+        Some(Self { symbols, frames: if is_kernel { frames } else { &[] } })
+    }
+
+    fn functions(self) -> impl DoubleEndedIterator<Item = &'a str> {
+        self.frames.iter().map(move |&address| name(self.symbols, address))
+    }
+
+    pub(super) fn is_user(self) -> bool {
+        self.frames.is_empty()
+    }
+
+    pub(super) fn call(self) -> Option<&'a str> {
+        self.functions().rev().find_map(system_call_of)
+    }
+
+    pub(super) fn is_in_fault(self) -> bool {
+        self.functions().any(|function| FAULT_HANDLERS.contains(&function))
+    }
+
+    pub(super) fn is_kernel_thread(self) -> bool {
+        self.functions().any(|function| function == "kthread")
+    }
+
+    /// Whether it is in code that is known to turn interrupts on, or in a module, which may.
+    pub(super) fn may_enable_interrupts(self) -> bool {
+        let innermost = self.frames.first().and_then(|&address| self.symbols.lookup(address));
+        innermost.is_some_and(|at| at.module.is_some() || starts_with_any(at.name, ENABLERS))
+    }
+
+    pub(super) fn waits_for_disk(self) -> bool {
+        self.functions().any(|function| function.starts_with("io_schedule"))
+    }
+
+    /// The function that called the scheduler.
+    pub(super) fn sleeper(self) -> Option<&'a str> {
+        let is_scheduler = |function: &&str| function.contains("schedule");
+        let from_scheduler = self.functions().skip_while(|function| !is_scheduler(function));
+        from_scheduler.into_iter().find(|function| !is_scheduler(function) && !function.is_empty())
+    }
+
+    /// The innermost frame that says what the task was doing.
+    pub(super) fn place(self) -> Option<u64> {
+        let is_helper = |address: u64| starts_with_any(name(self.symbols, address), HELPERS);
+        self.frames.iter().copied().find(|&address| !is_helper(address))
+    }
+
+    /// The outer frames that it shares with `other`.
+    pub(super) fn shared_with(self, other: Self) -> Self {
+        let pairs = self.functions().rev().zip(other.functions().rev());
+        let shared = pairs.take_while(|(own, other)| own == other).count();
+        Self { frames: &self.frames[self.frames.len() - shared..], ..self }
+    }
+}

@@ -1,0 +1,190 @@
+//! From an analysis's worst cases to delays, and from their explanations to one verdict.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use trace_format::format::SymbolTable;
+
+use super::stack::TaskStack;
+use super::{Delay, Explanation, Kind, Place, RootCause, Victim};
+use crate::gaps::GapReport;
+use crate::observation::{NoiseSample, Switchable};
+use crate::sections::{Origin, Section};
+use crate::spans::{Key, Span};
+
+/// The delays that a verdict rests on.
+#[derive(Debug, Clone, Default)]
+pub struct Cases {
+    /// The worst cases, and then those of usual length.
+    delays: Vec<Delay>,
+    worst: usize,
+}
+
+/// A cause, summed over the delays of which it is the root.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    /// The sums, with the chain of the delay in which it took longest.
+    pub cause: RootCause,
+    /// The number of those delays.
+    pub delays: u64,
+}
+
+/// The explanations of an analysis's worst cases.
+#[derive(Debug, Clone, Default)]
+pub struct Answer {
+    /// One for each case, in their order.
+    pub worst: Vec<Explanation>,
+    /// Their roots, the weightiest first.
+    pub findings: Vec<Finding>,
+}
+
+impl Cases {
+    fn of(delays: impl Iterator<Item = Delay>) -> Self {
+        let delays: Vec<_> = delays.collect();
+        Self { worst: delays.len(), delays }
+    }
+
+    /// Why were the longest gaps longer than their threads' usual ones?
+    pub fn of_gaps(report: &GapReport) -> Self {
+        let victim = |pid| if pid == 0 { Victim::LastEvent } else { Victim::Thread(pid) };
+        let mut cases = Self::of(report.longest.iter().map(|gap| Delay {
+            time: span(gap.ts, gap.duration_ns),
+            cpu: gap.cpu,
+            victim: victim(gap.pid),
+        }));
+        for series in &report.series {
+            let Some(pid) =
+                series.pid.filter(|&pid| report.longest.iter().any(|gap| gap.pid == pid))
+            else {
+                continue;
+            };
+            let usual = series.usual.iter().cloned();
+            cases.delays.extend(usual.map(|time| Delay {
+                time,
+                cpu: series.cpu,
+                victim: victim(pid),
+            }));
+        }
+        cases
+    }
+
+    /// What took the time of these spans?
+    pub fn of_spans(spans: &[Span]) -> Self {
+        Self::of(spans.iter().map(|it| Delay {
+            time: span(it.ts, it.duration_ns),
+            cpu: it.cpu,
+            victim: Victim::LastEvent,
+        }))
+        .with_threads(spans)
+    }
+
+    /// The thread of a span that its thread paired is known, unless it began in an interrupt.
+    fn with_threads(mut self, spans: &[Span]) -> Self {
+        for (delay, span) in self.delays.iter_mut().zip(spans) {
+            let has_left_cpu = span.causes.len() > 1;
+            if span.key == Key::Thread && span.pid != 0 && has_left_cpu {
+                delay.victim = Victim::Thread(span.pid);
+            }
+        }
+        self
+    }
+
+    /// What delayed these wakeups, or these samples of timerlat or osnoise? `from_timer` says that
+    /// each began when a timer was due.
+    pub fn of_sections(sections: &[Section], from_timer: bool) -> Self {
+        Self::of(sections.iter().map(|section| {
+            let Section { ts, duration_ns, cpu, pid, period_ns, .. } = *section;
+            let (time, victim) = match section.origin {
+                Origin::Noise(NoiseSample::TIMER_INTERRUPT) => {
+                    (span(ts, duration_ns), Victim::TimerInterrupt)
+                }
+                _ if from_timer => (span(ts, duration_ns), Victim::Sleeper(pid)),
+                Origin::Noise(_) => (
+                    ts.saturating_sub(period_ns.max(duration_ns))..ts,
+                    Victim::Spinner { pid, noise_ns: duration_ns },
+                ),
+                _ => (span(ts, duration_ns), Victim::Thread(pid)),
+            };
+            Delay { time, cpu, victim }
+        }))
+    }
+
+    /// What a [`Finder`](super::Finder) has to explain.
+    pub fn delays(&self) -> &[Delay] {
+        &self.delays
+    }
+
+    /// Takes the finder's explanations.
+    pub fn answer(&self, mut worst: Vec<Explanation>) -> Answer {
+        let usual = worst.split_off(self.worst.min(worst.len()));
+        for (explanation, delay) in worst.iter_mut().zip(&self.delays) {
+            let own = usual.iter().zip(&self.delays[self.worst..]);
+            let own: Vec<_> =
+                own.filter(|(_, it)| it.victim == delay.victim).map(|it| it.0).collect();
+            for part in &mut explanation.parts {
+                let mut times: Vec<_> = own.iter().map(|usual| time_like(part, usual)).collect();
+                times.sort_unstable();
+                part.usual_ns = times.get(times.len() / 2).copied().unwrap_or(0);
+            }
+            explanation.sort();
+        }
+        Answer::of(worst)
+    }
+}
+
+impl Answer {
+    /// Sections with `switchable` off are their own cause; with `None`, they are hwlat's stalls.
+    pub fn of_sections(
+        sections: &[Section],
+        switchable: Option<Switchable>,
+        symbols: &SymbolTable,
+    ) -> Self {
+        let explain = |section: &Section| {
+            let mut cause = RootCause::new(match switchable {
+                Some(Switchable::Interrupts) => Kind::IrqsOff,
+                Some(Switchable::Preemption) => Kind::PreemptOff,
+                None => Kind::Hardware,
+            });
+            (cause.cpu, cause.total_ns) = (Some(section.cpu), section.duration_ns);
+            cause.pid = switchable.and(Some(section.pid));
+            if let Origin::Code(site) = section.origin {
+                cause.stack = vec![site.address, site.parent];
+                cause.at = TaskStack { symbols, frames: &cause.stack }.place().map(Place::Kernel);
+            }
+            let time = span(section.ts, section.duration_ns);
+            Explanation { time, parts: vec![cause], timerlat: None }
+        };
+        Self::of(sections.iter().map(explain).collect())
+    }
+
+    fn of(worst: Vec<Explanation>) -> Self {
+        let mut roots: Vec<_> = worst.iter().filter_map(Explanation::root).collect();
+        roots.sort_by_key(|root| Reverse(root.excess_ns()));
+        // Each delay weighs by its square, so that a heap of jitter does not bury a few long ones.
+        let mut findings: Vec<(Finding, u128)> = Vec::new();
+        for root in roots {
+            let weight = u128::from(root.excess_ns()).pow(2);
+            match findings.iter_mut().find(|(finding, _)| finding.cause.is_like(root)) {
+                Some((finding, sum)) => {
+                    finding.cause.add(root);
+                    finding.delays += 1;
+                    *sum = sum.saturating_add(weight);
+                }
+                None => findings.push((Finding { cause: root.clone(), delays: 1 }, weight)),
+            }
+        }
+        findings.sort_by_key(|(_, weight)| Reverse(*weight));
+        Self { worst, findings: findings.into_iter().map(|(finding, _)| finding).collect() }
+    }
+}
+
+fn span(start: u64, duration_ns: u64) -> Range<u64> {
+    start..start.saturating_add(duration_ns)
+}
+
+fn time_like(part: &RootCause, usual: &Explanation) -> u64 {
+    let is_same_task =
+        |it: &RootCause| it.pid == part.pid || it.comm.is_some() && it.comm == part.comm;
+    let like = usual.parts.iter().filter(|it| it.is_same_work(part) && is_same_task(it));
+    like.map(|it| it.total_ns).sum()
+}

@@ -1,0 +1,125 @@
+//! A thread that ran: its own code, page faults, system calls, and the interrupts on top of it.
+
+use std::ops::Range;
+
+use super::super::stack::TaskStack;
+use super::super::thread::{Activity, Thread};
+use super::super::{Kind, LinkState, Missing, Occasion, Place, RootCause};
+use super::Walk;
+use super::held_off::stalled_since;
+
+/// No event ends a page fault. It is taken to last until the next event of its thread, but no
+/// longer than this unless an interrupt finds it still going on.
+const LONGEST_FAULT_NS: u64 = 100_000;
+/// A sample speaks for the running within this time of it: one tick of the slowest kernel.
+const SAMPLE_REACH_NS: u64 = 10_000_000;
+
+impl<'a> Walk<'a> {
+    pub(super) fn running(&mut self, pid: i32, thread: &'a Thread, cpu: u32, time: Range<u64>) {
+        let turn = thread.states.at(time.start).map_or(time.clone(), |(turn, _)| turn);
+        self.linked(pid, LinkState::Running(cpu), time.clone(), |walk| {
+            walk.around_handlers(cpu, time, |walk, between| {
+                for (piece, _) in thread.activities.over(between) {
+                    walk.activity(pid, thread, cpu, &turn, piece);
+                }
+            });
+        });
+    }
+
+    fn activity(
+        &mut self,
+        pid: i32,
+        thread: &Thread,
+        cpu: u32,
+        turn: &Range<u64>,
+        time: Range<u64>,
+    ) {
+        let mut plain = time.clone();
+        let mut stretch = turn.clone();
+        if let Some((whole, activity)) = thread.activity_at(time.start) {
+            stretch = whole.start.max(turn.start)..whole.end.min(turn.end);
+            match activity {
+                Activity::Call { name, .. } => {
+                    let at =
+                        self.places.latest(pid, Occasion::Tick, whole).cloned().map(Place::User);
+                    let name = Some(name.clone());
+                    return self.book(
+                        &time,
+                        RootCause { name, at, ..self.by(Kind::SystemCall, pid, cpu) },
+                    );
+                }
+                &Activity::Work { function } => {
+                    let at = Some(Place::Kernel(function));
+                    return self.book(&time, RootCause { at, ..self.by(Kind::Running, pid, cpu) });
+                }
+                &Activity::Fault { ip } => {
+                    let end = stretch.start.saturating_add(LONGEST_FAULT_NS);
+                    plain.start = end.clamp(time.start, time.end);
+                    let faults = u64::from(whole.start == time.start);
+                    let at = self.place_of_fault(pid, whole, ip);
+                    let cause = RootCause { at, faults, ..self.by(Kind::PageFaults, pid, cpu) };
+                    self.book(&(time.start..plain.start), cause);
+                }
+                Activity::Plain => {}
+            }
+        }
+        if !plain.is_empty() {
+            self.sampled(pid, thread, cpu, stretch, plain);
+        }
+    }
+
+    /// Books running that no event accounts for, by what the nearest interrupt in `stretch` found.
+    fn sampled(
+        &mut self,
+        pid: i32,
+        thread: &Thread,
+        cpu: u32,
+        stretch: Range<u64>,
+        mut time: Range<u64>,
+    ) {
+        let past = self.history.cpus.get(&cpu);
+        let after = time.end..stretch.end.min(time.end.saturating_add(SAMPLE_REACH_NS));
+        let before = stretch.start.max(time.end.saturating_sub(SAMPLE_REACH_NS))..time.end;
+        let stack = past.and_then(|past| {
+            self.stacks(past, pid, after)
+                .next()
+                .or_else(|| self.stacks(past, pid, before).next_back())
+        });
+        // User code that takes no interrupts is not running at all.
+        if let Some(since) = past.and_then(|past| stalled_since(past, &time))
+            && stack.is_some_and(TaskStack::is_user)
+        {
+            let stall = since..std::mem::replace(&mut time.end, since);
+            self.book(&stall, self.by(Kind::TimerLate, 0, cpu));
+        }
+        let mut cause = self.by(Kind::Running, pid, cpu);
+        cause.at = self.place_while_running(pid, time.end);
+        match stack.filter(|stack| !stack.is_user()) {
+            Some(stack) if stack.call().is_some() => {
+                (cause.kind, cause.name) = (Kind::SystemCall, stack.call().map(Into::into));
+            }
+            Some(stack) if stack.is_in_fault() => cause.kind = Kind::PageFaults,
+            Some(stack) if stack.is_kernel_thread() => cause.at = stack.place().map(Place::Kernel),
+            _ => {
+                let saw = self.history.saw;
+                let has_all_entries = thread.has_calls && saw.faults && saw.interrupts;
+                let is_proven = stack.is_some() || has_all_entries || cause.at.is_some();
+                cause.missing = (!is_proven).then_some(Missing::KernelEntries);
+            }
+        }
+        self.book(&time, cause);
+    }
+
+    /// The place of the sample that speaks for the running just before `ts`.
+    pub(super) fn place_while_running(&self, pid: i32, ts: u64) -> Option<Place> {
+        /// A sample is taken in the interrupt that ends a piece of running.
+        const IN_HANDLER_NS: u64 = 500_000;
+        let near = ts.saturating_sub(SAMPLE_REACH_NS)..ts.saturating_add(IN_HANDLER_NS);
+        self.places.latest(pid, Occasion::Tick, near).cloned().map(Place::User)
+    }
+
+    pub(super) fn place_of_fault(&self, pid: i32, time: Range<u64>, ip: u64) -> Option<Place> {
+        let named = self.places.latest(pid, Occasion::Fault, time).cloned().map(Place::User);
+        named.or((ip != 0).then_some(Place::UserAddress(ip)))
+    }
+}

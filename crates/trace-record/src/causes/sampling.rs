@@ -1,0 +1,138 @@
+//! Samples where in its program a process runs, sleeps and faults.
+//!
+//! The kernel's events hold no user stack that can be trusted without frame pointers, and 32-bit
+//! ARM has no event for page faults at all. `perf_event_open` gives both.
+
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use trace_analysis::root_cause::{Occasion, UserPlace, UserPlaces};
+use trace_perf::{
+    CallGraph, EventSpec, Frame, Profile, ProfileOptions, Sampler, SamplerOptions, Scope, Site,
+};
+
+/// In the order of [`OCCASIONS`]. The clock ticks every 2 ms of a thread's running.
+const EVENTS: &str = "cpu-clock/period=2000000/,context-switches/period=1/,page-faults/period=1/u";
+const OCCASIONS: [Occasion; 3] = [Occasion::Tick, Occasion::Switch, Occasion::Fault];
+/// Enough to get out of the C library.
+const STACK_BYTES: u32 = 1024;
+const RING_BYTES: usize = 8 << 20;
+const ROUND: Duration = Duration::from_millis(50);
+
+/// Code that every program shares, by its file or, in a static program, by its source.
+const SYSTEM_OBJECTS: &[&str] = &[
+    "libc.",
+    "libc-",
+    "ld-",
+    "libpthread",
+    "librt",
+    "libstdc++",
+    "libc++",
+    "libgcc",
+    "libm.",
+    "[",
+];
+const SYSTEM_SOURCES: &[&str] = &["/usr/include/", "/rustc/", "/sysdeps/", "/src/runtime/"];
+
+#[derive(Debug)]
+pub(super) struct PlaceSampler {
+    /// The thread ends when this is dropped.
+    stop: Sender<()>,
+    thread: JoinHandle<Option<String>>,
+}
+
+impl PlaceSampler {
+    /// The error is the reason, as a sentence.
+    pub(super) fn start(scope: Scope) -> Result<Self, String> {
+        let ((stop, stopped), (opened, outcome)) = (mpsc::channel(), mpsc::channel());
+        let run = move || {
+            let sampler = open(scope);
+            let _ = opened.send(sampler.as_ref().map(drop).map_err(ToString::to_string));
+            Some(collect(sampler.ok()?, &stopped).to_note())
+        };
+        let builder = thread::Builder::new().name("tcmd-places".to_owned());
+        let thread = builder.spawn(run).map_err(|error| error.to_string())?;
+        outcome.recv().map_err(|error| error.to_string())??;
+        Ok(Self { stop, thread })
+    }
+
+    /// The note for the file.
+    pub(super) fn finish(self) -> Option<String> {
+        drop(self.stop);
+        self.thread.join().ok().flatten()
+    }
+}
+
+fn open(scope: Scope) -> trace_perf::Result<Sampler> {
+    let events = EventSpec::parse_list::<trace_perf::Error>(EVENTS, |_| Ok(Vec::new()))?;
+    let mut options = SamplerOptions::default();
+    options.call_graph = Some(CallGraph::Dwarf(STACK_BYTES));
+    options.no_kernel_maps = true;
+    let cpus = thread::available_parallelism().map_or(1, usize::from);
+    options.ring_size =
+        Some((RING_BYTES * 4 / cpus.next_power_of_two()).clamp(1 << 20, RING_BYTES));
+    let mut sampler = Sampler::open(events, scope, &options)?;
+    sampler.start()?;
+    Ok(sampler)
+}
+
+fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
+    let mut options = ProfileOptions::default();
+    options.inlined = false;
+    let mut profile = Profile::live(sampler.metadata().clone(), options);
+    let mut places = UserPlaces::default();
+    loop {
+        if !matches!(sampler.wait(ROUND), Ok(true)) {
+            let _ = stopped.recv_timeout(ROUND);
+        }
+        let is_last = stopped.try_recv() == Err(TryRecvError::Disconnected) || places.is_full();
+        let mut round = Vec::new();
+        sampler.read_round(&mut round);
+        profile.feed(round);
+        if is_last {
+            profile.finish_feeding();
+        }
+        while let Some(sample) = profile.next_sample() {
+            if let (Some(ts), Some(&occasion)) = (sample.time_ns, OCCASIONS.get(sample.event_index))
+            {
+                places.add(ts, sample.tid, occasion, place_of(sample.stack));
+            }
+        }
+        if is_last {
+            return places;
+        }
+    }
+}
+
+/// The innermost frame of the program itself, and the library function that it called.
+fn place_of(stack: &[Frame]) -> UserPlace {
+    let sites = stack.iter().map(|frame| &*frame.site);
+    let user: Vec<_> = sites.filter(|site| !site.kernel).collect();
+    let is_own = |site: &&Site| {
+        let is_system_source = |file: &str| SYSTEM_SOURCES.iter().any(|part| file.contains(part));
+        site.symbol.is_some()
+            && !SYSTEM_OBJECTS.iter().any(|name| site.object_name().starts_with(name))
+            && !site.file.as_deref().is_some_and(is_system_source)
+    };
+    // In a static program, only its own code has lines, or only the library's names begin with `_`.
+    let has_line = |site: &&Site| is_own(site) && site.line.is_some();
+    let is_plain = |site: &&Site| is_own(site) && !name_of(site).starts_with('_');
+    let own = user.iter().position(has_line).or_else(|| user.iter().position(is_plain));
+    let index = own.or_else(|| user.iter().position(|site| site.symbol.is_some()));
+    let Some((index, site)) = index.map(|index| (index, user[index])) else {
+        return UserPlace::default();
+    };
+    let file = site.file.as_deref().and_then(|path| path.rsplit('/').next());
+    UserPlace {
+        function: name_of(site).to_owned(),
+        callee: user[..index].last().map_or("", |callee| name_of(callee)).to_owned(),
+        source: file
+            .zip(site.line)
+            .map_or_else(String::new, |(file, line)| format!("{file}:{line}")),
+    }
+}
+
+fn name_of(site: &Site) -> &str {
+    site.symbol.as_deref().unwrap_or("")
+}

@@ -1,0 +1,64 @@
+//! Recordings with a planted cause.
+
+use serde_json::json;
+use test_corpus::{corpus, fixture};
+
+use crate::{json, pick, tcmd, text};
+
+#[test]
+fn a_timer_that_fired_late_fails_the_limit_and_names_who_held_its_cpu() {
+    let Some(file) = corpus("late/cyclictest-break.dat") else { return };
+    for words in ["latency --max 20ms", "latency wakeup --max 20ms", "latency --max p100=20ms"] {
+        assert_eq!(tcmd(words, &file).status, Some(1), "{words}");
+    }
+    assert_eq!(tcmd("latency --max p99=20ms,100ms", &file).status, Some(0));
+    let answer = json("latency", &file);
+    let worst = &answer["worst"][0];
+    assert_eq!((&answer["kind"], &worst["pid"]), (&json!("timer"), &json!(359)));
+    // cyclictest measured 90.62 ms by its own clock.
+    assert!(worst["duration_ns"].as_u64().unwrap().abs_diff(90_620_000) < 200_000, "{worst}");
+    assert_eq!(pick(&answer["root_cause"], "kind comm pid"), json!(["irqs_off", "irq_test", 360]));
+}
+
+#[test]
+fn the_task_that_blocked_timerlat_is_the_cause_and_no_victim() {
+    let Some(file) = corpus("late/timerlat.dat") else { return };
+    let shown = &json("latency timerlat --show 1", &file)["shown"];
+    let root = pick(&shown["root_cause"], "kind comm pid cpu");
+    assert_eq!(root, json!(["preempt_off", "preempt_test", 429, 1]));
+    assert_eq!((&shown["timerlat"]["blocking_pid"], &shown["delayed"]), (&json!(429), &json!([])));
+}
+
+#[test]
+fn the_noise_of_an_osnoise_sample_lies_before_it() {
+    let Some(file) = corpus("late/osnoise.dat") else { return };
+    let worst = &json("latency osnoise --cpu 0", &file)["worst"][0];
+    assert_eq!(pick(&worst["root_cause"], "comm pid"), json!(["mystery_program", 437]));
+    assert!(worst["ts"].as_u64().unwrap().abs_diff(103_559_000_000) < 2_000_000, "{worst}");
+}
+
+#[test]
+fn the_parts_of_a_shown_gap_sum_to_its_length() {
+    let file = fixture("x86_64-crc-with-hog.dat");
+    let shown = &json("why main_L35 --show 2", &file)["shown"];
+    let parts =
+        shown["parts"].as_array().unwrap().iter().map(|it| it["total_ns"].as_u64().unwrap());
+    assert_eq!(Some(parts.sum()), shown["duration_ns"].as_u64());
+    assert_eq!(pick(&shown["root_cause"], "kind comm pid"), json!(["preempted", "hog", 83]));
+    assert!(!text("why main_L35 --show 2", &file).contains("running its own code"));
+    assert_eq!(tcmd("why main_L35 --show 15", &file).status, Some(1));
+}
+
+#[test]
+fn a_percentile_is_checked_where_there_is_a_distribution() {
+    // 14 of the 124 gaps exceed 25 ms.
+    let file = fixture("x86_64-crc-with-hog.dat");
+    for (limit, status) in [("p88=25ms", 0), ("p89=25ms", 1), ("p0=1ms", 2), ("q5=1ms", 2)] {
+        assert_eq!(
+            tcmd(&format!("why main_L35 --max {limit}"), &file).status,
+            Some(status),
+            "{limit}"
+        );
+    }
+    assert_eq!(tcmd("slowest --max p99=1ms", &file).status, Some(2));
+}
