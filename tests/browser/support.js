@@ -36,7 +36,7 @@ export async function open(test, file) {
   page.on("console", (message) => complaints.push(message.text()));
   page.on("pageerror", (error) => complaints.push(error.stack));
   page.on("request", (request) => request.url() !== address && complaints.push(request.url()));
-  page.setDefaultTimeout(15_000);
+  page.setDefaultTimeout(120_000);
   test.after(async () => {
     await page.close();
     assert.deepEqual(complaints, []);

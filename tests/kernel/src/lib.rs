@@ -1,4 +1,4 @@
-//! What the kernel tests share. `cargo xtask test` runs each file of `tests/` in a QEMU guest, one
+//! What the kernel tests share. `cargo xtask test` runs the files of `tests/` in a QEMU guest, one
 //! test at a time, and then the `host_*` files on the host.
 //!
 //! ```no_run
@@ -10,10 +10,11 @@
 //! ```
 
 mod guest;
+mod machine;
 mod process;
 mod state;
 
 pub use guest::{Guest, kept};
 pub use nix::sys::signal::Signal;
-pub use process::{Finished, Running, host_sh, wait_until};
+pub use process::{Finished, Running, host_sh, wait_for_cpu_time, wait_until};
 pub use state::{TRACEFS, TracefsState};

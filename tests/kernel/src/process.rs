@@ -1,5 +1,6 @@
 //! Shell scripts that cannot hang a test or outlive it.
 
+use std::fmt::Display;
 use std::fs;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -26,6 +27,19 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Waits until process `pid` has spent this much more time in its own code.
+#[track_caller]
+pub fn wait_for_cpu_time(pid: impl Display, more: Duration) {
+    const TICK: Duration = Duration::from_millis(10);
+    let user_time = || {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("a live process");
+        let after_name = stat.rsplit_once(") ").expect("a task's name").1;
+        TICK * after_name.split(' ').nth(11).and_then(|ticks| ticks.parse().ok()).expect("utime")
+    };
+    let end = user_time() + more;
+    wait_until(&format!("process {pid} has run for {more:?}"), || user_time() >= end);
 }
 
 /// A running script. Its process group is killed on drop.

@@ -6,6 +6,8 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use crate::machine::{self, Settings};
+
 /// Where the guest mounts tracefs.
 pub const TRACEFS: &str = "/sys/kernel/tracing";
 
@@ -114,17 +116,21 @@ fn value_of(path: &Path) -> Option<String> {
     Some(simpler.unwrap_or(text))
 }
 
-/// Puts back the state in which the first test found the kernel, whatever the last one left.
+/// Puts back the state in which the boot's first test found the kernel, whatever the last one left.
 pub(crate) fn reset() {
-    static AT_START: OnceLock<TracefsState> = OnceLock::new();
-    let at_start = AT_START.get_or_init(TracefsState::read);
+    static AT_BOOT: OnceLock<Settings> = OnceLock::new();
+    let mut is_new_suite = false;
+    let at_boot = AT_BOOT.get_or_init(|| {
+        is_new_suite = true;
+        machine::as_at_boot("tracefs", || TracefsState::read().0)
+    });
     let _ = fs::remove_dir_all("/run/tcmd");
     for instance in entries("instances") {
         let _ = fs::remove_dir(instance);
     }
     for path in setting_files(Path::new(TRACEFS)) {
         let name = path.strip_prefix(TRACEFS).expect("a path in tracefs").display().to_string();
-        let (Some(wanted), Some(found)) = (at_start.0.get(&name), value_of(&path)) else {
+        let (Some(wanted), Some(found)) = (at_boot.get(&name), value_of(&path)) else {
             continue;
         };
         if name.ends_with("/trigger") {
@@ -136,4 +142,7 @@ pub(crate) fn reset() {
         }
     }
     let _ = fs::write(Path::new(TRACEFS).join("trace"), "");
+    if is_new_suite {
+        machine::reset();
+    }
 }

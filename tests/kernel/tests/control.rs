@@ -1,4 +1,5 @@
 //! list, reset, start, set and the other control commands, against the kernel's own files.
+// programs: none
 #![cfg(target_arch = "x86_64")]
 
 use kernel_tests::Guest;

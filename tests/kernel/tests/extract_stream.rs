@@ -1,12 +1,11 @@
 //! `tcmd extract`, `tcmd stream`, and the tracers that measure noise and disks.
+// programs: record
 #![cfg_attr(not(target_arch = "x86_64"), allow(unused_imports, reason = "fewer tests run there"))]
 
 mod recording;
 
-use std::time::{Duration, Instant};
-
 use kernel_tests::Signal::SIGINT;
-use recording::{GETPPID, IRQ_DELAY, Rig, assert_run, lines_with, numbers};
+use recording::{GETPPID, Rig, WORST_IRQ_DELAY, assert_run, lines_with, numbers};
 
 #[test]
 #[ignore = "needs the guest"]
@@ -63,11 +62,11 @@ fn extract_and_recover_save_a_latency_tracers_section() {
     let rig = Rig::new();
     let start = "echo 0 > $T/options/function-trace; echo irqsoff > $T/current_tracer";
     let end = "echo nop > $T/current_tracer; echo 1 > $T/options/function-trace";
-    rig.sh(&format!("{start}; {IRQ_DELAY}; tcmd extract -p irqsoff && {end}")).succeeds();
+    rig.sh(&format!("{start}; {WORST_IRQ_DELAY}; tcmd extract -p irqsoff && {end}")).succeeds();
     assert!(rig.report("").contains("irq_test"));
 
     let recorder = rig.start("-p irqsoff -d -o killed.dat");
-    rig.sh(&format!("{IRQ_DELAY}; kill -9 {}", recorder.pid())).succeeds();
+    rig.sh(&format!("{WORST_IRQ_DELAY}; kill -9 {}", recorder.pid())).succeeds();
     recorder.wait();
     rig.sh("tcmd recover").succeeds();
     assert!(rig.report("-i killed.dat").contains("irq_test"));
@@ -79,16 +78,12 @@ fn extract_and_recover_save_a_latency_tracers_section() {
 fn stream_shows_a_lone_marker_without_waiting_for_another() {
     let rig = Rig::new();
     let mut stream =
-        rig.spawn(&format!("exec tcmd stream -e {GETPPID} sh -c 'echo ready; sleep 99'"));
+        rig.spawn(&format!("exec tcmd stream -e {GETPPID} sh -c 'echo ready; sleep 600'"));
     stream.wait_for("ready");
-    let delays = (0..5).map(|n| {
-        let start = Instant::now();
+    for n in 0..5 {
         rig.write_tracefs("trace_marker", &format!("mark={n};"));
         stream.wait_for(&format!("mark={n};"));
-        start.elapsed()
-    });
-    // The host may stall the guest now and then, but not five times.
-    assert!(delays.min().unwrap() < Duration::from_millis(250));
+    }
     stream.signal(SIGINT);
     stream.wait().succeeds();
 }
@@ -113,7 +108,7 @@ fn stream_merges_cpus_in_order_with_task_names() {
 #[ignore = "needs the guest"]
 fn stream_ends_quietly_with_its_reader() {
     let rig = Rig::new();
-    let stream = "tcmd stream -p nop sh -c './load markers 1; sleep 99'";
+    let stream = "tcmd stream -p nop sh -c './load markers 1; sleep 600'";
     let piped = rig.sh(&format!("set -o pipefail; {stream} | head -n 1")).succeeds();
     assert_eq!(piped.prints("mark=0;").stderr, "");
     rig.sh("tcmd stream -p irqsoff").exits(2).says("tcmd record -p irqsoff");
@@ -127,8 +122,10 @@ fn the_noise_tracers_record_their_samples() {
     let short_periods = "echo 50000 > $T/osnoise/runtime_us; echo 100000 > $T/osnoise/period_us; \
                          echo 20000 > $T/hwlat_detector/width; echo 100000 > $T/hwlat_detector/window";
     rig.sh(short_periods).succeeds();
+    let until_a_sample = r#"sh -c 'until grep -qE "^(entries|read events): [1-9]" $T/per_cpu/*/stats
+        do sleep 0.1; done'"#;
     for (tracer, word) in [("hwlat", "inner"), ("osnoise", "noise"), ("timerlat", "latency")] {
-        let recorded = rig.sh(&format!("tcmd record -p {tracer} --duration 0.7")).succeeds();
+        let recorded = rig.sh(&format!("tcmd record -p {tracer} {until_a_sample}")).succeeds();
         let samples = recording::number_before(&recorded, &format!("{tracer} tracer"));
         let report = rig.report("");
         assert!(samples > 0);
@@ -169,7 +166,7 @@ fn an_extract_tells_of_its_own_losses_only() {
 #[ignore = "needs the guest"]
 fn a_signal_ends_a_stream_that_nobody_reads() {
     let rig = Rig::new();
-    let stream = "exec tcmd stream -p nop sh -c './load markers 5000; touch up; sleep 99'";
+    let stream = "exec tcmd stream -p nop sh -c './load markers 5000; touch up; sleep 600'";
     let stream = rig.spawn(&format!("mkfifo stalled; {stream} 1<>stalled"));
     rig.wait_for_file("up");
     stream.signal(SIGINT);

@@ -1,5 +1,6 @@
 //! The table in docs/trace-cmd.md, against both binaries. It runs in the guest because a flag that
 //! is wrongly accepted would start tracing.
+// programs: none
 #![cfg(target_arch = "x86_64")]
 
 use std::collections::BTreeSet;

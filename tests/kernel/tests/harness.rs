@@ -1,4 +1,5 @@
 //! The harness's own promises, on which the other suites' comparisons rest.
+// programs: confine
 
 use kernel_tests::Guest;
 

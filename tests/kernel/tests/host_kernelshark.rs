@@ -8,7 +8,7 @@ const DRAW: &str = r#"
 chmod -R a+rwX .
 cat >draw <<'END'
 kernelshark -i crc.dat >&2 &
-for _ in $(seq 40); do
+while kill -0 $!; do
     sleep 0.5
     coloured=$(import -window root png:- | convert - -crop 530x100+85+140 -colorspace HCL -channel G \
         -separate -threshold 40% -format '%[fx:round(mean*w*h)]' info:)

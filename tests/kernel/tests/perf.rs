@@ -1,8 +1,11 @@
 //! `tcmd perf` and `tcmd flame` on both kernels. `host_perf` reads what these tests keep.
+// programs: perf
 
 mod profiling;
 
-use kernel_tests::Guest;
+use std::time::Duration;
+
+use kernel_tests::{Finished, Guest, wait_for_cpu_time};
 use profiling::count;
 
 #[cfg(target_arch = "arm")]
@@ -10,12 +13,39 @@ const MAZES: &[&str] = &["maze-debug", "maze-tables", "maze-frames", "maze-thumb
 #[cfg(not(target_arch = "arm"))]
 const MAZES: &[&str] = &["maze-debug", "maze-tables", "maze-frames"];
 
+/// Records `command` for ever more `$MS` of CPU time, until each of `tasks` has `least` samples in
+/// functions whose names start with `prefix`. A busy host gives the guest fewer timer interrupts.
+fn record_enough(
+    guest: &Guest,
+    command: &str,
+    tasks: &[&str],
+    prefix: &str,
+    least: usize,
+) -> Finished {
+    let mut milliseconds = 900;
+    loop {
+        let record =
+            format!("export MS={milliseconds}; tcmd perf record -F 997 -g -m 4096 {command}");
+        let recorded = guest.sh(&record).succeeds();
+        let samples = guest.sh("tcmd perf script -G --no-inline -F comm,ip,sym").succeeds().stdout;
+        let samples_of = |task: &str| {
+            let lines = samples.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+            lines.filter(|it| it[0] == task && it[it.len() - 1].starts_with(prefix)).count()
+        };
+        if tasks.iter().all(|task| samples_of(task) >= least) {
+            return recorded;
+        }
+        milliseconds *= 2;
+        assert!(milliseconds < 60_000, "too few samples in {prefix}:\n{samples}");
+    }
+}
+
 #[test]
 #[ignore = "needs the guest"]
 fn three_to_one_shows_under_the_right_callers() {
     let guest = Guest::enter();
     let recorded =
-        guest.sh("tcmd perf record -F 499 -g -e cycles -- $PROGRAMS/split 1200").succeeds();
+        record_enough(&guest, "-e cycles -- $PROGRAMS/split $MS", &["split"], "work", 600);
     guest.keep("perf.data");
     recorded.says("CPU clock").says(" 0 lost");
     let folded = guest.sh("tcmd flame --folded --samples --no-inline").succeeds().stdout;
@@ -32,9 +62,10 @@ fn three_to_one_shows_under_the_right_callers() {
 #[ignore = "needs the guest"]
 fn every_kind_of_frame_is_recorded() {
     let guest = Guest::enter();
-    let runs: Vec<_> = MAZES.iter().map(|maze| format!("$PROGRAMS/{maze} 600")).collect();
+    let runs: Vec<_> = MAZES.iter().map(|maze| format!("$PROGRAMS/{maze} $MS")).collect();
     let script = format!("{}; $PROGRAMS/names", runs.join("; "));
-    guest.sh(&format!("tcmd perf record -F 1000 -g -o maze.data bash -c '{script}'")).succeeds();
+    record_enough(&guest, &format!("bash -c '{script}'"), MAZES, "maze_", 250);
+    guest.sh("mv perf.data maze.data").succeeds();
     guest.keep("maze.data");
 }
 
@@ -44,7 +75,7 @@ fn a_tracepoint_gives_one_sample_a_hit() {
     let guest = Guest::enter();
     let reads = "dd if=/dev/zero of=/dev/null bs=4321 count=500";
     let record = format!(
-        "tcmd perf record --call-graph dwarf,1024 -e syscalls:sys_enter_read,sched:sched_process_exec -o reads.data {reads}"
+        "tcmd perf record -m 1024 --call-graph dwarf,1024 -e syscalls:sys_enter_read,sched:sched_process_exec -o reads.data {reads}"
     );
     guest.sh(&format!("{record} && cat /proc/kallsyms >kallsyms")).succeeds();
     guest.keep("reads.data");
@@ -57,7 +88,8 @@ fn a_tracepoint_gives_one_sample_a_hit() {
 #[ignore = "needs the guest"]
 fn flame_records_the_whole_system_and_draws_it() {
     let guest = Guest::enter();
-    let _busy = guest.spawn("exec $PROGRAMS/split 60000");
+    let busy = guest.spawn("exec $PROGRAMS/split 600000");
+    wait_for_cpu_time(busy.pid(), Duration::from_millis(200));
     guest
         .sh("tcmd flame -F 99 --duration 1 --no-inline && cat flame.svg")
         .succeeds()

@@ -1,17 +1,35 @@
 //! The targets, refusals and live commands of `tcmd perf`, which do not differ by architecture.
+// programs: perf
 #![cfg(target_arch = "x86_64")]
 
-use kernel_tests::{Guest, Signal};
+use std::time::Duration;
+
+use kernel_tests::{Guest, Running, Signal, wait_for_cpu_time};
 
 /// Leaves the kernel out, which spares each recording the reading of kallsyms.
 const RECORD: &str = "tcmd perf record -e cpu-clock:u";
 const READS: &str = "dd if=/dev/zero of=/dev/null bs=4321 count=500 status=none";
 
+/// CPU time that holds some hundred samples.
+const A_WHILE: Duration = Duration::from_millis(300);
+
+/// Starts a recording without a command, and waits until it samples.
+fn sampling(guest: &Guest, flags: &str) -> Running {
+    let mut recorder = guest.spawn(&format!("exec {RECORD} -F 499 {flags}"));
+    recorder.wait_for("Ctrl-C");
+    recorder
+}
+
 #[test]
 #[ignore = "needs the guest"]
 fn a_running_process_is_followed_to_its_end() {
     let guest = Guest::enter();
-    guest.sh(&format!("$PROGRAMS/split 1500 & {RECORD} -F 199 -p $!")).succeeds();
+    let split = guest.spawn("exec $PROGRAMS/split 600000");
+    wait_for_cpu_time(split.pid(), A_WHILE);
+    let recorder = sampling(&guest, &format!("-p {}", split.pid()));
+    wait_for_cpu_time(split.pid(), A_WHILE);
+    drop(split);
+    recorder.wait().succeeds();
     guest.sh("tcmd perf script -F comm,ip,sym").succeeds().prints("split").prints(" work\n");
     guest.sh(&format!("{RECORD} -p 999999")).exits(1).says("no process 999999");
 }
@@ -20,7 +38,14 @@ fn a_running_process_is_followed_to_its_end() {
 #[ignore = "needs the guest"]
 fn one_cpu_is_sampled_with_names_from_the_other() {
     let guest = Guest::enter();
-    guest.sh(&format!("{RECORD} -F 199 -C 1 taskset -c 0 bash -c '$PROGRAMS/split 400 & sleep .2; taskset -pc 1 $!; wait'")).succeeds();
+    let recorder = sampling(&guest, "-C 1");
+    let split = guest.spawn("exec taskset -c 0 $PROGRAMS/split 600000");
+    wait_for_cpu_time(split.pid(), A_WHILE);
+    guest.sh(&format!("taskset -pc 1 {}", split.pid())).succeeds();
+    wait_for_cpu_time(split.pid(), A_WHILE);
+    drop(split);
+    recorder.signal(Signal::SIGINT);
+    recorder.wait().succeeds();
     let samples = guest.sh("tcmd perf script -F cpu,ip,sym").succeeds().prints(" work\n").stdout;
     assert!(samples.lines().all(|line| line.starts_with("[001]")), "{samples}");
     guest.sh(&format!("{RECORD} -C 9 true")).exits(1).says("CPU 9 is not online");
@@ -112,7 +137,7 @@ fn a_probe_event_goes_through_a_pipe() {
 #[ignore = "needs the guest"]
 fn frame_pointers_are_followed_and_their_absence_is_noticed() {
     let guest = Guest::enter();
-    guest.sh(&format!("{RECORD} -F 499 --call-graph fp bash -c '$PROGRAMS/maze-frames 200; $PROGRAMS/split 100'")).succeeds();
+    guest.sh(&format!("{RECORD} -F 499 --call-graph fp bash -c '$PROGRAMS/maze-frames 600; $PROGRAMS/split 600'")).succeeds();
     let folded = guest.sh("tcmd flame --folded --no-inline").succeeds();
     folded.prints("maze_run;maze_alloca;maze_outer").says("without a frame pointer");
 }
@@ -122,7 +147,7 @@ fn frame_pointers_are_followed_and_their_absence_is_noticed() {
 fn a_stack_deeper_than_its_copy_is_labelled() {
     let guest = Guest::enter();
     guest
-        .sh(&format!("{RECORD} -F 499 --call-graph dwarf,1024 $PROGRAMS/maze-tables 200 30"))
+        .sh(&format!("{RECORD} -F 499 --call-graph dwarf,1024 $PROGRAMS/maze-tables 600 30"))
         .succeeds();
     guest
         .sh("tcmd flame --folded --no-inline")
@@ -196,7 +221,7 @@ fn top_and_annotate_find_the_busy_function() {
         .succeeds()
         .stdout;
     assert!(table.trim_end().ends_with("[.] work"), "{table}");
-    guest.sh(&format!("{RECORD} -F 499 $PROGRAMS/split 200")).succeeds();
+    guest.sh(&format!("{RECORD} -F 499 $PROGRAMS/split 600")).succeeds();
     guest
         .sh("tcmd perf annotate work")
         .succeeds()
@@ -209,7 +234,7 @@ fn top_and_annotate_find_the_busy_function() {
 #[ignore = "needs the guest"]
 fn both_screens_show_the_table_and_obey_keys() {
     let guest = Guest::enter();
-    guest.sh(&format!("{RECORD} -F 499 -g $PROGRAMS/split 200")).succeeds();
+    guest.sh(&format!("{RECORD} -F 499 -g $PROGRAMS/split 600")).succeeds();
     let wait = "wait_for() { until tmux capture-pane -p | grep -F -- \"$1\"; do sleep .1; done; }";
     let report = "tmux new -d 'tcmd perf report --no-children --no-inline; tcmd perf top -e cpu-clock:u -F 199 -d .3 $PROGRAMS/split 60000'";
     let keys = "wait_for '[.] work'; tmux send Enter; wait_for '<- heavy'; tmux send q; wait_for 'f freeze'; wait_for '[.] work'; tmux send q";
@@ -224,7 +249,7 @@ fn a_signal_leaves_a_whole_file_and_ends_the_command() {
         "echo old >perf.data; exec tcmd perf record -e cpu-clock:u -F 499 bash -c 'echo $$; while :; do :; done'",
     );
     kernel_tests::wait_until("the command runs", || !recording.stdout().is_empty());
-    std::thread::sleep(std::time::Duration::from_millis(200));
+    wait_for_cpu_time(recording.stdout().trim(), A_WHILE);
     recording.signal(Signal::SIGHUP);
     recording.signal_group(Signal::SIGINT);
     let command = recording.wait().succeeds().stdout;

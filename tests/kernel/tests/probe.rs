@@ -1,4 +1,5 @@
 //! `tcmd probe` and `tcmd record --probe` on a real kernel.
+// programs: crc probe
 
 use kernel_tests::{Guest, Signal, wait_until};
 
@@ -187,10 +188,12 @@ fn a_modules_function_and_variable_are_probed_from_its_file() {
     let guest = Guest::enter();
     // Its thread makes a round a second, and it counts one more thread while foo_bar_with_fn is on.
     let module = "$MODULES/trace-events-sample.ko";
+    let three_rounds =
+        "until grep -qE \"counted +([3-9]|[0-9]{2,}) \" $T/kprobe_profile; do sleep .1; done";
     let probed = guest.sh(&format!(
         "tcmd probe -m {module} do_simple_thread_func cnt && insmod {module} &&
          tcmd probe -m {module} counted=do_simple_thread_func simple_thread_cnt &&
-         tcmd record -e probe:* -e foo_bar_with_fn sleep 2.2
+         tcmd record -e probe:* -e foo_bar_with_fn sh -c '{three_rounds}'
          status=$?; tcmd probe -d '*'; rmmod trace_events_sample; exit $status"
     ));
     probed.succeeds();

@@ -1,4 +1,5 @@
 //! Programs from every compiler and level: each recorded value must be the literal in the source.
+// programs: probe
 
 use std::collections::BTreeMap;
 use std::fs;

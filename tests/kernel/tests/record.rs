@@ -1,25 +1,28 @@
 //! The everyday recordings. `host_record` shows the files that they keep to trace-cmd.
+// programs: record
 #![cfg_attr(not(target_arch = "x86_64"), allow(unused_imports, reason = "fewer tests run there"))]
 
 mod recording;
 
-use recording::{GETPPID, IRQ_DELAY, Rig, lines_with, number_before};
+use recording::{GETPPID, IRQ_DELAY, Rig, WORST_IRQ_DELAY, lines_with, number_before};
 
 #[test]
 #[ignore = "needs the guest"]
 fn an_injected_irqsoff_delay_is_on_the_first_screen() {
     let rig = Rig::new();
     let recorder = rig.start("-p irqsoff");
-    rig.sh(IRQ_DELAY).succeeds();
+    rig.sh(WORST_IRQ_DELAY).succeeds();
     recorder.signal_group(kernel_tests::Signal::SIGINT);
     recorder.wait().succeeds().says("the worst section took");
     let report = rig.report("");
     let screen = report.lines().take(24).collect::<Vec<_>>().join("\n");
     let json = rig.sh("tcmd report --format json").succeeds().json();
     let latency_us = json["latency_us"].as_u64().unwrap();
-    assert!(latency_us >= 50_000, "{json}");
+    assert!(latency_us >= 500_000, "{json}");
     assert!(screen.contains("preemptirqtest"), "{screen}");
-    assert!(screen.contains(&format!(" {}.", latency_us / 1000)), "{screen}");
+    let (unit, rounding) = if latency_us < 1_000_000 { (1000, 50) } else { (1_000_000, 500) };
+    let shown = [latency_us, latency_us + rounding].map(|us| format!(" {}.", us / unit));
+    assert!(shown.iter().any(|number| screen.contains(number)), "{screen}");
     rig.sh("mv trace.dat irqsoff.dat").succeeds();
     rig.keep("irqsoff.dat");
 }
@@ -29,7 +32,7 @@ fn an_injected_irqsoff_delay_is_on_the_first_screen() {
 #[ignore = "needs the guest"]
 fn events_are_recorded_beside_a_latency_tracer() {
     let rig = Rig::new();
-    let command = format!("sh -c './load syscalls 5; {IRQ_DELAY}'");
+    let command = format!("sh -c './load syscalls 5; {WORST_IRQ_DELAY}'");
     let flags = format!("-p irqsoff -d -e sched_switch -e {GETPPID}");
     let recorded = rig.sh(&format!("tcmd record {flags} {command}")).succeeds();
     assert!(number_before(&recorded, &format!("syscalls:{GETPPID}")) >= 5);
@@ -80,7 +83,8 @@ fn the_function_tracer_keeps_to_its_filter() {
 fn the_graph_tracer_sees_each_write_of_dd() {
     let rig = Rig::new();
     let dd = "dd if=/dev/zero of=out bs=512 count=10";
-    rig.sh(&format!("tcmd record -p function_graph --fail-on-loss -o graph.dat {dd}")).succeeds();
+    let flags = "-p function_graph -b 50000 --fail-on-loss -o graph.dat";
+    rig.sh(&format!("tcmd record {flags} {dd}")).succeeds();
     rig.keep("graph.dat");
 }
 

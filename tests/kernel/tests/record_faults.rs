@@ -1,9 +1,9 @@
 //! A recording comes through signals, death, a full disk and other users of the kernel.
+// programs: record
 #![cfg_attr(not(target_arch = "x86_64"), allow(unused_imports, reason = "fewer tests run there"))]
 
 mod recording;
 
-use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ impl Drop for SmallDisk<'_> {
 #[ignore = "needs the guest"]
 fn every_stop_signal_leaves_a_whole_file_and_ends_the_command() {
     let rig = Rig::new();
-    let command = "sh -c './load markers 500; sleep 60 & echo $! > pid; echo ready; wait'";
+    let command = "sh -c './load markers 500; sleep 600 & echo $! > pid; echo ready; wait'";
     for (signal, to_group) in [(SIGINT, true), (SIGTERM, false), (SIGHUP, true), (SIGHUP, false)] {
         let mut recorder = rig.spawn(&format!("exec tcmd record -e {GETPPID} {command}"));
         recorder.wait_for("ready");
@@ -57,9 +57,9 @@ fn every_stop_signal_leaves_a_whole_file_and_ends_the_command() {
 #[ignore = "needs the guest"]
 fn a_command_that_ignores_signals_is_killed_when_time_is_up() {
     let rig = Rig::new();
-    let command = "sh -c 'trap \"\" TERM; echo $$ > pid; exec sleep 60'";
+    let command = "env --ignore-signal=TERM sleep 601";
     rig.sh(&format!("tcmd record -e {GETPPID} --duration 1 {command}")).succeeds();
-    assert!(!Path::new("/proc").join(rig.read("pid").trim()).exists());
+    rig.sh("pgrep -xf 'sleep 601'").exits(1);
 }
 
 #[test]
@@ -68,7 +68,8 @@ fn recover_joins_the_spool_and_the_kernel_after_kill_9() {
     let rig = Rig::new();
     for mode in ["", "--compress-later --temp /tmp"] {
         let recorder = rig.start(&format!("-e {GETPPID} -b 256 {mode}"));
-        rig.sh("./load markers 4000; sleep 0.5").succeeds();
+        rig.sh("./load markers 4000").succeeds();
+        rig.wait_until_delivered();
         recorder.signal(SIGKILL);
         recorder.wait().exits(137);
         rig.sh("./load markers 100 0 late").succeeds();
@@ -101,7 +102,8 @@ fn any_later_run_notices_a_dead_recording() {
 fn the_spool_alone_has_all_but_the_last_seconds() {
     let rig = Rig::new();
     let recorder = rig.start(&format!("-e {GETPPID}"));
-    rig.sh("./load markers 20; sleep 3").succeeds();
+    rig.sh("./load markers 20").succeeds();
+    rig.wait_until_delivered();
     recorder.signal(SIGKILL);
     recorder.wait();
     // What a reboot does to the kernel, and a power cut to the file that was being written.
@@ -139,7 +141,7 @@ fn a_full_disk_stops_the_recording_and_keeps_both_files() {
 fn a_disk_that_someone_else_fills_still_gets_the_file() {
     let rig = Rig::new();
     let _disk = SmallDisk::mount(&rig, "16m");
-    let command = "sh -c './load markers 300; cat /dev/zero > disk/hog; sleep 60'";
+    let command = "sh -c './load markers 300; cat /dev/zero > disk/hog; sleep 600'";
     rig.sh(&format!("tcmd record -e {GETPPID} -o disk/t.dat {command}"))
         .exits(1)
         .says("the disk is full");

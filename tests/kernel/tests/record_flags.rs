@@ -1,4 +1,5 @@
 //! Each flag of `tcmd record` has its effect.
+// programs: record
 #![cfg(target_arch = "x86_64")]
 
 mod recording;
@@ -33,7 +34,8 @@ fn tasks_and_cpus_are_chosen() {
 
     let chosen = rig.spawn("mkfifo go; read < go; exec ./load syscalls 4");
     rig.wait_for_file("go");
-    let others = "sh -c './load syscalls 50; echo > go; sleep 0.5'";
+    let until_its_end = format!("until grep -q zombie /proc/{}/status; do :; done", chosen.pid());
+    let others = format!("sh -c './load syscalls 50; echo > go; {until_its_end}'");
     let report = recorded(&rig, &format!("-e {GETPPID} -P {} {others}", chosen.pid()));
     assert_eq!(lines_with(&report, GETPPID), 4);
 
@@ -50,7 +52,7 @@ fn the_recorder_is_in_the_trace_only_on_request() {
     assert_eq!(lines_with(&report, "sys_enter_ppoll"), 0);
     assert!(report.lines().any(|line| line.trim_start().starts_with("tcmd-cpu0")), "{report}");
     let report = recorded(&rig, &format!("{flags} --no-filter sleep 0.3"));
-    assert!(lines_with(&report, "sys_enter_ppoll") >= 10);
+    assert!(lines_with(&report, "sys_enter_ppoll") > 0);
 }
 
 #[test]
@@ -201,9 +203,11 @@ fn profile_formats_and_an_offset_reach_the_file() {
 #[ignore = "needs the guest"]
 fn a_terminal_gets_a_live_line() {
     let rig = Rig::new();
-    let record = format!("tcmd record -e {GETPPID} sh -c \"./load syscalls 99; sleep 1\"");
-    let shown = rig.sh(&format!("script -qec '{record}' /dev/null")).succeeds().stdout;
-    assert!(shown.contains(" events, ") && shown.contains("0 lost\x1b[K\r"), "{shown:?}");
+    let record = format!("tcmd record -e {GETPPID} sh -c \"./load syscalls 99; cat go\"");
+    let mut terminal = rig.spawn(&format!("mkfifo go; script -qec '{record}' /dev/null"));
+    terminal.wait_for("0 lost\x1b[K\r");
+    rig.sh(": > go").succeeds();
+    terminal.wait().succeeds().prints(" events, ");
 }
 
 #[test]

@@ -1,4 +1,5 @@
 //! Recording on a machine with absent CPUs, few descriptors and a buffer that outlives a boot.
+// programs: record
 // guest: cpus=4 append=maxcpus=1 reserve_mem=4M:4096:trace trace_instance=boot@trace
 #![cfg(target_arch = "x86_64")]
 

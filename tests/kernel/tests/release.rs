@@ -1,4 +1,5 @@
 //! The released JSON keys of the commands that need a kernel. `tests/release` has the others.
+// programs: none
 #![cfg(target_arch = "x86_64")]
 
 use kernel_tests::Guest;

@@ -1,4 +1,5 @@
 //! `record -N` and `listen`, with each other and with trace-cmd, over the guest's loopback.
+// programs: record
 
 #![cfg(target_arch = "x86_64")]
 
@@ -30,9 +31,10 @@ fn only_file(rig: &Rig) -> String {
     file
 }
 
-/// Writes 1,000 markers, and waits until they have had time to travel.
+/// Writes 1,000 markers, and waits until they have arrived.
 fn deliver_markers(rig: &Rig) {
-    rig.sh("./load markers 1000; sleep 3").succeeds();
+    rig.sh("./load markers 1000").succeeds();
+    rig.wait_until_delivered();
 }
 
 #[test]

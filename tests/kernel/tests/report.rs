@@ -1,8 +1,11 @@
 //! `tcmd report` gives the kernel's own text for the blk, hwlat, osnoise and timerlat tracers.
+// programs: none
 
 #![cfg(target_arch = "x86_64")]
 
 use kernel_tests::Guest;
+
+const THREE_SAMPLES: &str = "until [ $(grep -vc '^#' $T/trace) -ge 3 ]; do sleep 0.1; done";
 
 /// Traces `load` under `tracer`, and gives each record's text as tcmd and as the kernel print it.
 fn texts(setup: &str, tracer: &str, load: &str, event: &str) -> (Vec<String>, Vec<String>) {
@@ -48,11 +51,11 @@ fn blk_records_read_as_in_the_kernel() {
 #[ignore = "needs the guest"]
 fn timerlat_and_hwlat_samples_read_as_in_the_kernel() {
     let (ours, kernel) =
-        texts("echo 20000 > $T/osnoise/timerlat_period_us", "timerlat", "sleep 0.2", "timerlat");
+        texts("echo 20000 > $T/osnoise/timerlat_period_us", "timerlat", THREE_SAMPLES, "timerlat");
     assert_eq!(ours, kernel);
 
     let setup = "echo 20000 > $T/hwlat_detector/width; echo 50000 > $T/hwlat_detector/window";
-    let (ours, kernel) = texts(setup, "hwlat", "sleep 0.5", "hwlat");
+    let (ours, kernel) = texts(setup, "hwlat", THREE_SAMPLES, "hwlat");
     assert_eq!(ours, kernel);
 }
 
@@ -60,7 +63,7 @@ fn timerlat_and_hwlat_samples_read_as_in_the_kernel() {
 #[ignore = "needs the guest"]
 fn osnoise_samples_have_the_kernels_numbers() {
     let setup = "echo 20000 > $T/osnoise/runtime_us; echo 50000 > $T/osnoise/period_us";
-    let (ours, kernel) = texts(setup, "osnoise", "sleep 0.3", "osnoise");
+    let (ours, kernel) = texts(setup, "osnoise", THREE_SAMPLES, "osnoise");
     let numbers = |text: &String| -> Vec<String> {
         let parts = text.split(|c: char| !c.is_ascii_digit() && c != '.');
         parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()

@@ -1,4 +1,5 @@
 //! The same scripts under trace-cmd and under tcmd. In each, `$X` is the tool.
+// programs: none
 #![cfg(target_arch = "x86_64")]
 
 use kernel_tests::{Guest, TracefsState};

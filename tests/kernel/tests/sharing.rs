@@ -1,4 +1,5 @@
 //! What a plan does when something is left over, taken, or held by a recording.
+// programs: none
 #![cfg(target_arch = "x86_64")]
 
 use kernel_tests::{Guest, Running, Signal, wait_until};

@@ -1,4 +1,5 @@
 //! `--ssh`, with OpenSSH's client and a dropbear on the guest's loopback.
+// programs: record
 
 #![cfg(target_arch = "x86_64")]
 
@@ -63,9 +64,10 @@ fn ctrl_c_ends_it_cleanly() {
 #[ignore = "needs the guest"]
 fn a_broken_link_restores_the_board_and_keeps_what_had_arrived() {
     let (rig, _server) = board();
-    let workload = "./load markers 100; sleep 3; touch up; sleep 600";
+    let workload = "./load markers 100; touch up; sleep 600";
     let recorder = rig.spawn(&on_pc(&format!("record -e {GETPPID} sh -c '{workload}'")));
     rig.wait_for_file("up");
+    rig.wait_until_delivered();
     rig.sh(&format!("pkill -KILL -P {} -x ssh", recorder.pid())).succeeds();
     recorder.wait().exits(1).says("holds only what had arrived");
     rig.assert_markers("pc/trace.dat", 100);
@@ -113,9 +115,10 @@ fn the_answers_and_their_files_come_from_the_board() {
 #[ignore = "needs the guest"]
 fn ctrl_c_ends_the_wait_for_a_silent_board() {
     let (rig, _server) = board();
-    let workload = "./load markers 100; sleep 3; touch up; sleep 600";
+    let workload = "./load markers 100; touch up; sleep 600";
     let recorder = rig.spawn(&on_pc(&format!("record -e {GETPPID} sh -c '{workload}'")));
     rig.wait_for_file("up");
+    rig.wait_until_delivered();
     rig.sh(&format!("pkill -STOP -P {} -x ssh", recorder.pid())).succeeds();
     recorder.signal(Signal::SIGINT);
     recorder.wait().exits(1).says("has not answered");

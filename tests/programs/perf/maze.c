@@ -74,7 +74,7 @@ SEPARATE void maze_sort(void)
 
 SEPARATE void maze_handler(int number)
 {
-	sink += maze_outer(300 + number);
+	sink += maze_outer(2000 + number);
 }
 
 SEPARATE void maze_signal(void)

@@ -3,12 +3,17 @@
 #![allow(dead_code, reason = "each suite uses a part")]
 
 use std::ops::Deref;
+use std::path::Path;
 
-use kernel_tests::{Finished, Guest, Running, TracefsState, wait_until};
+use kernel_tests::{Finished, Guest, Running, TRACEFS, TracefsState, wait_until};
 
 /// Keeps interrupts off for 50 ms, three times, since the tracer can miss a single delay.
 pub const IRQ_DELAY: &str = "insmod $MODULES/preemptirq_delay_test.ko test_mode=irq delay=50000 \
                              burst_size=3; rmmod preemptirq_delay_test";
+
+/// The same for 500 ms, where it must be the worst section: the emulator stretches others at random.
+pub const WORST_IRQ_DELAY: &str = "insmod $MODULES/preemptirq_delay_test.ko test_mode=irq \
+                                   delay=500000 burst_size=3; rmmod preemptirq_delay_test";
 
 /// An event that stays silent unless a test calls `./load syscalls`; bash calls it at its start.
 pub const GETPPID: &str = "sys_enter_getppid";
@@ -69,6 +74,24 @@ impl Rig {
 
     pub fn read(&self, file: &str) -> String {
         std::fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    /// Waits until a running recorder has taken all from the top buffer and passed it on. Then the
+    /// buffer is empty, and no task but this one is at work.
+    pub fn wait_until_delivered(&self) {
+        wait_until("the recorder has emptied the buffer", || {
+            let cpus = Path::new(TRACEFS).join("per_cpu").read_dir().unwrap();
+            let mut stats = cpus.map(|cpu| format!("{}/stats", cpu.unwrap().path().display()));
+            stats.all(|file| self.read_tracefs(&file).starts_with("entries: 0\n"))
+        });
+        // Between two tasks, data can be in a socket for a moment.
+        let mut idle_polls = 0;
+        wait_until("the guest is idle", || {
+            let stat = std::fs::read_to_string("/proc/stat").unwrap();
+            let is_idle = stat.contains("procs_running 1\nprocs_blocked 0\n");
+            idle_polls = if is_idle { idle_polls + 1 } else { 0 };
+            idle_polls == 10
+        });
     }
 
     pub fn wait_for_file(&self, file: &str) {
