@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::arch::Arch;
-use crate::install;
 use crate::process::{Run, cargo};
+use crate::{install, paths};
 
 /// A program that cargo built.
 pub struct Executable {
@@ -17,7 +17,7 @@ pub struct Executable {
     pub source: PathBuf,
 }
 
-/// Builds tcmd: with every feature for x86-64, and with a board's for the others.
+/// Builds tcmd: with every feature for x86-64, and with a board's for the others and the demo.
 pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
     let mut command = for_arch("build", arch, profile)?;
     command.args(match (arch, profile) {
@@ -25,7 +25,7 @@ pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
         (Arch::X86_64, "dev") => {
             &["--workspace", "--exclude=kernel-tests", "--bin=tcmd", "--test=damaged"][..]
         }
-        (Arch::X86_64, _) => &["--package=tracer-cli"],
+        (Arch::X86_64, _) if profile != "demo" => &["--package=tracer-cli"],
         _ => &["--package=tracer-cli", "--no-default-features"],
     });
     let built = executables(command)?.into_iter().find(|program| program.name == "tcmd");
@@ -50,15 +50,13 @@ pub fn shipped_tcmd(arch: Arch) -> Result<PathBuf> {
 }
 
 /// Builds the named files of `tests/kernel/tests`.
-pub fn kernel_suites(arch: Arch, profile: &str, names: &[String]) -> Result<Vec<Executable>> {
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
+pub fn kernel_suites(arch: Arch, profile: &str, names: &[&str]) -> Result<Vec<Executable>> {
     let mut command = for_arch("build", arch, profile)?;
-    command.args(["--package", "kernel-tests"]);
+    // With the workspace, the dependencies get the features with which they are built already.
+    command.arg(if arch == Arch::X86_64 { "--workspace" } else { "--package=kernel-tests" });
     command.args(names.iter().flat_map(|name| ["--test", name]));
     let mut suites = executables(command)?;
-    suites.sort_by(|a, b| a.name.cmp(&b.name));
+    suites.retain(|suite| suite.source.starts_with(paths::checkout().join("tests/kernel")));
     Ok(suites)
 }
 

@@ -28,7 +28,7 @@ tcmd report | head -n 6
 "#;
 
 pub fn run() -> Result<()> {
-    let guest = stage::guest_with_programs(Arch::X86_64, "dev", Some(&["crc"]))?;
+    let guest = stage::guest_with_programs(Arch::X86_64, "demo", Some(&["crc"]))?;
     let examples = crate::process::quoted(crate::paths::checkout().join("examples"));
     guest.run(&format!("{}\nEXAMPLES={examples}{SCRIPT}", stage::PREAMBLE))
 }

@@ -4,6 +4,7 @@ mod arm_root;
 mod kernel;
 mod qemu;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -81,10 +82,15 @@ impl Guest {
         }
     }
 
-    /// Runs a bash script, passing its output on, and gives its exit status. A guest that dies or
-    /// times out first is an error.
+    /// Runs a bash script, passing its output on, and gives its exit status. A guest that dies,
+    /// times out or has a kernel oops is an error.
     pub fn status_of(&self, script: &str) -> Result<u8> {
-        qemu::boot(self, script, &mut std::io::stdout())
+        self.status_into(script, &mut std::io::stdout())
+    }
+
+    /// Like `status_of`, writing the script's stdout and stderr to `output`.
+    pub fn status_into(&self, script: &str, output: &mut dyn Write) -> Result<u8> {
+        qemu::boot(self, script, output)
     }
 
     /// Runs a bash script, passing its output on, and fails if it does.
@@ -97,7 +103,7 @@ impl Guest {
     /// Like `run`, giving the script's stdout and stderr as one text.
     pub fn read(&self, script: &str) -> Result<String> {
         let mut output = Vec::new();
-        let status = qemu::boot(self, script, &mut output);
+        let status = self.status_into(script, &mut output);
         let output = String::from_utf8_lossy(&output).into_owned();
         let status = status.inspect_err(|_| eprint!("{output}"))?;
         ensure!(status == 0, "the guest's script ended with status {status}:\n{output}");

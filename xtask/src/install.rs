@@ -40,6 +40,13 @@ fn apt_get() -> Command {
     command
 }
 
+/// Tries to replace a QEMU that is known to crash tracing kernels.
+pub fn recent_qemu() {
+    if let Err(error) = Command::new(paths::checkout().join("xtask/guest/install-qemu")).run() {
+        eprintln!("warning: QEMU before 8.1 can crash the guest with `Oops: int3`, and {error}");
+    }
+}
+
 /// Installs the C compiler and Rust's standard library for `arch`.
 pub fn toolchain(arch: Arch) -> Result<()> {
     packages(arch.compiler_packages())?;

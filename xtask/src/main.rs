@@ -8,6 +8,7 @@ mod dist;
 mod guest;
 mod install;
 mod paths;
+mod pin;
 mod process;
 mod stage;
 mod test;
@@ -24,6 +25,8 @@ enum Task {
     Demo,
     /// Run the unit tests, and the kernel tests in the guests
     Test(test::Args),
+    /// Add new public items, flags, JSON keys and columns to the snapshots in tests/release
+    Pin,
     /// Measure tcmd beside trace-cmd and perf
     Bench(bench::Args),
     /// Build static binaries and Debian packages into target/dist
@@ -35,7 +38,8 @@ enum Task {
 fn run(task: Task) -> Result<u8> {
     match task {
         Task::Demo => demo::run()?,
-        Task::Test(args) => test::run(&args)?,
+        Task::Test(args) => return test::run(&args),
+        Task::Pin => pin::run()?,
         Task::Bench(args) => bench::run(&args)?,
         Task::Dist(args) => dist::run(&args)?,
         Task::Guest(args) => return guest::run(&args),

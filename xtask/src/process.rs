@@ -49,6 +49,13 @@ pub fn cargo(subcommand: &str) -> Command {
     command
 }
 
+/// A program that cannot reach the host's kernel, as cargo starts every test.
+pub fn confined(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(paths::checkout().join(".cargo/confine"));
+    command.arg(program);
+    command
+}
+
 /// `PATH`, with `first` ahead and the administrator's folders, where mkfs lives, behind.
 pub fn search_path(first: impl IntoIterator<Item = PathBuf>) -> OsString {
     let inherited = std::env::var_os("PATH").unwrap_or_default();

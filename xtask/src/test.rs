@@ -1,18 +1,23 @@
-//! `cargo xtask test`: the unit and browser tests, the kernel tests in each guest, and then the host's checks
-//! of what the guests recorded.
+//! `cargo xtask test`: the unit and browser tests, the kernel tests in each guest, and then the
+//! host's checks of what the guests recorded.
+
+mod boots;
+mod lists;
+mod suite;
+mod verdict;
 
 use std::ffi::OsString;
-use std::fs;
 use std::process::Command;
-use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 
+use self::lists::{ARM_SUITES, SLOW};
+use self::suite::Suite;
+use self::verdict::Verdict;
 use crate::arch::Arch;
-use crate::build::{self, Executable};
-use crate::guest::{Guest, arm_root, kernel_folder};
-use crate::process::{Run, cargo, quoted, search_path};
-use crate::{install, paths, stage};
+use crate::guest::{arm_root, kernel_folder};
+use crate::process::{cargo, confined, search_path};
+use crate::{build, install, paths, stage};
 
 /// The peers that tcmd is compared with, and the compilers of the probed programs.
 const PACKAGES: &[&str] = &[
@@ -25,6 +30,7 @@ const PACKAGES: &[&str] = &[
     "g++",
     "g++-arm-linux-gnueabihf",
     "gcc-aarch64-linux-gnu",
+    "golang-go",
     "imagemagick",
     "kernelshark",
     "libc6-dev-arm64-cross",
@@ -32,6 +38,8 @@ const PACKAGES: &[&str] = &[
     "linux-perf",
     "lld",
     "openssh-client",
+    "procps",
+    "rt-tests",
     "sqlite3",
     "systemtap-sdt-dev",
     "tmux",
@@ -40,11 +48,11 @@ const PACKAGES: &[&str] = &[
     "xvfb",
 ];
 
-/// More failures than this in one suite are not chance.
-const MOST_FLAKY: usize = 2;
-
 #[derive(clap::Args)]
 pub struct Args {
+    /// Add the slow kernel tests, and run every suite on every guest
+    #[arg(long)]
+    all: bool,
     /// Run only this guest's kernel tests
     #[arg(long, value_name = "ARCH")]
     guest: Vec<Arch>,
@@ -54,6 +62,12 @@ pub struct Args {
     /// Run only the browser tests
     #[arg(long, conflicts_with_all = ["guest", "suite", "filter"])]
     browser: bool,
+    /// Fail if a test is skipped
+    #[arg(long)]
+    no_skips: bool,
+    /// Give no test a second boot
+    #[arg(long)]
+    no_retries: bool,
     /// The cargo profile to build with
     #[arg(long, default_value = "dev")]
     profile: String,
@@ -69,49 +83,70 @@ impl Args {
         !self.browser && self.guest.is_empty() && self.suite.is_empty() && self.filter.is_empty()
     }
 
-    fn harness_flags(&self) -> Vec<&str> {
-        let mut flags = vec!["--include-ignored", "--test-threads=1"];
-        flags.extend(self.nocapture.then_some("--nocapture"));
-        flags.extend(self.filter.iter().map(String::as_str));
-        flags
+    /// A test that is asked for by its name or its suite's runs whatever its tier.
+    fn is_first_tier(&self) -> bool {
+        !self.all && self.suite.is_empty() && self.filter.is_empty()
+    }
+
+    /// What the test harness is told, to run the chosen tests of `suite`.
+    fn harness_flags(&self, suite: &Suite) -> Vec<String> {
+        let mut flags = Vec::from_iter(self.nocapture.then(|| "--nocapture".to_owned()));
+        if self.is_first_tier() {
+            let slow = SLOW.iter().filter(|test| test.suite == suite.name);
+            flags.extend(slow.map(|test| format!("--skip={}", test.name)));
+        }
+        [flags, self.filter.clone()].concat()
     }
 }
 
-pub fn run(args: &Args) -> Result<()> {
+/// Gives the exit status.
+pub fn run(args: &Args) -> Result<u8> {
     install::packages(PACKAGES)?;
-    install::cargo_tool("inferno", "inferno-collapse-perf")?;
-    let mut verdicts = Verdicts::default();
+    let suites = if args.browser { Vec::new() } else { Suite::find(&args.suite)? };
+    let (on_host, in_guest): (Vec<_>, Vec<_>) = suites.iter().partition(|it| it.runs_on_host());
+    let mut verdict = Verdict::default();
     if args.is_whole_run() {
-        verdicts.judge("unit tests", || unit_tests(&args.profile));
+        install::cargo_tool("inferno", "inferno-collapse-perf")?;
+        verdict.step("unit tests", |verdict| verdict.run(cargo_test(&args.profile)?));
     }
     if args.is_whole_run() || args.browser {
-        verdicts.judge("browser tests", || browser_tests(&args.profile));
+        verdict.step("browser tests", |verdict| verdict.run(browser_tests(&args.profile)?));
     }
-    let (on_host, in_guest): (Vec<_>, Vec<_>) =
-        suite_names(args)?.into_iter().partition(|name| name.starts_with("host_"));
-    if !in_guest.is_empty() {
-        for arch in if args.guest.is_empty() { &Arch::GUESTS[..] } else { &args.guest } {
-            guest_suites(args, *arch, &in_guest, &mut verdicts)?;
+    for &arch in if args.guest.is_empty() { &Arch::GUESTS[..] } else { &args.guest } {
+        let is_in_tier = |suite: &Suite| {
+            arch == Arch::X86_64 || !args.is_first_tier() || ARM_SUITES.contains(&&*suite.name)
+        };
+        let chosen = in_guest.iter().filter(|suite| suite.runs_in(arch) && is_in_tier(suite));
+        let chosen = Vec::from_iter(chosen.copied());
+        if !chosen.is_empty() {
+            let title = format!("the {} guest", arch.guest_name());
+            verdict.step(&title, |verdict| boots::run(args, arch, &chosen, verdict));
         }
     }
-    for suite in build::kernel_suites(Arch::X86_64, &args.profile, &on_host)? {
-        verdicts.judge(&suite.name, || host_suite(args, &suite));
+    // They read what both guests kept.
+    if args.guest.is_empty() || !args.suite.is_empty() {
+        for suite in on_host {
+            verdict.step(&suite.name, |verdict| verdict.run(host_suite(args, suite)?));
+        }
     }
-    verdicts.close()
+    Ok(verdict.close(args.no_skips))
 }
 
-fn unit_tests(profile: &str) -> Result<()> {
+/// `cargo test` on every crate that needs no guest.
+pub fn cargo_test(profile: &str) -> Result<Command> {
     let mut command = cargo("test");
-    command.args(["--workspace", "--exclude", "kernel-tests", "--no-fail-fast"]);
+    command.args(["--workspace", "--exclude=kernel-tests", "--no-fail-fast", "--profile", profile]);
     command.env("TCMD_PYTHON", install::python_with(&["duckdb", "perfetto"])?);
-    command.args(["--profile", profile]).env("PATH", search_path([])).run()
+    command.env("PATH", search_path([]));
+    Ok(command)
 }
 
-fn browser_tests(profile: &str) -> Result<()> {
+fn browser_tests(profile: &str) -> Result<Command> {
     install::node_modules()?;
-    let mut command = Command::new("npm");
+    let mut command = confined("npm");
     command.args(["test", "--silent"]).current_dir(paths::checkout());
-    command.env("PATH", path_with_tcmd(profile)?).run()
+    command.env("PATH", path_with_tcmd(profile)?);
+    Ok(command)
 }
 
 fn path_with_tcmd(profile: &str) -> Result<OsString> {
@@ -119,84 +154,11 @@ fn path_with_tcmd(profile: &str) -> Result<OsString> {
     Ok(search_path([tcmd.parent().context("tcmd's folder")?.to_owned()]))
 }
 
-fn suite_names(args: &Args) -> Result<Vec<String>> {
-    if args.browser || !args.suite.is_empty() {
-        return Ok(args.suite.clone());
-    }
-    let files = paths::entries(&paths::checkout().join("tests/kernel/tests"))?;
-    let suites = files.iter().filter(|path| path.is_file() || path.join("main.rs").exists());
-    Ok(suites.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect())
-}
-
-fn guest_suites(args: &Args, arch: Arch, names: &[String], verdicts: &mut Verdicts) -> Result<()> {
-    let guest = stage::guest_with_programs(arch, &args.profile, None)?;
-    let kept = guest.folder.join("kept");
-    if args.is_whole_run() || !kept.exists() {
-        paths::fresh(kept)?;
-    }
-    for suite in build::kernel_suites(arch, &args.profile, names)? {
-        let Some(mut guest) = shaped_for(&suite, guest.clone())? else { continue };
-        let program = guest.folder.join("suite");
-        paths::copy(&suite.path, &program)?;
-        guest.programs.push(program);
-        let title = format!("{} in the {} guest", suite.name, arch.guest_name());
-        verdicts.judge(&title, || guest_suite(&guest, &args.harness_flags()));
-    }
-    Ok(())
-}
-
-/// A busy host stretches the emulated CPU's time at random, so tests that fail get one more boot.
-/// One that passes then is named as flaky.
-fn guest_suite(guest: &Guest, flags: &[&str]) -> Result<()> {
-    let script = |flags: &[&str]| {
-        let flags: Vec<_> = flags.iter().map(quoted).collect();
-        format!("{}\nset -o pipefail\nsuite {} | tee suite.log", stage::PREAMBLE, flags.join(" "))
-    };
-    if guest.status_of(&script(flags))? == 0 {
-        return Ok(());
-    }
-    let log = fs::read_to_string(guest.folder.join("suite.log"))?;
-    let (_, list) = log.rsplit_once("\nfailures:\n").context("the suite crashed")?;
-    let failed: Vec<_> = list.lines().map_while(|line| line.strip_prefix("    ")).collect();
-    ensure!(
-        std::env::var_os("NO_RETRY").is_none() && (1..=MOST_FLAKY).contains(&failed.len()),
-        "{} tests failed",
-        failed.len()
-    );
-    eprintln!("== once more, in a new boot");
-    guest.run(&script(
-        &[&["--include-ignored", "--test-threads=1", "--exact"], &failed[..]].concat(),
-    ))?;
-    eprintln!("FLAKY: {}", failed.join(", "));
-    Ok(())
-}
-
-/// Applies a suite's `// guest: cpus=4 memory=1024 append=ARGUMENTS` line. `None` if the suite is
-/// compiled out for this guest.
-fn shaped_for(suite: &Executable, mut guest: Guest) -> Result<Option<Guest>> {
-    let source = fs::read_to_string(&suite.source)?;
-    let only_for = |line: &str| {
-        line.strip_prefix("#![cfg(target_arch = \"")?.strip_suffix("\")]").map(str::to_owned)
-    };
-    if source.lines().filter_map(only_for).any(|arch| arch != guest.arch.guest_name()) {
-        return Ok(None);
-    }
-    let wishes = source.lines().find_map(|line| line.strip_prefix("// guest:")).unwrap_or("");
-    let (settings, append) = wishes.split_once("append=").unwrap_or((wishes, ""));
-    append.clone_into(&mut guest.append);
-    for setting in settings.split_whitespace() {
-        match setting.split_once('=') {
-            Some(("cpus", count)) => guest.cpus = count.parse()?,
-            Some(("memory", size)) => guest.memory_mib = size.parse()?,
-            _ => bail!("{}: unknown guest setting `{setting}`", suite.source.display()),
-        }
-    }
-    Ok(Some(guest))
-}
-
-fn host_suite(args: &Args, suite: &Executable) -> Result<()> {
-    let mut command = Command::new(&suite.path);
-    command.args(args.harness_flags()).env("GUEST_FOLDERS", stage::guest_folders());
+fn host_suite(args: &Args, suite: &Suite) -> Result<Command> {
+    let built = build::kernel_suites(Arch::X86_64, &args.profile, &[&suite.name])?;
+    let mut command = confined(&built.first().context("cargo built no test")?.path);
+    command.arg("--include-ignored").args(args.harness_flags(suite));
+    command.env("GUEST_FOLDERS", stage::guest_folders());
     command.env("PATH", path_with_tcmd(&args.profile)?);
     command.env("ARM_ROOT", arm_root()?);
     command.env("VMLINUX_X86_64", kernel_folder(Arch::X86_64)?.join("vmlinux"));
@@ -204,29 +166,5 @@ fn host_suite(args: &Args, suite: &Executable) -> Result<()> {
     if args.is_whole_run() {
         command.env("WHOLE_RUN", "1");
     }
-    command.run()
-}
-
-/// One failure does not stop the rest.
-#[derive(Default)]
-struct Verdicts {
-    failed: Vec<String>,
-}
-
-impl Verdicts {
-    fn judge(&mut self, title: &str, tests: impl FnOnce() -> Result<()>) {
-        eprintln!("== {title}");
-        let start = Instant::now();
-        let verdict = tests();
-        eprintln!("== {title}: {} s", start.elapsed().as_secs());
-        if let Err(error) = verdict {
-            eprintln!("error: {error:#}");
-            self.failed.push(title.to_owned());
-        }
-    }
-
-    fn close(self) -> Result<()> {
-        ensure!(self.failed.is_empty(), "these failed: {}", self.failed.join("; "));
-        Ok(())
-    }
+    Ok(command)
 }

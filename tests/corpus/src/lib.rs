@@ -74,7 +74,8 @@ pub fn skip(reason: &str) {
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("a test");
     // The harness hides what `eprintln!` writes in a test that passes.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
+    // One write, so that no other test's output lands inside the line.
+    let _ = std::io::stderr().write_all(format!("SKIPPED {test}: {reason}\n").as_bytes());
 }
 
 /// Runs a command that may be trace-cmd's report. For a file that names no clock, trace-cmd 3.1.6

@@ -5,14 +5,15 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Guest, arm_root::arm_root, kernel_folder};
 use crate::arch::Arch;
 use crate::process::{Run, quoted, search_path};
 use crate::{install, paths};
 
-const BOOTS_AFTER_EMULATOR_FAULTS: usize = 3;
+/// What the kernel prints when it has gone wrong, though it may run on.
+const KERNEL_FAULTS: &[&str] = &["Oops", "BUG: ", "kernel BUG at", "Kernel panic"];
 
 struct Machine {
     qemu: &'static [&'static str],
@@ -53,21 +54,9 @@ impl Machine {
 
 /// Boots `guest`, runs `script`, and gives its exit status.
 pub fn boot(guest: &Guest, script: &str, output: &mut dyn Write) -> Result<u8> {
-    // QEMU before 8.1 can run a breakpoint that another CPU has already patched away.
-    for _ in 1..BOOTS_AFTER_EMULATOR_FAULTS {
-        match boot_once(guest, script, output) {
-            Err(error) if error.to_string().contains("Oops: int3") => {
-                eprintln!("warning: QEMU ran stale code and the guest died; booting it again");
-            }
-            verdict => return verdict,
-        }
-    }
-    boot_once(guest, script, output)
-}
-
-fn boot_once(guest: &Guest, script: &str, output: &mut dyn Write) -> Result<u8> {
     let kernel = kernel_folder(guest.arch)?;
     let machine = Machine::of(guest)?;
+    install::recent_qemu();
     install::packages(&[machine.package, "busybox-static", "cpio", "e2fsprogs"])?;
     let job = tempfile::tempdir()?;
     let job = job.path();
@@ -85,13 +74,23 @@ fn boot_once(guest: &Guest, script: &str, output: &mut dyn Write) -> Result<u8> 
     qemu.wait()?;
     copied?;
 
-    let verdict = fs::read_to_string(job.join("share/status")).ok();
-    verdict.and_then(|status| status.trim().parse().ok()).with_context(|| {
-        let console = fs::read(job.join("console")).unwrap_or_default();
-        let console = String::from_utf8_lossy(&console);
-        let lines: Vec<_> = console.lines().collect();
-        let tail = lines[lines.len().saturating_sub(100)..].join("\n");
-        format!("the guest died or timed out without a verdict; its console:\n{tail}")
+    let console = fs::read(job.join("console")).unwrap_or_default();
+    let status = fs::read_to_string(job.join("share/status")).unwrap_or_default();
+    judge(&String::from_utf8_lossy(&console), &status)
+}
+
+/// The script's status, if it wrote one and the kernel came through unharmed.
+fn judge(console: &str, status: &str) -> Result<u8> {
+    const SHOWN_LINES: usize = 100;
+    let lines: Vec<_> = console.lines().collect();
+    let is_fault = |line: &&str| KERNEL_FAULTS.iter().any(|mark| line.contains(mark));
+    if let Some(first) = lines.iter().position(is_fault) {
+        let shown = lines[first..].iter().take(SHOWN_LINES).copied().collect::<Vec<_>>();
+        bail!("the guest's kernel faulted: {}", shown.join("\n"));
+    }
+    status.trim().parse().ok().with_context(|| {
+        let tail = lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n");
+        format!("the guest died or timed out without a verdict\n{tail}")
     })
 }
 
@@ -173,4 +172,23 @@ fn qemu(guest: &Guest, machine: &Machine, kernel: &Path, job: &Path) -> Command 
     }
     qemu.stdin(Stdio::null()).stdout(Stdio::piped());
     qemu
+}
+
+#[cfg(test)]
+mod tests {
+    use super::judge;
+
+    #[test]
+    fn a_kernel_fault_fails_a_script_that_succeeded() {
+        assert_eq!(judge("reboot: Power down\n", "7\n").unwrap(), 7);
+        assert!(judge("reboot: Power down\n", "").is_err());
+        for console in [
+            "Oops: 0002 [#1] PREEMPT SMP",
+            "Internal error: Oops - undefined instruction: 0 [#1] SMP THUMB2",
+            "BUG: scheduling while atomic: load/93/0x00000002",
+            "kernel BUG at mm/slub.c:553!",
+        ] {
+            assert!(judge(console, "0\n").is_err(), "{console}");
+        }
+    }
 }

@@ -1,0 +1,48 @@
+//! The kernel tests that are treated differently from the rest.
+
+pub struct Test {
+    pub suite: &'static str,
+    pub name: &'static str,
+}
+
+const fn test(suite: &'static str, name: &'static str) -> Test {
+    Test { suite, name }
+}
+
+/// The ARM guest runs only these without `--all`. The `host_*` suites read what they keep.
+pub const ARM_SUITES: &[&str] = &["perf", "probe", "record"];
+
+/// These run only with `--all`.
+pub const SLOW: &[Test] = &[];
+
+const STALL_OUTRANKS: &str = "a stall of the emulator can outlast the injected delay";
+
+/// Only these get another boot when they fail.
+pub const RETRIED: &[(Test, &str)] = &[
+    (test("answers", "a_lock_is_traced_to_its_holder"), STALL_OUTRANKS),
+    (test("answers", "a_real_time_hog_is_blamed_for_late_rounds_and_wakeups"), STALL_OUTRANKS),
+    (test("answers", "a_sleep_is_named_by_its_call"), STALL_OUTRANKS),
+    (
+        test("answers", "a_steady_loop_is_called_steady_though_another_cpu_is_busy"),
+        "a stall of the emulator makes any loop unsteady",
+    ),
+    (
+        test("record_faults", "names_outlive_their_tasks_and_modules"),
+        "the kernel forgets names while the emulator stalls the recorder's CPU",
+    ),
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test::suite::Suite;
+
+    #[test]
+    fn every_listed_test_exists() {
+        for test in SLOW.iter().chain(RETRIED.iter().map(|(test, _)| test)) {
+            let suites = Suite::find(&[test.suite.to_owned()]).unwrap();
+            assert!(suites[0].has_test(test.name), "{}", test.name);
+        }
+        Suite::find(&Vec::from_iter(ARM_SUITES.iter().map(|name| name.to_string()))).unwrap();
+    }
+}
