@@ -145,13 +145,23 @@ impl Metadata {
     /// The strings that events refer to by address.
     #[inline]
     pub fn printk(&self) -> &PrintkTable {
-        self.printk.get_or_init(|| PrintkTable::new(self.facts.tables.text(Table::Printk)))
+        self.printk.get_or_init(|| {
+            PrintkTable::of_kernel(self.facts.tables.text(Table::Printk), self.kernel_release())
+        })
     }
 
     /// What printing an event needs.
     #[inline]
     pub fn tables(&self) -> crate::print::Tables<'_> {
         crate::print::Tables::new(self.symbols(), self.printk())
+    }
+
+    /// The first two numbers of the release in `Linux HOST 6.12.1 ARCH`.
+    #[doc(hidden)]
+    pub fn kernel_release(&self) -> Option<(u32, u32)> {
+        let release = self.uname()?.split_whitespace().nth(2)?;
+        let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
     }
 
     fn task_table(&self) -> &FxHashMap<i32, String> {

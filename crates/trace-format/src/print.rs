@@ -15,6 +15,7 @@ mod machine;
 mod network;
 #[doc(hidden)]
 pub mod number;
+mod packing;
 mod parser;
 mod plain_integer;
 mod pointer;
@@ -42,13 +43,20 @@ const STACK_RECORD_BYTES: usize = 128;
 pub struct Tables<'a> {
     pub(crate) symbols: &'a SymbolTable,
     pub(crate) printk: &'a PrintkTable,
+    pub(crate) has_kernel_arrays: bool,
 }
 
 impl<'a> Tables<'a> {
     /// The tables of one trace.
     #[inline]
     pub fn new(symbols: &'a SymbolTable, printk: &'a PrintkTable) -> Self {
-        Self { symbols, printk }
+        Self { symbols, printk, has_kernel_arrays: false }
+    }
+
+    /// Makes `__print_array` print as in the kernel, `{0x1,0xa}`, and not as in trace-cmd, `1 10`.
+    #[doc(hidden)]
+    pub fn with_kernel_arrays(self) -> Self {
+        Self { has_kernel_arrays: true, ..self }
     }
 }
 

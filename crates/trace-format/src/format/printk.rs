@@ -9,6 +9,7 @@ use crate::print::Template;
 pub struct PrintkTable {
     text: Vec<u8>,
     entries: OnceLock<Vec<Entry>>,
+    kernel_release: Option<(u32, u32)>,
 }
 
 #[derive(Debug, Clone)]
@@ -21,7 +22,16 @@ struct Entry {
 impl PrintkTable {
     /// A table of the text of `printk_formats`, which is parsed on first use.
     pub fn new(text: Vec<u8>) -> Self {
-        Self { text, entries: OnceLock::new() }
+        Self::of_kernel(text, None)
+    }
+
+    /// The kernel's release tells how it packs a `trace_printk`'s arguments.
+    pub(crate) fn of_kernel(text: Vec<u8>, kernel_release: Option<(u32, u32)>) -> Self {
+        Self { text, entries: OnceLock::new(), kernel_release }
+    }
+
+    pub(crate) fn kernel_release(&self) -> Option<(u32, u32)> {
+        self.kernel_release
     }
 
     /// The text as it was given.

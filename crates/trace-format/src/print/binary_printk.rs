@@ -1,10 +1,11 @@
 //! `trace_printk` with arguments: the record holds the address of a format, and the packed values.
 
+use super::packing::{Argument, Arguments};
 use super::pointer::write_symbol;
 use super::program::MAX_TEXT_BYTES;
-use super::template::{Conversion, Spec};
+use super::template::Spec;
 use super::{Tables, number};
-use crate::format::{Abi, EventFormat, Field, Scalar, Value, until_nul};
+use crate::format::{Abi, EventFormat, Field, Value};
 
 #[derive(Debug, Clone)]
 pub(super) struct BinaryPrintk {
@@ -32,18 +33,35 @@ impl BinaryPrintk {
         let Some(template) = tables.printk.template(address) else {
             return write_without_format(address, bytes, out);
         };
-        let mut arguments = Arguments { bytes, at: 0, abi };
+        let mut arguments = Arguments::new(template, bytes, abi, tables.printk.kernel_release());
         let limit = out.len() + MAX_TEXT_BYTES;
         for (literal, spec) in &template.pieces {
             out.extend_from_slice(literal);
-            if arguments.convert(*spec, tables, out).is_none() {
-                out.extend_from_slice(Value::UNAVAILABLE);
+            match arguments.take(*spec) {
+                Some((spec, argument)) => write_argument(&spec, argument, abi, tables, out),
+                None => out.extend_from_slice(Value::UNAVAILABLE),
             }
             if out.len() > limit {
                 return out.extend_from_slice(b"...");
             }
         }
         out.extend_from_slice(&template.tail);
+    }
+}
+
+fn write_argument(spec: &Spec, argument: Argument, abi: Abi, tables: Tables, out: &mut Vec<u8>) {
+    match argument {
+        Argument::Integer(value) => spec.write_integer(value, out),
+        Argument::String(string) => {
+            let start = out.len();
+            out.extend_from_slice(string);
+            spec.fit(start, out);
+        }
+        Argument::Formatted(text) => out.extend_from_slice(text),
+        Argument::Address(extension, address) if extension.dereferences() => {
+            extension.write_unavailable(address, out);
+        }
+        Argument::Address(extension, address) => extension.write_address(address, abi, tables, out),
     }
 }
 
@@ -55,61 +73,5 @@ fn write_without_format(address: u64, arguments: &[u8], out: &mut Vec<u8>) {
         out.extend_from_slice(b" buf=ARRAY[");
         number::hex_bytes(out, arguments, b", ");
         out.push(b']');
-    }
-}
-
-/// Values as the kernel's `vbin_printf` packs them.
-struct Arguments<'a> {
-    bytes: &'a [u8],
-    at: usize,
-    abi: Abi,
-}
-
-impl<'a> Arguments<'a> {
-    fn convert(&mut self, mut spec: Spec, tables: Tables<'_>, out: &mut Vec<u8>) -> Option<()> {
-        if spec.width_is_argument {
-            spec.set_width(self.integer(Scalar::INT)?);
-        }
-        if spec.precision_is_argument {
-            spec.set_precision(self.integer(Scalar::INT)?);
-        }
-        let (start, operand) = (out.len(), spec.operand(self.abi));
-        match spec.conversion {
-            Conversion::String => {
-                out.extend_from_slice(self.string()?);
-                spec.fit(start, out);
-            }
-            Conversion::Pointer(extension) if extension.dereferences() && self.holds_text() => {
-                out.extend_from_slice(self.string()?);
-            }
-            Conversion::Pointer(extension) => {
-                extension.write_address(self.integer(operand)?, self.abi, tables, out)
-            }
-            _ => spec.write_integer(self.integer(operand)?, out),
-        }
-        Some(())
-    }
-
-    /// Each is aligned to its size, but to no more than four bytes.
-    fn integer(&mut self, scalar: Scalar) -> Option<u64> {
-        let at = self.at.next_multiple_of(scalar.bytes().min(4));
-        self.at = at + scalar.bytes();
-        scalar.read(self.abi, self.bytes, at)
-    }
-
-    fn string(&mut self) -> Option<&'a [u8]> {
-        let string = until_nul(self.bytes.get(self.at..).filter(|rest| !rest.is_empty())?);
-        self.at += string.len() + 1;
-        Some(string)
-    }
-
-    /// Newer kernels store the finished text of a `%pI4` and its like, older ones the pointer.
-    fn holds_text(&self) -> bool {
-        let text = until_nul(self.bytes.get(self.at..).unwrap_or_default());
-        let word = self.abi.word_at(self.bytes, self.at.next_multiple_of(4));
-        let is_kernel_address =
-            word.is_some_and(|word| word >> (8 * self.abi.word_bytes() - 1) == 1);
-        text.iter().all(|byte| matches!(byte, b' '..=b'~'))
-            && (text.len() > 2 || !is_kernel_address)
     }
 }

@@ -57,10 +57,11 @@ fn block_operation(call: &Call<'_>, out: &mut Vec<u8>) -> Option<()> {
 
 fn xen_hypercall(call: &Call<'_>, out: &mut Vec<u8>) -> Option<()> {
     const NAMES: &str = "set_trap_table,mmu_update,set_gdt,stack_switch,set_callbacks,fpu_taskswitch,\
-        sched_op_compat,,set_debugreg,get_debugreg,update_descriptor,,memory_op,multicall,update_va_mapping,\
+        sched_op_compat,platform_op,set_debugreg,get_debugreg,update_descriptor,,memory_op,multicall,update_va_mapping,\
         set_timer_op,event_channel_op_compat,xen_version,console_io,physdev_op_compat,grant_table_op,vm_assist,\
-        update_va_mapping_otherdomain,iret,vcpu_op,set_segment_base,mmuext_op,,nmi_op,sched_op,callback_op,\
-        xenoprof_op,event_channel_op,physdev_op,hvm_op";
+        update_va_mapping_otherdomain,iret,vcpu_op,set_segment_base,mmuext_op,xsm_op,nmi_op,sched_op,callback_op,\
+        xenoprof_op,event_channel_op,physdev_op,hvm_op,sysctl,domctl,kexec_op,tmem_op,xc_reserved_op,\
+        xenpmu_op,dm_op";
     put!(out, "(", nth(NAMES, call.integers[0])?, ")");
     Some(())
 }

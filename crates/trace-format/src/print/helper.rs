@@ -90,7 +90,8 @@ impl Helper {
             Self::Array { bytes, count, element_size, braced } => {
                 let element = Scalar::sized(machine.count(element_size)?, false)?;
                 let array = Array::new(machine.bytes(bytes)?, element, abi);
-                write_array(array.iter().take(machine.count(count)?), *braced, machine.out);
+                let braced = *braced || machine.tables.has_kernel_arrays;
+                write_array(array.iter().take(machine.count(count)?), braced, machine.out);
             }
             Self::Bitmask { bytes, as_list } => {
                 let mask = Bitmask::new(machine.bytes(bytes)?, abi);

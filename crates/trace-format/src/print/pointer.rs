@@ -31,10 +31,29 @@ impl Extension {
     #[inline]
     pub fn dereferences(&self) -> bool {
         match self.letters() {
-            [b'f', b'w', ..] => true,
+            [b'f', b'w', ..] | [b'k' | b'u', b's', ..] => true,
             [] | [b's' | b'S' | b'f' | b'F' | b'B' | b'x' | b'K' | b'e', ..] => false,
             [first, ..] => b"RrhbMmIiEUVN4adtCDgGOA".contains(first),
         }
+    }
+
+    /// Whether a `trace_printk` since Linux 4.16 saves the text, and not the pointer.
+    #[inline]
+    pub fn is_saved_as_text(&self) -> bool {
+        match self.letters() {
+            [b'f', b'w', ..] => true,
+            [] | [b's' | b'S' | b'f' | b'F' | b'x' | b'K' | b'e', ..] => false,
+            _ => true,
+        }
+    }
+
+    /// Says that only the pointer was recorded, and not what it points to.
+    pub fn write_unavailable(&self, address: u64, out: &mut Vec<u8>) {
+        out.extend_from_slice(b"<unavailable:%p");
+        out.extend_from_slice(self.letters());
+        out.push(b'=');
+        number::prefixed_hex(out, address);
+        out.push(b'>');
     }
 
     /// Appends what can be said of the pointer's own value.

@@ -12,6 +12,8 @@ const MAX_WIDTH: usize = 16 << 10;
 pub(crate) struct Template {
     pub(super) pieces: Vec<(Vec<u8>, Spec)>,
     pub(super) tail: Vec<u8>,
+    /// How many pieces come before a conversion, such as `%f`, at which the kernel's printf stops.
+    pub(super) first_unsupported: Option<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,11 +66,20 @@ impl Template {
             if byte != b'%' {
                 template.tail.push(byte);
             } else if let Some((spec, rest)) = Spec::parse(format) {
+                let letters = &format[..format.len() - rest.len()];
+                if !matches!(spec.conversion, Conversion::Pointer(_))
+                    && letters.iter().any(|letter| b"jq".contains(letter))
+                {
+                    template.first_unsupported.get_or_insert(template.pieces.len());
+                }
                 template.pieces.push((std::mem::take(&mut template.tail), spec));
+                format = rest;
+            } else if let Some(rest) = format.strip_prefix(b"%") {
+                template.tail.push(b'%');
                 format = rest;
             } else {
                 template.tail.push(b'%');
-                format = format.strip_prefix(b"%").unwrap_or(format);
+                template.first_unsupported.get_or_insert(template.pieces.len());
             }
         }
         template
@@ -113,8 +124,8 @@ impl Spec {
         (spec.width, spec.width_is_argument) = parse_count(&mut rest);
         if let Some(after) = rest.strip_prefix(b".") {
             rest = after;
-            let (precision, is_argument) = parse_count(&mut rest);
-            (spec.precision, spec.precision_is_argument) = (precision.or(Some(0)), is_argument);
+            // The kernel, unlike C, takes a bare dot for no precision.
+            (spec.precision, spec.precision_is_argument) = parse_count(&mut rest);
         }
         (spec.length, rest) = match rest {
             [b'h', b'h', rest @ ..] => (Length::Bytes(1), rest),

@@ -7,3 +7,4 @@ mod language;
 mod limits;
 mod sample;
 mod tables;
+mod trace_printk;
