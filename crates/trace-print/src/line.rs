@@ -6,6 +6,7 @@
 
 mod address_cache;
 mod columns;
+mod flags;
 mod history;
 pub mod json_fields;
 mod options;

@@ -1,18 +1,9 @@
-//! The columns that start a text line: task, CPU, flags and time.
+//! The columns that start a text line: task, CPU and time.
 
-use trace_format::format::Field;
 use trace_format::print::number;
-use trace_format::{Event, Metadata};
-
-use trace_input::filter::{HARD_IRQ, SOFT_IRQ};
 
 use super::snippet::{Snippet, pad, spaces};
 use crate::safe;
-
-const IRQS_OFF: u8 = 0x01;
-/// "Interrupt state unknown" until Linux 6.12, "lazy rescheduling" since 6.13.
-const UNSUPPORTED_OR_LAZY: u8 = 0x02;
-const NEED_RESCHED: u8 = 0x04;
 
 /// The unit of a printed time's last digit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -131,64 +122,4 @@ pub fn task(out: &mut Vec<u8>, comm: &[u8], pid: i32, cpu: u32, narrow: bool) {
 fn shortened(name: &[u8], length: usize) -> &[u8] {
     let length = str::from_utf8(name).map_or(length, |name| name.floor_char_boundary(length));
     name.get(..length).unwrap_or(name)
-}
-
-/// The columns of `-l`.
-pub struct FlagColumns {
-    has_lazy_rescheduling: bool,
-    /// Counters that only real-time and very old kernels record.
-    counters: Vec<Field>,
-}
-
-impl FlagColumns {
-    pub fn new(event: Event<'_>) -> Self {
-        let field = |name| event.format()?.field(name).cloned();
-        let counters = ["common_migrate_disable", "common_lock_depth"].into_iter();
-        Self {
-            has_lazy_rescheduling: kernel_release(event.metadata()) >= Some((6, 13)),
-            counters: counters.filter_map(field).collect(),
-        }
-    }
-
-    pub fn write(&self, out: &mut Vec<u8>, event: Event<'_>) {
-        let has = |flag| event.flags() & flag != 0;
-        let interrupts = match (has(IRQS_OFF), has(UNSUPPORTED_OR_LAZY)) {
-            (true, _) => b'd',
-            (_, true) if !self.has_lazy_rescheduling => b'X',
-            _ => b'.',
-        };
-        let rescheduling = match (has(NEED_RESCHED), has(UNSUPPORTED_OR_LAZY)) {
-            (true, _) => b'N',
-            (_, true) if self.has_lazy_rescheduling => b'L',
-            _ => b'.',
-        };
-        let context = match (has(HARD_IRQ), has(SOFT_IRQ)) {
-            (true, true) => b'H',
-            (true, false) => b'h',
-            (false, true) => b's',
-            (false, false) => b'.',
-        };
-        let depth = |count: u8| b".123456789abcdef"[usize::from(count & 0xf)];
-        let count = event.preempt_count();
-        out.extend_from_slice(&[
-            interrupts,
-            rescheduling,
-            context,
-            depth(count),
-            depth(count >> 4),
-        ]);
-        for counter in &self.counters {
-            match counter.i64(event.data()) {
-                Some(value @ 0..) => number::signed(out, value),
-                _ => out.push(b'.'),
-            }
-        }
-    }
-}
-
-/// The first two numbers of the release in `Linux HOST 6.12.1 ARCH`.
-fn kernel_release(metadata: &Metadata) -> Option<(u32, u32)> {
-    let release = metadata.uname()?.split_whitespace().nth(2)?;
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
-    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }

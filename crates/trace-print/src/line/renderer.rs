@@ -7,7 +7,8 @@ use trace_analysis::{LearntNames, NameId};
 use trace_format::print::number;
 use trace_format::{Event, Loss, Lost, Stream};
 
-use super::columns::{self, FlagColumns, TimeColumn};
+use super::columns::{self, TimeColumn};
+use super::flags::FlagColumns;
 use super::snippet::{Snippet, pad};
 use super::style::{Style, Text};
 use super::{Format, Notes, Options, TimeUnit, json_fields as json};

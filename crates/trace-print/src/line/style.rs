@@ -35,6 +35,8 @@ fn writer(
 pub enum Style {
     Raw,
     Plain,
+    /// The same, with arrays as the kernel prints them.
+    AsInKernel,
     Styled(Writer, Text),
 }
 
@@ -53,7 +55,7 @@ impl Style {
         let Some(format) = event.format() else { return Self::Plain };
         match options.treatment(format) {
             Treatment::Raw => Self::Raw,
-            Treatment::Plain => Self::Plain,
+            Treatment::Plain => Self::AsInKernel,
             Treatment::Styled => {
                 let is_safe = format.system() == "ftrace" && SAFE_STYLES.contains(&format.name());
                 let text = if is_safe { Text::Safe } else { Text::Unchecked };
@@ -71,6 +73,7 @@ impl Style {
         match self {
             Self::Raw => subject.write_raw(out),
             Self::Plain => subject.write_plain(out),
+            Self::AsInKernel => subject.write_format(subject.tables().with_kernel_arrays(), out),
             Self::Styled(write, text) => match write(&subject, out) {
                 Some(()) if *text == Text::Safe => return Text::Safe,
                 Some(()) => {}
@@ -140,8 +143,13 @@ impl Subject<'_> {
 
     #[inline]
     fn write_plain(&self, out: &mut Vec<u8>) {
+        self.write_format(self.tables(), out);
+    }
+
+    #[inline]
+    fn write_format(&self, tables: Tables<'_>, out: &mut Vec<u8>) {
         match self.line.event.format() {
-            Some(format) => format.print(self.data, self.tables(), out),
+            Some(format) => format.print(self.data, tables, out),
             None => {
                 decimal(out, "[UNKNOWN EVENT] id=", self.line.event.id().into());
                 text(out, " data=");

@@ -3,6 +3,7 @@
 mod corpus;
 mod damage;
 mod flags;
+mod kernel_forms;
 mod latency;
 mod run;
 mod selection;

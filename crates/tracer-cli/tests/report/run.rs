@@ -99,8 +99,15 @@ pub fn assert_same_lines(ours: &str, theirs: &str, what: &str) {
 #[track_caller]
 pub fn assert_like_peer(trace: impl AsRef<Path>, flags: &[&str]) {
     let (ours, theirs) = (report(&trace, flags).exits(0), peer(&trace, flags).exits(0));
-    let (ours, theirs) = (without_states(&ours.stdout), without_states(&theirs.stdout));
+    let [ours, theirs] = [ours, theirs].map(|it| without_letters(&without_states(&it.stdout)));
     assert_same_lines(&ours, &theirs, &format!("{flags:?}"));
+}
+
+/// trace-cmd knows only some of the letters of `-l`. Other tests compare tcmd's with the kernel's.
+fn without_letters(text: &str) -> String {
+    static LETTERS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^(.{8}-\d+ +\d+)[A-Za-z.]{3}").unwrap());
+    LETTERS.replace_all(text, "$1???").into_owned()
 }
 
 /// trace-cmd names the states in `sched_switch` by a table from 2010. Other tests compare tcmd's
