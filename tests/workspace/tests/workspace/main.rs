@@ -1,6 +1,7 @@
 //! Tests of the workspace itself.
 
 mod confinement;
+mod dependencies;
 mod modules;
 mod public_items;
 mod signature;
