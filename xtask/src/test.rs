@@ -37,6 +37,7 @@ const PACKAGES: &[&str] = &[
     "libgl1-mesa-dri",
     "linux-perf",
     "lld",
+    "llvm",
     "openssh-client",
     "procps",
     "rt-tests",
@@ -46,6 +47,7 @@ const PACKAGES: &[&str] = &[
     "trace-cmd",
     "xauth",
     "xvfb",
+    "xz-utils",
 ];
 
 #[derive(clap::Args)]

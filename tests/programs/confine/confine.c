@@ -20,6 +20,10 @@
 
 #define CANNOT_CONFINE 125
 
+#ifndef WITHOUT_SECCOMP
+#define WITHOUT_SECCOMP 0
+#endif
+
 // Gives the first tracefs or debugfs that this user can write to, or NULL.
 static char *writable_tracing_mount(void)
 {
@@ -94,7 +98,8 @@ int main(int argc, char **argv)
 	if (argc < 2)
 		errx(2, "usage: confine PROGRAM [ARGUMENTS]");
 	hide_control_files();
-	refuse_system_calls();
+	if (!WITHOUT_SECCOMP)
+		refuse_system_calls();
 	setenv("TCMD_CONFINED", "1", 1);
 	execvp(argv[1], argv + 1);
 	err(127, "%s", argv[1]);

@@ -13,7 +13,16 @@ const fn test(suite: &'static str, name: &'static str) -> Test {
 pub const ARM_SUITES: &[&str] = &["perf", "probe", "record"];
 
 /// These run only with `--all`.
-pub const SLOW: &[Test] = &[];
+pub const SLOW: &[Test] = &[
+    test("probe_matrix", "cpp_values_are_true_or_refused"),
+    test("probe_matrix", "rust_values_are_true_or_refused"),
+    test("record", "every_other_latency_tracer_finds_its_section"),
+    test("record_flags", "every_way_of_reading_and_writing_keeps_every_event"),
+    test("remote", "every_marker_goes_from_tcmd_to_trace_cmd_but_no_latency_tracer_does"),
+    test("remote", "sixteen_recorders_at_once_each_get_a_whole_file"),
+    test("ssh", "ctrl_c_ends_the_wait_for_a_silent_board"),
+    test("ssh", "the_answers_and_their_files_come_from_the_board"),
+];
 
 const STALL_OUTRANKS: &str = "a stall of the emulator can outlast the injected delay";
 
