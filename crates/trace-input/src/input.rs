@@ -116,24 +116,46 @@ impl Input {
         &self,
         mut visit: impl FnMut(Record<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.judge_each(|record, is_selected| if is_selected { visit(record) } else { Ok(()) })
+    }
+
+    /// [`Self::try_for_each`], while `threads` learns names, also from events that are not selected.
+    pub fn try_for_each_learning<E>(
+        &self,
+        threads: &mut Threads,
+        mut visit: impl FnMut(Record<'_>, &Threads) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.judge_each(|record, is_selected| {
+            if is_selected {
+                visit(record, threads)?;
+            }
+            record.event().into_iter().for_each(|event| threads.learn(event));
+            Ok(())
+        })
+    }
+
+    fn judge_each<E>(
+        &self,
+        mut visit: impl FnMut(Record<'_>, bool) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut write_line = self.select.grep.as_ref().map(|grep| (grep.line_writer)(self));
         let (mut filter, mut records, mut line) = (self.filter(), self.records(), Vec::new());
         while let Some(record) = records.next_record() {
-            match record {
-                Record::Lost(loss) => filter.count_loss(&loss),
+            let is_selected = match record {
+                Record::Lost(loss) => {
+                    filter.count_loss(&loss);
+                    true
+                }
                 Record::Event(event) => match (filter.judge(event), &mut write_line) {
-                    (Verdict::Hidden, _) => continue,
                     (Verdict::ShownIfMatching, Some(write_line)) => {
                         line.clear();
                         write_line(event, &mut line);
-                        if !filter.matches(event, &line) {
-                            continue;
-                        }
+                        filter.matches(event, &line)
                     }
-                    _ => {}
+                    (verdict, _) => verdict != Verdict::Hidden,
                 },
-            }
-            visit(record)?;
+            };
+            visit(record, is_selected)?;
         }
         Ok(())
     }
@@ -143,12 +165,11 @@ impl Input {
         &self,
         mut visit: impl FnMut(Record<'_>, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut threads = Threads::default();
-        self.try_for_each(|record| {
+        self.try_for_each_learning(&mut Threads::default(), |record, threads| {
             let Record::Event(event) = record else { return visit(record, b"") };
-            let learnt = threads.learnt_name(event);
-            threads.learn(event);
-            threads.learnt_names().with(event, learnt, |name| visit(record, name))
+            threads
+                .learnt_names()
+                .with(event, threads.learnt_name(event), |name| visit(record, name))
         })
     }
 

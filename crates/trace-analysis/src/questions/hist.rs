@@ -43,6 +43,9 @@ fn key_for(event: Event<'_>, names: &mut Vec<String>) -> u16 {
 impl Observer for CallerCounter<'_> {
     #[inline]
     fn observe(&mut self, seen: &Observation<'_>, pass: &Pass<'_>) {
+        if pass.event.is_some() && !(pass.subject.has(seen.pid) && pass.subject.has_cpu(seen.cpu)) {
+            return;
+        }
         let key =
             pass.event.map_or(0, |event| *self.keys.get(event, || key_for(event, &mut self.names)));
         self.counts.observe(seen, key);

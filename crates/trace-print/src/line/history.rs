@@ -94,6 +94,15 @@ impl History {
         notes
     }
 
+    /// Takes in an event that gets no line. It may still name a task.
+    #[inline]
+    pub fn note_hidden(&mut self, event: Event<'_>) {
+        let role = self.roles.get(event, || role(event, &self.options).unwrap_or(Role::None));
+        if matches!(role, Role::NamesThreads) {
+            self.threads.learn(event);
+        }
+    }
+
     /// Records that `event` gets a line, and completes its notes.
     #[inline]
     pub fn mark_shown(&mut self, event: Event<'_>, notes: &mut Notes) {

@@ -142,7 +142,7 @@ impl<'a> Planner<'a> {
         }
         let verdict = self.filter.judge(event);
         if verdict == Verdict::Hidden {
-            return;
+            return self.history.note_hidden(event);
         }
         let mut notes = self.history.note(event, event.stream().index);
         let following = if notes.opens_call { pair.following(position, event) } else { None };

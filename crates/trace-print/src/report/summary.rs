@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
@@ -76,18 +77,21 @@ impl Summary {
         let mut types = TypeTable::default();
         let mut places = FxHashMap::<(usize, i32, u32), u64>::default();
         let mut threads = Threads::new(RecordSource::files(input));
-        input.read(|record| match record {
-            Record::Event(event) => {
-                threads.learn(event);
-                types.get(event, || EventCount::new(event)).count += 1;
-                *places.entry((event.stream().file, event.pid(), event.cpu())).or_default() += 1;
-                summary.first_ts.get_or_insert(event.timestamp());
-                summary.last_ts = Some(event.timestamp());
+        let Ok(()) = input.try_for_each_learning::<Infallible>(&mut threads, |record, _| {
+            match record {
+                Record::Event(event) => {
+                    types.get(event, || EventCount::new(event)).count += 1;
+                    *places.entry((event.stream().file, event.pid(), event.cpu())).or_default() +=
+                        1;
+                    summary.first_ts.get_or_insert(event.timestamp());
+                    summary.last_ts = Some(event.timestamp());
+                }
+                Record::Lost(loss) => match loss.count {
+                    Lost::Counted(count) => summary.lost = summary.lost.saturating_add(count),
+                    Lost::Unknown => summary.uncounted_losses += 1,
+                },
             }
-            Record::Lost(loss) => match loss.count {
-                Lost::Counted(count) => summary.lost = summary.lost.saturating_add(count),
-                Lost::Unknown => summary.uncounted_losses += 1,
-            },
+            Ok(())
         });
 
         let name = |file, pid| threads.name_in(file, pid).into_owned();

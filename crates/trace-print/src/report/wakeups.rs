@@ -144,15 +144,14 @@ pub fn write_json(input: &Input, out: &mut impl Write) -> io::Result<()> {
     let mut threads = Threads::new(RecordSource::files(input));
     let (count, left_out) = std::thread::scope(|scope| {
         let mut wakeups = Wakeups::start(input, scope)?;
-        input.read(|record| {
-            let Some(event) = record.event() else { return };
-            threads.learn(event);
-            if let Some(wait) = wakeups.observe(event) {
+        input.try_for_each_learning(&mut threads, |record, _| {
+            if let Some(wait) = record.event().and_then(|event| wakeups.observe(event)) {
                 lengths.add(length(&wait));
                 worst.insert(worst.partition_point(|other| length(other) >= length(&wait)), wait);
                 worst.truncate(WORST);
             }
-        });
+            io::Result::Ok(())
+        })?;
         io::Result::Ok((wakeups.count(), wakeups.left_out))
     })?;
     let row = |wait: &Wait| {

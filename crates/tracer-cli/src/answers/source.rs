@@ -110,8 +110,7 @@ impl TraceInput {
         let advice = if self.recording.is_some() {
             "check that the recorded work reaches that code".to_owned()
         } else if !self.subject.is_everyone() {
-            "that is, in the threads that -P or --comm selects; leave it out to count all"
-                .to_owned()
+            "that is, in the selected threads; leave -P out, and --comm, to count all".to_owned()
         } else if !self.input.selection().is_everything() {
             "that is, in the selected times and CPUs; leave the selection out to count all"
                 .to_owned()

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use trace_analysis::questions::CallerCounter;
-use trace_analysis::{Analysed, analyse};
+use trace_analysis::subject::Subject;
+use trace_analysis::{Analysed, Question};
 use trace_print::answers::hist::View;
 use trace_print::json;
 
@@ -37,9 +38,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let input = input::open_paths(&[args.input, args.file].concat(), args.subject.select())?;
+    let subject = input::subject_of(&input, Subject::default())?;
     let symbols = input::symbols_of(&input);
     let start = || CallerCounter::new(&symbols, !args.all_tasks);
-    let Analysed { observer, threads, .. } = analyse(&input, start);
+    let Analysed { observer, threads, .. } =
+        Question::about(subject).ask(&input.unfiltered(), start);
     let (tree, events) = observer.finish();
     let names = (!args.all_tasks).then_some(&threads);
     let view = View { tree: &tree, events: &events, symbols: &symbols, names };
