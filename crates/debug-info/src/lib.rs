@@ -28,6 +28,7 @@ mod error;
 #[doc(hidden)]
 pub mod kernel_lines;
 mod relocate;
+mod scope;
 mod search;
 mod source;
 mod symbolizer;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::scope::{Scopes, is_cpp};
 use crate::{DwarfData, DwarfReader, Error, Result, SymbolTable, demangle};
 
 /// One level of the source-level call stack at an address.
@@ -33,6 +34,7 @@ self_cell::self_cell!(
 pub struct Symbolizer {
     context: OwnedContext,
     symbols: Arc<SymbolTable>,
+    scopes: Scopes,
 }
 
 impl Symbolizer {
@@ -42,7 +44,7 @@ impl Symbolizer {
                 Error::malformed(dwarf.path(), format_args!("its DWARF is damaged: {error}"))
             })
         })?;
-        Ok(Self { context, symbols })
+        Ok(Self { context, symbols, scopes: Scopes::default() })
     }
 
     /// The frames at `address`, innermost first; none if nothing is known of it.
@@ -51,7 +53,7 @@ impl Symbolizer {
     pub fn frames(&self, address: u64) -> Vec<Frame> {
         let mut frames = self
             .context
-            .with_dependent(|_, context| dwarf_frames(context, address))
+            .with_dependent(|_, context| dwarf_frames(context, &self.scopes, address))
             .unwrap_or_default();
         let symbol =
             || self.symbols.function_at(address).map(|symbol| demangle(symbol.name).into_owned());
@@ -71,13 +73,18 @@ impl fmt::Debug for Symbolizer {
     }
 }
 
-fn dwarf_frames(context: &Context<'_>, address: u64) -> gimli::Result<Vec<Frame>> {
+fn dwarf_frames(context: &Context<'_>, scopes: &Scopes, address: u64) -> gimli::Result<Vec<Frame>> {
     let mut found = context.find_frames(address).skip_all_loads()?;
     let mut frames = Vec::new();
     while let Some(frame) = found.next()? {
         let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+        let is_bare = name.as_ref().is_some_and(|name| !name.starts_with("_Z"))
+            && is_cpp(frame.function.as_ref().and_then(|function| function.language));
+        let qualified = frame.dw_die_offset.filter(|_| is_bare).and_then(|offset| {
+            scopes.qualified_name(context.find_dwarf_and_unit(address).skip_all_loads()?, offset)
+        });
         frames.push(Frame {
-            function: name.map(|name| demangle(&name).into_owned()),
+            function: qualified.or_else(|| name.map(|name| demangle(&name).into_owned())),
             file: frame.location.as_ref().and_then(|at| at.file).map(str::to_owned),
             line: frame.location.and_then(|at| at.line).filter(|&line| line != 0),
             inlined: true,

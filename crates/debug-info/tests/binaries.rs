@@ -96,3 +96,34 @@ fn a_script_is_named_as_one() {
     let error = ElfFile::from_bytes("run", b"#!/bin/sh\n".to_vec()).unwrap_err();
     assert!(error.to_string().contains("script"), "{error}");
 }
+
+#[test]
+fn an_inlined_lambda_is_named_with_its_scope() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "volatile int sink;
+        namespace gears { namespace { struct Box { static void shift() { sink = 2; } }; }
+        void run() { auto turn = [] { sink = 1; }; turn(); Box::shift(); } }
+        int main() { gears::run(); }";
+    std::fs::write(folder.path().join("p.cc"), source).unwrap();
+    let mut compiler = std::process::Command::new("g++");
+    assert!(
+        compiler
+            .args(["-g", "-O2", "-o", "p", "p.cc"])
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let binary = Binary::open(folder.path().join("p"), &DebugSearch::default()).unwrap();
+    let run = binary.symbols().named("_ZN5gears3runEv").next().unwrap();
+    let symbolizer = binary.symbolizer().unwrap();
+    let frames =
+        (run.address..run.address + run.size).flat_map(|address| symbolizer.frames(address));
+    let mut names: Vec<_> =
+        frames.filter(|frame| frame.inlined).filter_map(|frame| frame.function).collect();
+    names.dedup();
+    assert_eq!(
+        names,
+        ["gears::run::{lambda}::operator()", "gears::(anonymous namespace)::Box::shift"]
+    );
+}

@@ -29,7 +29,9 @@ impl<'a> Line<'a> {
         let address = parse_address(&bytes[..digits])?;
         let kind = *bytes.get(digits + 1)?;
         let rest = line.get(digits + 2..)?.trim_ascii();
-        let (name, module) = match rest.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
+        // An imported profile has names such as `[unknown]` and `operator[]`.
+        let bracketed = rest.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
+        let (name, module) = match bracketed.filter(|(name, _)| name.ends_with(['\t', ' '])) {
             Some((name, module)) => (name.trim_ascii_end(), Some(module)),
             None => (rest, None),
         };

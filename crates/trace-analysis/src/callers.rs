@@ -1,6 +1,7 @@
 //! Counts events and traced functions, each with the calls that led to it.
 
 use rustc_hash::FxHashMap;
+use trace_format::Event;
 use trace_format::format::SymbolTable;
 
 use crate::observation::{CodeSite, Observation, What};
@@ -48,7 +49,7 @@ impl<'a> CallerCounts<'a> {
                 path.truncate(1);
                 path.extend(frames.iter().skip(own.map_or(0, |index| index + 1)).take(DEEPEST));
             }
-            return self.count_pending(seen.cpu);
+            return;
         }
         self.count_pending(seen.cpu);
         let open = self.open.entry(seen.thread()).or_default();
@@ -73,6 +74,17 @@ impl<'a> CallerCounts<'a> {
         pending.path.extend(open.iter().rev());
     }
 
+    /// Takes a [`named_user_stack`] in place of its observation.
+    #[doc(hidden)]
+    pub fn observe_user_stack(&mut self, cpu: u32, frames: &[u64]) {
+        let symbols = self.symbols;
+        let start = |&address| symbols.lookup(address).map_or(address, |symbol| symbol.address);
+        let path = &mut self.pending.at(cpu).path;
+        if !path.is_empty() {
+            path.extend(frames.iter().map(start).take(DEEPEST));
+        }
+    }
+
     /// The counts.
     pub fn finish(mut self) -> Tree {
         let cpus: Vec<_> = self.pending.iter().map(|(cpu, _)| cpu).collect();
@@ -86,4 +98,14 @@ impl<'a> CallerCounts<'a> {
             self.tree.add_along([pid.cast_unsigned().into()].into_iter().chain(path.drain(..)), 1);
         }
     }
+}
+
+/// The frames of a `user_stack` event, innermost first, if the trace names them. Only a converted
+/// profile does.
+#[doc(hidden)]
+pub fn named_user_stack(event: Event<'_>) -> Option<Vec<u64>> {
+    let format = event.format().filter(|format| format.name() == "user_stack")?;
+    let frames = format.field("caller")?.array(event.data())?;
+    event.metadata().symbols().lookup(frames.get(0)?)?;
+    Some(frames.iter().take_while(|&address| address != 0).collect())
 }

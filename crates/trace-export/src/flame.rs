@@ -1,9 +1,9 @@
 //! Flame graphs: weighted stacks, as folded text or as one SVG with search and zoom.
 
+mod calls;
 #[doc(hidden)]
-pub mod calls;
-#[doc(hidden)]
-pub mod samples;
+pub mod inputs;
+mod samples;
 mod svg;
 
 use std::collections::BTreeMap;
@@ -44,6 +44,8 @@ pub enum Unit {
     Nanoseconds,
     /// Events that had the stack.
     Events,
+    /// Not known, as for folded stacks that another tool wrote.
+    Weight,
 }
 
 /// What a picture says about itself.

@@ -3,6 +3,8 @@
 mod ctf;
 mod parquet;
 mod perfetto;
+#[doc(hidden)]
+pub mod profile;
 mod sqlite;
 mod table;
 

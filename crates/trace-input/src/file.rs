@@ -23,7 +23,7 @@ impl InputFile {
     pub(crate) fn open(request: &FileRequest, all: &Request) -> Result<Self, Error> {
         let rate = request.ticks_per_second.map_or(NANOS_PER_SECOND, i128::from);
         Ok(Self {
-            trace: open_trace(&request.path)?,
+            trace: request.opened.clone().map_or_else(|| open_trace(&request.path), Ok)?,
             path: request.path.clone(),
             shift: (i128::from(request.offset) * NANOS_PER_SECOND / rate) as i64,
             ticks_per_second: request.ticks_per_second,

@@ -5,6 +5,8 @@
 
 mod ctf;
 mod kind;
+#[doc(hidden)]
+pub mod perf;
 mod writer;
 
 use std::io;
@@ -12,6 +14,7 @@ use std::path::Path;
 
 use trace_format::{Content, FileKind, Trace};
 
+use crate::perf::SymbolPaths;
 pub use kind::InputKind;
 pub use writer::{EventHead, EventType, FieldType, FieldValue, Writer};
 
@@ -57,8 +60,13 @@ pub fn open(path: &Path) -> Result<Trace, ImportError> {
 pub fn from_content(content: Content) -> Result<Trace, ImportError> {
     match InputKind::of_content(&content) {
         Some(InputKind::TraceDat | InputKind::LatencyText) => Ok(content.into_trace()?),
-        Some(InputKind::PerfData) => Err(refusal(FileKind::PerfData)),
-        Some(InputKind::PerfScript | InputKind::FoldedStacks) => Err(refusal(FileKind::Text)),
+        Some(InputKind::PerfData) => perf::import(content, &SymbolPaths::default()),
+        Some(kind @ (InputKind::PerfScript | InputKind::FoldedStacks)) => {
+            Err(ImportError::unreadable(
+                format!("it holds {kind}, not events"),
+                "draw it with `tcmd flame`",
+            ))
+        }
         Some(InputKind::EventText) => Err(refusal(content.kind())),
         Some(InputKind::Ctf) => Err(ctf::lone_file()),
         None => Err(refusal(content.kind())),

@@ -93,7 +93,12 @@ impl Tally {
             places.push(format!("and on {} more", losses.len() - LISTED));
         }
         let (total, places) = (total.describe(), places.join(", "));
-        let advice = "record with a larger buffer (-b), or fewer events";
+        let advice = match crate::import::InputKind::of(&file.trace) {
+            crate::import::InputKind::PerfData => {
+                "record with -a and a larger buffer (-m), or fewer samples"
+            }
+            _ => "record with a larger buffer (-b), or fewer events",
+        };
         let message = format!("{total} events were lost while recording\n  {places}\n  {advice}");
         Some(Problem::loss(&file.path, message))
     }

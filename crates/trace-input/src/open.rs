@@ -9,10 +9,14 @@ use crate::import::{self, ImportError};
 
 /// Opens one trace; `-` is stdin.
 pub fn open_trace(path: &Path) -> Result<Trace, Error> {
-    import::open(path).map_err(|error| match error {
+    import::open(path).map_err(|error| failure(path, error))
+}
+
+pub(crate) fn failure(path: &Path, error: ImportError) -> Error {
+    match error {
         ImportError::Open(error) => Error::unreadable(path, error),
         refusal => Error::Unconvertible { path: path.to_owned(), reason: refusal.to_string() },
-    })
+    }
 }
 
 /// What a message calls the input at `path`.

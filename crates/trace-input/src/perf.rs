@@ -1,17 +1,26 @@
 //! Opens a perf.data with the files that name its addresses, and chooses among its samples.
 
 mod filter;
+pub mod folded;
+mod lines;
+pub mod script;
+mod source;
 mod symbols;
 mod warnings;
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use trace_perf::{PerfFile, Profile};
+use trace_format::Content;
+use trace_format::format::{Abi, ByteOrder, PageHeader, WordSize};
+use trace_perf::{Metadata, PerfFile, Profile};
 
+use crate::import::InputKind;
+use crate::name_of;
 pub use filter::SampleFilter;
-pub use symbols::{Detail, SymbolPaths, running_kallsyms};
-pub use warnings::{symbol_warnings, warnings};
+pub use source::{Opened, profile_of};
+pub use symbols::{Detail, SymbolPaths, moved_kallsyms, running_kallsyms};
+pub use warnings::{missed_cpus_warning, warnings};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -19,7 +28,9 @@ pub enum Error {
     Missing(PathBuf),
     #[error("{} is a trace, not a perf.data file\n  read it with `tcmd report` or `tcmd flame`", .0.display())]
     IsTrace(PathBuf),
-    #[error("cannot read {}", .0.display())]
+    #[error("{} holds {}, and is not a perf.data file\n  draw it with `tcmd flame`", .0.display(), .1)]
+    IsText(PathBuf, InputKind),
+    #[error("cannot read {}", name_of(.0))]
     Unreadable(PathBuf, #[source] trace_perf::Error),
     #[error("{} is not a folder\n  --symfs takes the root of the recorded machine's files", .0.display())]
     Symfs(PathBuf),
@@ -29,36 +40,55 @@ pub enum Error {
     EmptyKallsyms(PathBuf),
     #[error("the samples do not say on which CPU they hit\n  record with -a or --sample-cpu")]
     NoCpus,
+    #[error("the samples have no times, so --since and --until cannot choose among them")]
+    NoTimes,
 }
 
-/// `-` is stdin.
+/// `-` is stdin. The file may be gzipped or in zstd.
 pub fn open_file(path: &Path) -> Result<PerfFile, Error> {
-    let opened = if path == "-" { PerfFile::from_pipe(io::stdin()) } else { PerfFile::open(path) };
-    opened.map_err(|error| match error {
-        trace_perf::Error::Io(error) if error.kind() == ErrorKind::NotFound => {
+    let content = open_content(path)?;
+    match InputKind::of_content(&content) {
+        Some(InputKind::TraceDat | InputKind::LatencyText) => Err(Error::IsTrace(path.to_owned())),
+        Some(kind @ (InputKind::PerfScript | InputKind::FoldedStacks)) => {
+            Err(Error::IsText(path.to_owned(), kind))
+        }
+        _ => file_of(content).map_err(|error| Error::Unreadable(path.to_owned(), error)),
+    }
+}
+
+fn open_content(path: &Path) -> Result<Content, Error> {
+    Content::open(path).map_err(|error| match error {
+        trace_format::Error::Io(error) if error.kind() == ErrorKind::NotFound => {
             Error::Missing(path.to_owned())
         }
-        trace_perf::Error::NotPerfData
-            if path.is_file() && trace_format::Trace::open(path).is_ok() =>
-        {
-            Error::IsTrace(path.to_owned())
+        trace_format::Error::NotATrace(_) => {
+            Error::Unreadable(path.to_owned(), trace_perf::Error::NotPerfData)
         }
-        error => Error::Unreadable(path.to_owned(), error),
+        error => Error::Unreadable(path.to_owned(), io::Error::other(error).into()),
     })
+}
+
+/// The layout for pipes is read as it comes. The other needs a file, which may be a temporary copy.
+pub fn file_of(content: Content) -> trace_perf::Result<PerfFile> {
+    let damage = content.damage();
+    let mut file = if trace_perf::needs_seeking(content.head()) {
+        PerfFile::from_file(content.into_file().map_err(io::Error::other)?)?
+    } else {
+        PerfFile::from_pipe(content)?
+    };
+    file.watch_wrapper(move || damage().first().map(ToString::to_string));
+    Ok(file)
 }
 
 pub fn open(path: &Path, symbols: &SymbolPaths, detail: Detail) -> Result<Profile, Error> {
     symbols.check()?;
-    let file = open_file(path)?;
-    let options = symbols.options(file.metadata(), symbols.kallsyms(file.metadata())?, detail);
-    Ok(Profile::new(file, options))
+    symbols.profile(open_file(path)?, detail)
 }
 
-/// Whether `path` is a regular file that begins as a perf.data does.
-pub fn is_perf_data(path: &Path) -> bool {
-    use std::io::Read;
-    let mut start = Vec::new();
-    path.is_file()
-        && std::fs::File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).is_ok()
-        && trace_perf::is_perf_data(&start)
+/// The layout of the recorded kernel's tracepoints.
+pub fn abi_of(metadata: &Metadata) -> Abi {
+    let byte_order = if metadata.big_endian { ByteOrder::Big } else { ByteOrder::Little };
+    let page =
+        metadata.tracepoints.as_ref().and_then(|known| PageHeader::parse(&known.header_page).ok());
+    Abi::new(byte_order, page.map_or(WordSize::Bits64, |page| page.word_size()))
 }

@@ -25,11 +25,13 @@ pub struct FileRequest {
     /// In clock units.
     pub offset: i64,
     pub ticks_per_second: Option<u64>,
+    /// The trace, if the caller has had to open it.
+    pub opened: Option<trace_format::Trace>,
 }
 
 impl FileRequest {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), offset: 0, ticks_per_second: None }
+        Self { path: path.into(), offset: 0, ticks_per_second: None, opened: None }
     }
 }
 

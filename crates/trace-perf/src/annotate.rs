@@ -110,7 +110,7 @@ impl Annotation {
         let end =
             hits.keys().fold(start.saturating_add(size), |end, hit| end.max(hit.saturating_add(1)));
         let (mut texts, disassembly_error) =
-            match disassembly::of(binary.elf(), start..end, options.objdump.as_deref()) {
+            match disassembly::of(binary, start..end, options.objdump.as_deref()) {
                 Ok(texts) => (texts, None),
                 Err(error) => (BTreeMap::new(), Some(error)),
             };

@@ -1,12 +1,15 @@
 //! `struct perf_event_attr`: what an event counts, and what its samples hold.
 
-use linux_perf_event_reader::{AttrFlags, SampleFormat};
+use linux_perf_event_reader::constants::PERF_TYPE_SOFTWARE;
+use linux_perf_event_reader::{AttrFlags, BranchSampleFormat, SampleFormat};
 
 use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN, Put};
 
 /// The size that is written: that of Linux 4.1, so that old perfs read the file.
 pub(crate) const ATTR_SIZE: usize = 112;
 const SMALLEST_SIZE: u32 = 64;
+/// The software event that never fires.
+pub(crate) const DUMMY: u64 = 9;
 
 /// Bits of `read_format`.
 pub(crate) mod read_format {
@@ -56,6 +59,22 @@ impl Attr {
 
     pub(crate) fn samples(&self, part: SampleFormat) -> bool {
         self.sample_type.intersects(part)
+    }
+
+    /// Whether the event never fires, and is there to report tasks and mappings.
+    pub(crate) fn is_dummy(&self) -> bool {
+        (self.kind, self.config) == (PERF_TYPE_SOFTWARE, DUMMY)
+    }
+
+    /// Whether the processor's branch records (LBR) were kept as a call stack.
+    pub(crate) fn has_branch_call_stack(&self) -> bool {
+        self.samples(SampleFormat::BRANCH_STACK)
+            && self.branch_sample_type & BranchSampleFormat::CALL_STACK.bits() != 0
+    }
+
+    /// Whether samples hold counter values that say whose they are.
+    pub(crate) fn samples_counts(&self) -> bool {
+        self.samples(SampleFormat::READ) && self.read_format & read_format::ID != 0
     }
 
     /// Reads a structure of any version, and leaves the cursor behind it.

@@ -92,6 +92,9 @@ pub enum Damage {
     /// Records were too short for their kind, or named no known event.
     #[error("{0} damaged records were skipped")]
     Records(u64),
+    /// The gzip or zstd around the file is broken.
+    #[error("{0}")]
+    Wrapper(String),
     /// The device failed.
     #[error("reading failed at byte {0}: {1}")]
     Unreadable(u64, String),
@@ -130,4 +133,20 @@ pub enum Warning {
     /// The file holds a hardware trace.
     #[error("the file holds a hardware trace (Intel PT, CoreSight or SPE), which is not decoded")]
     HardwareTrace,
+    /// The file holds these kinds of records and fields, which are passed over.
+    #[error("the file holds {}, which tcmd does not decode\n  `perf script` shows them", .0.join(", "))]
+    Undecoded(Vec<String>),
+    /// The kernel's buffers were set to overwrite their oldest samples, which it does not count.
+    #[error(
+        "the file was recorded with --overwrite: each CPU holds only its latest samples\n  record without it to count them all"
+    )]
+    Overwritten,
+    /// The file has several events, and its samples do not say whose they are.
+    #[error(
+        "the samples do not name their event, so all are counted for the first\n  record one event at a time"
+    )]
+    NoEventIds,
+    /// Stacks were copied on a machine of this name, whose code cannot be unwound.
+    #[error("tcmd cannot unwind copied stacks of {0}\n  record with --call-graph fp")]
+    NoUnwinder(String),
 }

@@ -6,6 +6,7 @@ mod stream;
 mod tracing_data;
 pub(crate) mod writer;
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::fs::FileExt;
@@ -18,6 +19,7 @@ use crate::cursor::Cursor;
 use crate::error::{Damage, Error, Result};
 use crate::metadata::{Event, Metadata};
 use crate::record::{Record, kind};
+use crate::undecoded::{Handling, handling_of};
 use stream::Stream;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
@@ -29,6 +31,12 @@ const LARGEST_SECTION: u64 = 256 << 20;
 /// Whether a file that starts with these bytes is a perf.data.
 pub fn is_perf_data(first_bytes: &[u8]) -> bool {
     is_big_endian(first_bytes).is_some()
+}
+
+/// Whether a file that starts with these bytes is a perf.data that cannot be read from a pipe.
+#[doc(hidden)]
+pub fn needs_seeking(mut first_bytes: &[u8]) -> bool {
+    read_start(&mut first_bytes).is_ok_and(|(_, size)| size != PIPE_HEADER_SIZE)
 }
 
 fn is_big_endian(first_bytes: &[u8]) -> Option<bool> {
@@ -44,24 +52,31 @@ pub struct PerfFile {
 /// The file's records, in the order in which they were written.
 pub(crate) struct Records {
     stream: Stream,
-    put_back: Option<Bytes>,
+    put_back: VecDeque<Bytes>,
     header_damage: Option<Damage>,
+    wrapper_damage: Box<dyn Fn() -> Option<String> + Send>,
 }
 
 impl Records {
     pub(crate) fn next(&mut self) -> Option<Bytes> {
-        self.put_back.take().or_else(|| self.stream.next())
+        self.put_back.pop_front().or_else(|| self.stream.next())
     }
 
-    pub(crate) fn damage(&self) -> impl Iterator<Item = &Damage> {
-        self.stream.damage().into_iter().chain(&self.header_damage)
+    pub(crate) fn damage(&self) -> impl Iterator<Item = Damage> {
+        let own = self.stream.damage().into_iter().chain(&self.header_damage).cloned();
+        (self.wrapper_damage)().map(Damage::Wrapper).into_iter().chain(own)
     }
 }
 
 impl PerfFile {
     /// Opens a file of either layout. One that is cut opens too, if its events can be read.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let mut file = File::open(path)?;
+        Self::from_file(File::open(path)?)
+    }
+
+    /// [`Self::open`], for a file that is open at its start.
+    #[doc(hidden)]
+    pub fn from_file(mut file: File) -> Result<Self> {
         if file.metadata()?.is_dir() {
             return Err(Error::NotPerfData);
         }
@@ -80,29 +95,55 @@ impl PerfFile {
         }
     }
 
+    /// `damage` tells whether the gzip or zstd around the file has turned out to be broken.
+    #[doc(hidden)]
+    pub fn watch_wrapper(&mut self, damage: impl Fn() -> Option<String> + Send + 'static) {
+        self.records.wrapper_damage = Box::new(damage);
+    }
+
     /// The recorded machine and events.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
-    /// In a pipe the descriptions are records, and come before the kernel's.
     fn piped(reader: impl Read + Send + 'static, big_endian: bool) -> Result<Self> {
         let stream = Stream::new(reader, big_endian, PIPE_HEADER_SIZE, None)?;
-        let mut records = Records { stream, put_back: None, header_damage: None };
-        let mut metadata = Metadata { big_endian, ..Metadata::default() };
-        while let Some(bytes) = records.next() {
-            let Some(record) = Record::parse(&mut Cursor::new(&bytes, big_endian)) else { break };
-            if record.kind < kind::ATTR {
-                records.put_back = Some(bytes);
+        Self::start(Metadata { big_endian, ..Metadata::default() }, stream, None)
+    }
+
+    /// Takes in the descriptions that come as records, ahead of the kernel's.
+    fn start(
+        mut metadata: Metadata,
+        stream: Stream,
+        header_damage: Option<Damage>,
+    ) -> Result<Self> {
+        const MOST_PUT_BACK: usize = 64;
+        let mut records = Records {
+            stream,
+            put_back: VecDeque::new(),
+            header_damage,
+            wrapper_damage: Box::new(|| None),
+        };
+        while records.put_back.len() < MOST_PUT_BACK
+            && let Some(bytes) = records.stream.next()
+        {
+            let Some(record) = Record::parse(&mut Cursor::new(&bytes, metadata.big_endian)) else {
                 break;
-            }
-            if describe(&mut metadata, &record, &bytes).is_none() {
+            };
+            let handling = handling_of(record.kind);
+            if handling != Handling::Description {
+                records.put_back.push_back(bytes);
+            } else if describe(&mut metadata, &record, &bytes).is_none() {
                 records.header_damage = Some(Damage::Features);
+            }
+            if handling == Handling::Replayed {
+                break;
             }
         }
         if metadata.events.is_empty() {
             return Err(Error::Header("list of events"));
         }
+        metadata.name_tracepoints();
         Ok(Self { metadata, records })
     }
 
@@ -122,7 +163,7 @@ impl PerfFile {
         };
         file.seek(std::io::SeekFrom::Start(start)).map_err(|_| Error::Header("header"))?;
         let stream = Stream::new(file, big_endian, start, end)?;
-        Ok(Self { metadata, records: Records { stream, put_back: None, header_damage } })
+        Self::start(metadata, stream, header_damage)
     }
 }
 
@@ -145,9 +186,31 @@ pub(crate) fn describe(metadata: &mut Metadata, record: &Record<'_>, whole: &[u8
         }
         kind::FEATURE => features::parse(u32::try_from(body.u64()?).ok()?, body, metadata)?,
         kind::BUILD_ID => metadata.build_ids.push(features::parse_build_id(record)?),
-        kind::TRACING_DATA => {
+        // perf's data trails the record, and simpleperf's lies inside it.
+        kind::TRACING_DATA | kind::SIMPLEPERF_TRACING_DATA => {
             let trailing = whole.get(crate::record::HEADER_SIZE + body.rest().len()..)?;
-            metadata.tracepoints = Some(tracing_data::parse(trailing)?);
+            let data = if trailing.is_empty() { body.at(4)?.rest() } else { trailing };
+            metadata.tracepoints = Some(tracing_data::parse(data)?);
+        }
+        kind::EVENT_TYPE => {
+            let (config, name) = (body.u64()?, body.c_string());
+            let is_meant =
+                |event: &&mut Event| event.is_tracepoint() && event.attr.config == config;
+            metadata.events.iter_mut().filter(is_meant).for_each(|event| event.name = name.clone());
+        }
+        kind::EVENT_UPDATE => {
+            const NAME: u64 = 2;
+            if let (NAME, id) = (body.u64()?, body.u64()?)
+                && let Some(event) =
+                    metadata.events.iter_mut().find(|event| event.ids.contains(&id))
+            {
+                event.name = body.c_string();
+            }
+        }
+        kind::SIMPLEPERF_EVENT_ID => {
+            for _ in 0..body.u64()? {
+                metadata.events.get_mut(usize::try_from(body.u64()?).ok()?)?.ids.push(body.u64()?);
+            }
         }
         _ => {}
     }

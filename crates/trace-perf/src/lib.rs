@@ -31,6 +31,7 @@ mod live;
 mod metadata;
 mod order;
 mod profile;
+mod raw_sample;
 mod record;
 #[doc(hidden)]
 pub mod report;
@@ -40,9 +41,12 @@ mod symbols;
 #[doc(hidden)]
 pub mod system_calls;
 mod tasks;
+mod undecoded;
 mod unwind;
 
 pub use error::{Damage, Error, Result, Warning};
+#[doc(hidden)]
+pub use file::needs_seeking;
 pub use file::writer::{Writer, Written};
 pub use file::{PerfFile, is_perf_data};
 pub use live::catalogue::{EventClass, KnownEvent, known_events};
@@ -56,5 +60,7 @@ pub use live::setup::{CallGraph, Rate, SamplerOptions};
 pub use live::spec::EventSpec;
 pub use metadata::{Event, Metadata, Tracepoints};
 pub use profile::{Profile, ProfileOptions, Summary};
+#[doc(hidden)]
+pub use sample::Loss;
 pub use sample::{Frame, Sample, Site, TRUNCATED, UNKNOWN};
 pub use symbols::{KernelSymbol, KernelSymbols};

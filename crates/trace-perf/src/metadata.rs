@@ -1,8 +1,8 @@
 //! What a recording says about itself.
 
 use debug_info::BuildId;
-use linux_perf_event_reader::SampleFormat;
 use linux_perf_event_reader::constants::{PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT};
+use linux_perf_event_reader::{AttrFlags, SampleFormat};
 
 use crate::attr::Attr;
 use crate::{event_names, host};
@@ -35,6 +35,8 @@ pub struct Metadata {
     pub(crate) build_ids: Vec<FileBuildId>,
     /// The ELF image that the kernel maps into every process.
     pub(crate) vdso: Option<Vec<u8>>,
+    /// How many branch records the processor keeps.
+    pub(crate) max_branches: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +76,20 @@ impl Metadata {
         self.build_ids.iter().find(|entry| entry.path == path).map(|entry| &entry.id)
     }
 
+    /// Names the tracepoints that have only their number, from their formats.
+    pub(crate) fn name_tracepoints(&mut self) {
+        for event in &mut self.events {
+            if event.is_tracepoint()
+                && event.name == event_names::describe(&event.attr)
+                && let Some((system, format)) =
+                    self.tracepoints.as_ref().and_then(|known| known.format_of(event))
+                && let Some(name) = header_line(format, "name:")
+            {
+                event.name = format!("{system}:{name}");
+            }
+        }
+    }
+
     pub(crate) fn kernel_build_id(&self) -> Option<&BuildId> {
         // perf files it under the path of vmlinux when it has found one.
         let is_image = |entry: &&FileBuildId| {
@@ -97,6 +113,20 @@ impl Metadata {
     }
 }
 
+impl Tracepoints {
+    /// The system and the `format` file of a tracepoint.
+    #[doc(hidden)]
+    pub fn format_of(&self, event: &Event) -> Option<&(String, Vec<u8>)> {
+        let id = event.is_tracepoint().then(|| event.attr.config.to_string())?;
+        self.formats.iter().find(|(_, format)| header_line(format, "ID:") == Some(&id))
+    }
+}
+
+fn header_line<'a>(format: &'a [u8], key: &str) -> Option<&'a str> {
+    let mut lines = format.split(|&byte| byte == b'\n').take(2);
+    lines.find_map(|line| Some(str::from_utf8(line).ok()?.strip_prefix(key)?.trim()))
+}
+
 impl Event {
     pub(crate) fn unnamed(attr: Attr, ids: Vec<u64>) -> Self {
         Self { name: event_names::describe(&attr), attr, ids }
@@ -115,11 +145,23 @@ impl Event {
     /// Whether samples carry call stacks.
     pub fn has_stacks(&self) -> bool {
         self.attr.samples(SampleFormat::CALLCHAIN | SampleFormat::STACK_USER)
+            || self.attr.has_branch_call_stack()
     }
 
     /// Whether each sample states its own period.
     pub fn has_periods(&self) -> bool {
-        self.attr.samples(SampleFormat::PERIOD)
+        self.attr.samples(SampleFormat::PERIOD) || self.attr.samples_counts()
+    }
+
+    /// Whether each occurrence of the event gave a sample.
+    #[doc(hidden)]
+    pub fn samples_every_hit(&self) -> bool {
+        !self.attr.flags.contains(AttrFlags::FREQ) && self.attr.rate == 1
+    }
+
+    /// Whether samples say when they hit.
+    pub fn has_times(&self) -> bool {
+        self.attr.samples(SampleFormat::TIME)
     }
 
     /// Whether samples say on which CPU they hit.

@@ -30,6 +30,14 @@ impl Order {
         self.waiting.push(Reverse((time, self.arrivals, record)));
     }
 
+    pub(crate) fn newest(&self) -> u64 {
+        self.newest
+    }
+
+    pub(crate) fn bytes_held(&self) -> usize {
+        self.bytes_held
+    }
+
     pub(crate) fn end_round(&mut self) {
         self.safe_until = self.newest_of_last_round;
         self.newest_of_last_round = self.newest;

@@ -1,5 +1,8 @@
 //! Replays a recording's records in time order, and hands out its samples with names and stacks.
 
+mod records;
+
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -8,17 +11,19 @@ use linux_perf_event_reader::AttrFlags;
 use linux_perf_event_reader::constants::{
     PERF_RECORD_MISC_FORK_EXEC, PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER,
 };
+use rustc_hash::FxHashMap;
 
 use crate::cursor::Cursor;
 use crate::error::{Damage, Warning};
-use crate::file::{self, PerfFile, Records};
+use crate::file::PerfFile;
 use crate::metadata::Metadata;
-use crate::order::Order;
-use crate::record::{Layouts, Mmap, RawSample, Record, kind};
-use crate::sample::{Frame, Sample, Site};
-use crate::stack::StackBuilder;
+use crate::raw_sample::RawSample;
+use crate::record::{Mmap, Record, kind};
+use crate::sample::{Frame, Loss, Sample, Site};
+use crate::stack::{Quality, StackBuilder};
 use crate::symbols::{FromDwarf, KernelSymbols, Symbols};
 use crate::tasks::Tasks;
+use records::OrderedRecords;
 
 /// Where names come from, and how much is worked out for each sample.
 #[non_exhaustive]
@@ -64,26 +69,40 @@ pub struct Summary {
     pub cut_short: u64,
     /// The frame-pointer stacks that start in a function without a frame, whose callers may be false.
     pub frameless: u64,
+    /// The CPUs that came online while recording, and were not sampled from then on.
+    pub missed_cpus: Vec<u32>,
     /// The parts of the file that could not be read.
     pub damage: Vec<Damage>,
-    /// Why names are missing.
+    /// Why names are missing, and what was passed over.
     pub warnings: Vec<Warning>,
 }
 
 /// The samples of a file or of a live [`Sampler`](crate::Sampler).
 pub struct Profile {
-    metadata: Metadata,
-    records: Option<Records>,
-    layouts: Layouts,
-    order: Order,
+    records: OrderedRecords,
     machine: Machine,
     stacks: Option<StackBuilder>,
-    /// What the latest sample borrows.
-    current: Option<(Bytes, Rc<str>, Frame)>,
+    current: Option<Current>,
+    /// The events, with their periods, for which the current record has yet to give a sample.
+    pending: VecDeque<(usize, u64)>,
+    /// The latest value of each counter that samples read, by its id and thread.
+    counters: FxHashMap<(u64, i32), u64>,
+    losses: Vec<Loss>,
+    has_shown_losses: bool,
     counts: Summary,
-    /// Recent perfs state each loss twice, in records of both kinds.
-    lost_samples: u64,
-    bad_records: u64,
+    /// Recent perfs restate their losses at the end.
+    restated_losses: u64,
+}
+
+/// The latest sample's record, and what samples borrow.
+struct Current {
+    bytes: Bytes,
+    /// The event that was sampled, and whose layout the record has.
+    leader: usize,
+    time: Option<u64>,
+    comm: Rc<str>,
+    frame: Frame,
+    quality: Quality,
 }
 
 /// The recorded machine at the time of the latest record.
@@ -95,58 +114,54 @@ pub(crate) struct Machine {
 impl Profile {
     /// Starts at the file's first sample.
     pub fn new(file: PerfFile, options: ProfileOptions) -> Self {
-        Self { records: Some(file.records), ..Self::live(file.metadata, options) }
+        Self::of(OrderedRecords::new(file.metadata, Some(file.records)), options)
     }
 
     /// Starts empty, to be given a sampler's rounds through [`Profile::feed`].
     pub fn live(metadata: Metadata, options: ProfileOptions) -> Self {
+        Self::of(OrderedRecords::new(metadata, None), options)
+    }
+
+    fn of(records: OrderedRecords, options: ProfileOptions) -> Self {
         let ProfileOptions { symfs, vmlinux, kallsyms, stacks, inlined, lines } = options;
+        let metadata = &records.metadata;
         let symbols =
-            Symbols::new(&metadata, symfs, vmlinux, kallsyms, FromDwarf { inlined, lines });
+            Symbols::new(metadata, symfs, vmlinux, kallsyms, FromDwarf { inlined, lines });
         Self {
-            records: None,
-            layouts: Layouts::new(&metadata),
-            order: Order::default(),
             machine: Machine { tasks: Tasks::default(), symbols },
-            stacks: stacks.then(|| StackBuilder::new(&metadata)),
-            metadata,
+            stacks: stacks.then(|| StackBuilder::new(metadata)),
+            records,
             current: None,
+            pending: VecDeque::new(),
+            counters: FxHashMap::default(),
+            losses: Vec::new(),
+            has_shown_losses: false,
             counts: Summary::default(),
-            lost_samples: 0,
-            bad_records: 0,
+            restated_losses: 0,
         }
     }
 
     /// The recorded machine and events.
     pub fn metadata(&self) -> &Metadata {
-        &self.metadata
+        &self.records.metadata
     }
 
     /// Takes one round of records. Its samples come out after the next round, which may be empty.
     pub fn feed(&mut self, round: Vec<u8>) {
-        let mut round = Bytes::from(round);
-        if round.is_empty() {
-            self.order.end_round();
-        }
-        loop {
-            let mut cursor = Cursor::new(&round, self.metadata.big_endian);
-            let Some(_) = Record::parse(&mut cursor) else { return };
-            let size = round.len() - cursor.rest().len();
-            self.enqueue(round.split_to(size));
-        }
+        self.records.feed(round.into());
     }
 
     /// Says that the last round has been fed, so that all samples come out.
     pub fn finish_feeding(&mut self) {
-        self.order.finish();
+        self.records.finish();
     }
 
     /// The counts and complaints so far.
     pub fn summary(&self) -> Summary {
         let mut summary = self.counts.clone();
-        summary.lost = summary.lost.max(self.lost_samples);
-        summary.damage.extend(self.records.iter().flat_map(Records::damage).cloned());
-        summary.damage.extend((self.bad_records > 0).then_some(Damage::Records(self.bad_records)));
+        summary.lost = summary.lost.max(self.restated_losses);
+        summary.damage = self.records.damage();
+        summary.warnings = self.records.warnings();
         summary.warnings.extend(self.machine.symbols.warnings());
         summary
     }
@@ -158,34 +173,36 @@ impl Profile {
         Some((self.machine.symbols.binary(object)?, address))
     }
 
-    /// The next sample in time. Damage ends the samples early, and shows in [`Profile::summary`].
-    pub fn next_sample(&mut self) -> Option<Sample<'_>> {
-        let (event_index, cut_short) = loop {
-            let bytes = self.next_record()?;
-            let record = Record::parse(&mut Cursor::new(&bytes, self.metadata.big_endian))?;
-            let understood = match record.kind {
-                kind::SAMPLE => self.resolve(&record, &bytes).map(Some),
-                _ => self.apply(&record).map(|()| None),
-            };
-            match understood {
-                Some(Some(sample)) => break sample,
-                Some(None) => {}
-                None => self.bad_records += 1,
-            }
-        };
-        self.current_sample(event_index, cut_short)
+    /// The time of the sample that comes next.
+    #[doc(hidden)]
+    pub fn next_time(&mut self) -> Option<u64> {
+        self.advance()?;
+        self.current.as_ref()?.time
     }
 
-    fn current_sample(&self, event_index: usize, cut_short: bool) -> Option<Sample<'_>> {
-        let (bytes, comm, frame) = self.current.as_ref()?;
-        let event = &self.metadata.events[event_index];
-        let raw = RawSample::parse(
-            Record::parse(&mut Cursor::new(bytes, self.metadata.big_endian))?.body,
-            &event.attr,
-        )?;
-        let fixed_period =
-            if event.attr.flags.contains(AttrFlags::FREQ) { 1 } else { event.attr.rate };
-        let built = self.stacks.as_ref().filter(|_| event.has_stacks()).map(StackBuilder::frames);
+    /// Once [`Self::next_sample`] has given `None`, the losses that followed the last sample.
+    #[doc(hidden)]
+    pub fn last_losses(&self) -> &[Loss] {
+        &self.losses
+    }
+
+    /// The next sample in time. Damage ends the samples early, and shows in [`Profile::summary`].
+    ///
+    /// A sample that read its group's counters gives one for each event that has counted since.
+    pub fn next_sample(&mut self) -> Option<Sample<'_>> {
+        self.advance();
+        self.has_shown_losses = true;
+        let (event_index, period) = self.pending.pop_front()?;
+        let Current { bytes, leader, comm, frame, quality, .. } = self.current.as_ref()?;
+        self.counts.samples += 1;
+        self.counts.cut_short += u64::from(quality.cut_short);
+        self.counts.frameless += u64::from(quality.frameless);
+        let Metadata { events, big_endian, .. } = &self.records.metadata;
+        let record = Record::parse(&mut Cursor::new(bytes, *big_endian))?;
+        let raw = RawSample::parse(record.body, &events[*leader].attr)?;
+        let built = self.stacks.as_ref().filter(|_| events[*leader].has_stacks());
+        let built = built.map(StackBuilder::frames).filter(|frames| !frames.is_empty());
+        let event = &events[event_index];
         Some(Sample {
             event,
             event_index,
@@ -194,82 +211,88 @@ impl Profile {
             tid: raw.tid,
             comm,
             cpu: raw.cpu,
-            period: raw.period.unwrap_or(fixed_period),
+            period,
             data_address: raw.data_address,
             is_32_bit: raw.registers.map(|registers| registers.is_32_bit),
-            raw: raw.raw,
+            raw: if event_index == *leader { raw.raw } else { &[] },
             kallsyms_slide: if event.is_tracepoint() {
                 self.machine.symbols.kallsyms_slide()
             } else {
                 0
             },
             frame,
-            stack: built.filter(|frames| !frames.is_empty()).unwrap_or(std::slice::from_ref(frame)),
-            cut_short,
+            stack: built.unwrap_or(std::slice::from_ref(frame)),
+            cut_short: quality.cut_short,
+            losses: &self.losses,
         })
     }
 
-    fn next_record(&mut self) -> Option<Bytes> {
-        loop {
-            if let Some(record) = self.order.pop() {
-                return Some(record);
-            }
-            let Some(record) = self.records.as_mut()?.next() else {
-                self.order.finish();
-                return self.order.pop();
+    /// Replays records until a sample is pending.
+    fn advance(&mut self) -> Option<()> {
+        if std::mem::take(&mut self.has_shown_losses) {
+            self.losses.clear();
+        }
+        while self.pending.is_empty() {
+            let bytes = self.records.next()?;
+            let record = Record::parse(&mut Cursor::new(&bytes, self.metadata().big_endian))?;
+            let understood = match record.kind {
+                kind::SAMPLE => self.resolve(&record, &bytes),
+                _ => self.apply(&record),
             };
-            self.enqueue(record);
+            self.records.bad_records += u64::from(understood.is_none());
         }
+        Some(())
     }
 
-    fn enqueue(&mut self, bytes: Bytes) {
-        let Some(record) = Record::parse(&mut Cursor::new(&bytes, self.metadata.big_endian)) else {
-            return;
-        };
-        match record.kind {
-            ..kind::ATTR => self.order.push(self.layouts.time_of(&record), bytes),
-            kind::FINISHED_ROUND => self.order.end_round(),
-            kind::AUXTRACE => self.counts.warnings = vec![Warning::HardwareTrace],
-            _ => {
-                self.bad_records +=
-                    u64::from(file::describe(&mut self.metadata, &record, &bytes).is_none());
-                if record.kind == kind::ATTR {
-                    self.layouts = Layouts::new(&self.metadata);
-                }
-            }
+    /// Makes a sample's record the current one; `None` if it is too short.
+    fn resolve(&mut self, record: &Record<'_>, bytes: &Bytes) -> Option<()> {
+        let leader = self.records.layouts.event_of(record)?;
+        let event = &self.records.metadata.events[leader];
+        let (attr, has_stacks) = (event.attr, event.has_stacks());
+        let raw = RawSample::parse(record.body, &attr)?;
+        let cpu_mode = record.cpu_mode();
+        if cpu_mode > PERF_RECORD_MISC_USER {
+            self.records.pass_over("addresses in a hypervisor or a virtual machine".into());
         }
-    }
-
-    /// Makes a sample the current one. Gives its event, and whether its stack is cut short.
-    fn resolve(&mut self, record: &Record<'_>, bytes: &Bytes) -> Option<(usize, bool)> {
-        let event_index = self.layouts.event_of(record)?;
-        let event = &self.metadata.events[event_index];
-        let raw = RawSample::parse(record.body, &event.attr)?;
         let comm = self.machine.tasks.name(raw.pid, raw.tid);
-        let frame = self.machine.frame(record.cpu_mode(), raw.pid, raw.ip, false);
-        let mut cut_short = false;
-        if let Some(stacks) = self.stacks.as_mut().filter(|_| event.has_stacks()) {
-            let quality = stacks.build(&mut self.machine, &raw, record.cpu_mode(), &event.attr);
-            cut_short = quality.cut_short;
-            self.counts.cut_short += u64::from(quality.cut_short);
-            self.counts.frameless += u64::from(quality.frameless);
+        let frame = self.machine.frame(cpu_mode, raw.pid, raw.ip, false);
+        let mut quality = Quality::default();
+        if let Some(stacks) = self.stacks.as_mut().filter(|_| has_stacks) {
+            let deferred = raw.deferred_cookie().and_then(|cookie| self.records.deferred(cookie));
+            quality = stacks.build(&mut self.machine, &raw, deferred.as_deref(), cpu_mode, &attr);
         }
-        self.counts.samples += 1;
-        self.current = Some((bytes.clone(), comm, frame));
-        Some((event_index, cut_short))
+        self.current =
+            Some(Current { bytes: bytes.clone(), leader, time: raw.time, comm, frame, quality });
+        let Some(counts) = raw.counts.filter(|_| attr.samples_counts()) else {
+            let fixed_period = if attr.flags.contains(AttrFlags::FREQ) { 1 } else { attr.rate };
+            self.pending.push_back((leader, raw.period.unwrap_or(fixed_period)));
+            return Some(());
+        };
+        // Each thread that inherited a counter counts from 0, under the same id.
+        let thread = if attr.flags.contains(AttrFlags::INHERIT) { raw.tid } else { 0 };
+        for (id, value) in counts.iter() {
+            let event = self.records.layouts.event_with_id(id)?;
+            let before = self.counters.insert((id, thread), value).unwrap_or(0);
+            let period = value.checked_sub(before).unwrap_or(value);
+            self.pending.extend((period > 0).then_some((event, period)));
+        }
+        Some(())
     }
 
     /// Follows a record that is not a sample; `None` if it is too short.
     fn apply(&mut self, record: &Record<'_>) -> Option<()> {
+        const FILTERED_BY_BPF: u16 = 1 << 15;
+        const UNREGISTER: u16 = 1;
         let Machine { tasks, symbols } = &mut self.machine;
+        let metadata = &self.records.metadata;
         let mut body = record.body;
         match record.kind {
             kind::MMAP | kind::MMAP2 => {
                 let mmap = Mmap::parse(record)?;
                 match record.cpu_mode() {
-                    PERF_RECORD_MISC_KERNEL => symbols.map_kernel(mmap, &self.metadata),
+                    PERF_RECORD_MISC_KERNEL => symbols.map_kernel(mmap, metadata),
                     _ if record.maps_user_code() => {
-                        tasks.map(mmap.pid, symbols.mapping(mmap, &self.metadata))
+                        tasks.map(mmap.pid, symbols.mapping(mmap, metadata))
                     }
                     _ => {}
                 }
@@ -285,15 +308,38 @@ impl Profile {
                 );
             }
             kind::EXIT => tasks.exit(body.at(8)?.i32()?),
-            kind::LOST => self.counts.lost = self.counts.lost.saturating_add(body.at(8)?.u64()?),
-            kind::LOST_SAMPLES => self.lost_samples = self.lost_samples.saturating_add(body.u64()?),
+            kind::LOST => match (body.u64()?, body.u64()?) {
+                (cpu, 0) => self.miss_cpu(cpu.try_into().ok()?),
+                (_, count) => self.lose(record, count),
+            },
+            kind::LOST_SAMPLES if record.misc & FILTERED_BY_BPF != 0 => {}
+            kind::LOST_SAMPLES if self.records.layouts.time_of(record).is_none() => {
+                self.restated_losses = self.restated_losses.saturating_add(body.u64()?)
+            }
+            kind::LOST_SAMPLES => self.lose(record, body.u64()?),
             kind::THROTTLE => self.counts.throttled += 1,
             kind::KSYMBOL => {
-                symbols.add_kernel_symbol(body.u64()?, body.u32()?, body.at(4)?.c_string())
+                let (start, length, _kind, flags) =
+                    (body.u64()?, body.u32()?, body.u16()?, body.u16()?);
+                let length = if flags & UNREGISTER == 0 { length } else { 0 };
+                symbols.add_kernel_symbol(start, length, body.c_string())
             }
             _ => {}
         }
         Some(())
+    }
+
+    fn lose(&mut self, record: &Record<'_>, count: u64) {
+        self.counts.lost = self.counts.lost.saturating_add(count);
+        self.losses.push(Loss { cpu: self.records.layouts.cpu_of(record), count: Some(count) });
+    }
+
+    /// The kernel never reports a loss of 0. A [`Sampler`](crate::Sampler) does, with a CPU for id.
+    fn miss_cpu(&mut self, cpu: u32) {
+        if !self.counts.missed_cpus.contains(&cpu) {
+            self.counts.missed_cpus.push(cpu);
+        }
+        self.losses.push(Loss { cpu: Some(cpu), count: None });
     }
 }
 

@@ -5,10 +5,10 @@ use linux_perf_event_reader::constants::{
     PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_MMAP_BUILD_ID, PERF_RECORD_MISC_MMAP_DATA,
     PERF_RECORD_MISC_USER,
 };
-use linux_perf_event_reader::{AttrFlags, BranchSampleFormat, SampleFormat as Part};
+use linux_perf_event_reader::{AttrFlags, SampleFormat as Part};
 use rustc_hash::FxHashMap;
 
-use crate::attr::{Attr, read_format};
+use crate::attr::Attr;
 use crate::cursor::{Cursor, Put};
 use crate::metadata::Metadata;
 
@@ -22,14 +22,29 @@ pub(crate) mod kind {
         PERF_RECORD_LOST_SAMPLES as LOST_SAMPLES, PERF_RECORD_MMAP as MMAP,
         PERF_RECORD_MMAP2 as MMAP2, PERF_RECORD_SAMPLE as SAMPLE, PERF_RECORD_THROTTLE as THROTTLE,
     };
+    pub(crate) const CALLCHAIN_DEFERRED: u32 = 22;
     pub(crate) const ATTR: u32 = 64;
+    pub(crate) const EVENT_TYPE: u32 = 65;
     pub(crate) const TRACING_DATA: u32 = 66;
     pub(crate) const BUILD_ID: u32 = 67;
     pub(crate) const FINISHED_ROUND: u32 = 68;
     pub(crate) const AUXTRACE: u32 = 71;
+    pub(crate) const EVENT_UPDATE: u32 = 78;
     pub(crate) const FEATURE: u32 = 80;
     pub(crate) const COMPRESSED: u32 = 81;
     pub(crate) const COMPRESSED2: u32 = 83;
+    /// Android's simpleperf numbers its own from here. Their `misc` is the high half of their size.
+    pub(crate) const SIMPLEPERF: u32 = 32768;
+    pub(crate) const SIMPLEPERF_SPLIT: u32 = SIMPLEPERF + 4;
+    pub(crate) const SIMPLEPERF_SPLIT_END: u32 = SIMPLEPERF + 5;
+    pub(crate) const SIMPLEPERF_EVENT_ID: u32 = SIMPLEPERF + 6;
+    pub(crate) const SIMPLEPERF_TRACING_DATA: u32 = SIMPLEPERF + 9;
+}
+
+/// A record's type, `misc` and size.
+pub(crate) fn parse_header(cursor: &mut Cursor<'_>) -> Option<(u32, u16, u32)> {
+    let (kind, misc, size) = (cursor.u32()?, cursor.u16()?, u32::from(cursor.u16()?));
+    Some((kind, misc, if kind > kind::SIMPLEPERF { u32::from(misc) << 16 | size } else { size }))
 }
 
 /// One record, its header taken apart.
@@ -43,7 +58,7 @@ pub(crate) struct Record<'a> {
 impl<'a> Record<'a> {
     /// Takes the next record off `cursor`.
     pub(crate) fn parse(cursor: &mut Cursor<'a>) -> Option<Self> {
-        let (kind, misc, size) = (cursor.u32()?, cursor.u16()?, cursor.u16()?);
+        let (kind, misc, size) = parse_header(cursor)?;
         let body = cursor.part(u64::from(size).checked_sub(HEADER_SIZE as u64)?)?;
         Some(Self { kind, misc, body })
     }
@@ -72,7 +87,7 @@ pub(crate) fn put_record(out: &mut Vec<u8>, kind: u32, misc: u16, fill: impl FnO
 }
 
 /// How many of `parts`, each one word long, the event's records hold.
-fn words(attr: &Attr, parts: Part) -> u64 {
+pub(crate) fn words(attr: &Attr, parts: Part) -> u64 {
     (attr.sample_type & parts).bits().count_ones().into()
 }
 
@@ -135,126 +150,22 @@ impl Layouts {
         };
         time.filter(|&time| time != 0 && time != u64::MAX)
     }
+
+    /// The CPU of a record that the kernel wrote, and that is no sample.
+    pub(crate) fn cpu_of(&self, record: &Record<'_>) -> Option<u32> {
+        let attr = &self.attrs[self.event_of(record)?];
+        self.time_of(record).filter(|_| attr.samples(Part::CPU))?;
+        let size = record.body.rest().len() as u64;
+        record.body.at(size.checked_sub(8 + 8 * words(attr, Part::IDENTIFIER))?)?.u32()
+    }
+
+    pub(crate) fn event_with_id(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).copied()
+    }
 }
 
 fn word_from_end(body: Cursor<'_>, words_after: u64) -> Option<u64> {
     body.at((body.rest().len() as u64).checked_sub(8 * (words_after + 1))?)?.u64()
-}
-
-/// A sample's fields, up to the user stack: nothing behind that is used.
-#[derive(Default)]
-pub(crate) struct RawSample<'a> {
-    pub ip: u64,
-    pub pid: i32,
-    pub tid: i32,
-    pub time: Option<u64>,
-    pub data_address: Option<u64>,
-    pub cpu: Option<u32>,
-    pub period: Option<u64>,
-    pub callchain: Option<Cursor<'a>>,
-    pub raw: &'a [u8],
-    pub registers: Option<UserRegisters<'a>>,
-    /// The part of the stack dump that the kernel could fill.
-    pub stack: &'a [u8],
-    /// Where in the body the stack dump's size field and its end lie.
-    pub stack_field: std::ops::Range<usize>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct UserRegisters<'a> {
-    pub is_32_bit: bool,
-    pub mask: u64,
-    values: Cursor<'a>,
-}
-
-impl UserRegisters<'_> {
-    /// The register of that number in the kernel's `perf_regs.h`.
-    pub(crate) fn get(&self, number: u8) -> Option<u64> {
-        let bit = 1u64 << number;
-        if self.mask & bit == 0 {
-            return None;
-        }
-        self.values.at(u64::from((self.mask & (bit - 1)).count_ones()) * 8)?.u64()
-    }
-}
-
-impl<'a> RawSample<'a> {
-    pub(crate) fn parse(whole: Cursor<'a>, attr: &Attr) -> Option<Self> {
-        let mut body = whole;
-        let mut sample = Self { pid: -1, tid: -1, ..Self::default() };
-        sample.read_fixed_part(&mut body, attr)?;
-        if attr.samples(Part::READ) {
-            skip_counts(&mut body, attr.read_format)?;
-        }
-        if attr.samples(Part::CALLCHAIN) {
-            let count = body.u64()?;
-            sample.callchain = Some(body.words(count)?);
-        }
-        if attr.samples(Part::RAW) {
-            let size = body.u32()?;
-            sample.raw = body.bytes(size.into())?;
-        }
-        if attr.samples(Part::BRANCH_STACK) {
-            skip_branches(&mut body, attr.branch_sample_type)?;
-        }
-        if attr.samples(Part::REGS_USER) {
-            let (abi, mask) = (body.u64()?, attr.user_registers);
-            if abi != 0 {
-                let values = body.words(mask.count_ones().into())?;
-                sample.registers = Some(UserRegisters { is_32_bit: abi == 1, mask, values });
-            }
-        }
-        if attr.samples(Part::STACK_USER) {
-            let position = |body: &Cursor<'_>| whole.rest().len() - body.rest().len();
-            let start = position(&body);
-            let size = body.u64()?;
-            if size != 0 {
-                sample.stack = body.part(size)?.bytes(body.u64()?)?;
-            }
-            sample.stack_field = start..position(&body);
-        }
-        Some(sample)
-    }
-
-    fn read_fixed_part(&mut self, body: &mut Cursor<'a>, attr: &Attr) -> Option<()> {
-        body.words(words(attr, Part::IDENTIFIER))?;
-        if attr.samples(Part::IP) {
-            self.ip = body.u64()?;
-        }
-        if attr.samples(Part::TID) {
-            (self.pid, self.tid) = (body.i32()?, body.i32()?);
-        }
-        if attr.samples(Part::TIME) {
-            self.time = Some(body.u64()?);
-        }
-        if attr.samples(Part::ADDR) {
-            self.data_address = Some(body.u64()?);
-        }
-        body.words(words(attr, Part::ID | Part::STREAM_ID))?;
-        if attr.samples(Part::CPU) {
-            self.cpu = body.words(1)?.u32();
-        }
-        if attr.samples(Part::PERIOD) {
-            self.period = Some(body.u64()?);
-        }
-        Some(())
-    }
-}
-
-fn skip_counts(body: &mut Cursor<'_>, format: u64) -> Option<()> {
-    let present = |bits: u64| u64::from((format & bits).count_ones());
-    let members = if format & read_format::GROUP == 0 { 1 } else { body.u64()? };
-    body.words(present(read_format::TIME_ENABLED | read_format::TIME_RUNNING))?;
-    body.words(members.checked_mul(1 + present(read_format::ID | read_format::LOST))?)?;
-    Some(())
-}
-
-fn skip_branches(body: &mut Cursor<'_>, format: u64) -> Option<()> {
-    const COUNTERS: u64 = 1 << 19;
-    let count = body.u64()?;
-    body.words((format & BranchSampleFormat::HW_INDEX.bits() != 0).into())?;
-    body.words(count.checked_mul(3 + u64::from(format & COUNTERS != 0))?)?;
-    Some(())
 }
 
 /// A file, or anonymous memory, mapped into a process or the kernel.

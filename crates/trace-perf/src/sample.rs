@@ -44,6 +44,18 @@ pub struct Sample<'a> {
     pub stack: &'a [Frame],
     /// Whether callers are missing. The stack then ends in a frame named [`TRUNCATED`].
     pub cut_short: bool,
+    /// The losses since the sample before.
+    #[doc(hidden)]
+    pub losses: &'a [Loss],
+}
+
+/// A place at which samples are missing.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Loss {
+    pub cpu: Option<u32>,
+    /// `None` for a CPU that was not sampled from here on.
+    pub count: Option<u64>,
 }
 
 /// One level of a call stack.

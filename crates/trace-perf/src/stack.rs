@@ -8,11 +8,17 @@ use linux_perf_event_reader::constants::{
 
 use crate::attr::Attr;
 use crate::cursor::Cursor;
+use crate::error::Warning;
 use crate::metadata::Metadata;
 use crate::profile::Machine;
-use crate::record::RawSample;
+use crate::raw_sample::{CONTEXT_USER_DEFERRED, RawSample};
 use crate::sample::Frame;
 use crate::unwind::{Arch, Unwinder};
+
+/// The default of `kernel.perf_event_max_stack`. perf does not store the limit that applied.
+const USUAL_MAX_STACK: usize = 127;
+/// How many branch records Intel's processors keep, for a file that does not say.
+const USUAL_MAX_BRANCHES: [usize; 2] = [16, 32];
 
 #[derive(Default)]
 pub(crate) struct Quality {
@@ -25,6 +31,7 @@ pub(crate) struct StackBuilder {
     addresses: Vec<u64>,
     arch: Option<String>,
     big_endian: bool,
+    max_branches: Option<usize>,
 }
 
 impl StackBuilder {
@@ -34,6 +41,7 @@ impl StackBuilder {
             addresses: Vec::new(),
             arch: metadata.arch.clone(),
             big_endian: metadata.big_endian,
+            max_branches: metadata.max_branches,
         }
     }
 
@@ -46,21 +54,33 @@ impl StackBuilder {
         &mut self,
         machine: &mut Machine,
         sample: &RawSample<'_>,
+        deferred: Option<&[u64]>,
         cpu_mode: u16,
         attr: &Attr,
     ) -> Quality {
         self.frames.clear();
         let mut quality = Quality::default();
         let mut first_user = None;
-        if let Some(chain) = sample.callchain {
-            first_user = self.add_chain(machine, chain, sample.pid, cpu_mode);
-            quality.cut_short = attr.max_stack != 0 && self.frames.len() >= attr.max_stack.into();
+        if let Some(mut chain) = sample.callchain {
+            let entries = std::iter::from_fn(|| chain.u64());
+            let entries = entries.take_while(|&entry| entry != CONTEXT_USER_DEFERRED);
+            let later = [PERF_CONTEXT_USER].iter().chain(deferred.unwrap_or_default()).copied();
+            first_user = self.add_chain(machine, entries.chain(later), sample.pid, cpu_mode);
+            quality.cut_short = match usize::from(attr.max_stack) {
+                0 => self.frames.len() == USUAL_MAX_STACK,
+                limit => self.frames.len() >= limit,
+            };
+            quality.cut_short |= deferred.is_none() && sample.deferred_cookie().is_some();
         }
-        if self.frames.is_empty() && cpu_mode != PERF_RECORD_MISC_USER {
+        let branches = sample.branches.filter(|_| attr.has_branch_call_stack());
+        if self.frames.is_empty() && (cpu_mode != PERF_RECORD_MISC_USER || branches.is_some()) {
             self.frames.push(machine.frame(cpu_mode, sample.pid, sample.ip, false));
         }
         match first_user {
-            Some(address) => {
+            _ if let Some(branches) = branches => {
+                quality.cut_short = !self.add_branches(machine, branches, sample.pid, first_user)
+            }
+            Some((_, address)) => {
                 quality.frameless = self.unwinder(machine, sample.pid).lacks_frame(address)
             }
             None if attr.samples(SampleFormat::STACK_USER) => {
@@ -81,17 +101,17 @@ impl StackBuilder {
         quality
     }
 
-    /// Gives the first address in user space.
+    /// Gives the place and the address of the first frame in user space.
     fn add_chain(
         &mut self,
         machine: &mut Machine,
-        mut chain: Cursor<'_>,
+        chain: impl Iterator<Item = u64>,
         pid: i32,
         mut cpu_mode: u16,
-    ) -> Option<u64> {
+    ) -> Option<(usize, u64)> {
         let mut first_user = None;
         let mut is_return_address = false;
-        while let Some(entry) = chain.u64() {
+        for entry in chain {
             if entry >= PERF_CONTEXT_MAX {
                 cpu_mode = match entry {
                     PERF_CONTEXT_KERNEL => PERF_RECORD_MISC_KERNEL,
@@ -102,7 +122,7 @@ impl StackBuilder {
                 continue;
             }
             if cpu_mode == PERF_RECORD_MISC_USER {
-                first_user.get_or_insert(entry);
+                first_user.get_or_insert((self.frames.len(), entry));
             }
             self.frames.push(machine.frame(cpu_mode, pid, entry, is_return_address));
             is_return_address = true;
@@ -110,11 +130,35 @@ impl StackBuilder {
         first_user
     }
 
+    /// Puts the calls that the processor recorded in the place of the user callers that the kernel
+    /// guessed from frame pointers. False if the processor's records were full.
+    fn add_branches(
+        &mut self,
+        machine: &mut Machine,
+        mut branches: Cursor<'_>,
+        pid: i32,
+        first_user: Option<(usize, u64)>,
+    ) -> bool {
+        self.frames.truncate(first_user.map_or(usize::MAX, |(index, _)| index + 1));
+        let mut count = 0;
+        while let Some(call) = branches.words(3).and_then(|mut branch| branch.u64()) {
+            count += 1;
+            if call != 0 {
+                self.frames.push(machine.frame(PERF_RECORD_MISC_USER, pid, call, false));
+            }
+        }
+        self.max_branches.map_or(!USUAL_MAX_BRANCHES.contains(&count), |most| count < most)
+    }
+
     /// False if the stack could not be followed to its start.
     fn add_unwound(&mut self, machine: &mut Machine, sample: &RawSample<'_>) -> bool {
         // A kernel thread has no user stack.
         let Some(registers) = &sample.registers else { return true };
-        let Some(arch) = Arch::of(self.arch.as_deref(), registers) else { return false };
+        let Some(arch) = Arch::of(self.arch.as_deref(), registers) else {
+            let name = self.arch.as_deref().unwrap_or("this machine");
+            machine.symbols.finder.warn(Warning::NoUnwinder(name.to_owned()));
+            return false;
+        };
         let mut addresses = std::mem::take(&mut self.addresses);
         addresses.clear();
         let stack = Cursor::new(sample.stack, self.big_endian);

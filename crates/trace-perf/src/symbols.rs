@@ -40,7 +40,7 @@ pub(crate) struct Finder {
 }
 
 impl Finder {
-    fn warn(&self, warning: Warning) {
+    pub(crate) fn warn(&self, warning: Warning) {
         let mut warnings = self.warnings.borrow_mut();
         if !warnings.contains(&warning) {
             warnings.push(warning);
@@ -141,9 +141,13 @@ impl Symbols {
         self.sites.retain(|(object, _), _| *object != ANY_KERNEL_OBJECT);
     }
 
-    /// Takes in a BPF program or a trampoline.
+    /// Takes in a BPF program or a trampoline; a length of 0 removes it.
     pub(crate) fn add_kernel_symbol(&mut self, start: u64, length: u32, name: String) {
         self.kernel.add_generated(start, length, name);
+        // Its addresses may have been another's.
+        self.sites.retain(|&(object, address), _| {
+            object != ANY_KERNEL_OBJECT || address.wrapping_sub(start) >= length.into()
+        });
     }
 
     pub(crate) fn kernel_site(&mut self, address: u64) -> Rc<Site> {

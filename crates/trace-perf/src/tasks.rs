@@ -38,6 +38,10 @@ impl AddressSpace {
             .filter(|mapping| address < mapping.end)
     }
 
+    pub(crate) fn last_address(&self) -> u64 {
+        self.0.last_key_value().map_or(0, |(_, mapping)| mapping.end - 1)
+    }
+
     pub(crate) fn insert(&mut self, new: Mapping) {
         if new.start >= new.end {
             return;

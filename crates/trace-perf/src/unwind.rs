@@ -18,7 +18,7 @@ use debug_info::{Binary, Machine};
 use rustc_hash::FxHashMap;
 
 use crate::cursor::Cursor;
-use crate::record::UserRegisters;
+use crate::raw_sample::UserRegisters;
 use crate::symbols::{Code, Finder};
 use crate::tasks::AddressSpace;
 pub(crate) use arch::Arch;
@@ -77,7 +77,8 @@ impl Unwinder<'_> {
     ) -> bool {
         let Some((mut registers, pc)) = arch.registers(sampled) else { return false };
         let Some(start) = registers.get(arch.stack_pointer()) else { return false };
-        let stack = Stack { start, dump, arch };
+        let highest = self.space.map_or(0, AddressSpace::last_address).max(start);
+        let stack = Stack { start, dump, arch, address_mask: arch.address_mask(highest) };
         let mut place = Place { pc, interrupted: true };
         while addresses.len() < DEEPEST_STACK {
             addresses.push(place.inside(arch));
@@ -93,13 +94,18 @@ impl Unwinder<'_> {
         false
     }
 
-    /// Whether x86-64 code that was sampled at `address` is known to have no frame of its own.
+    /// Whether code that was sampled at `address` is known to have no frame of its own, so that
+    /// following frame pointers misses its caller.
     pub(crate) fn lacks_frame(&self, address: u64) -> bool {
-        let place = Place { pc: address, interrupted: true };
-        let by_stack_pointer = |rule: &Rule| matches!(rule.cfa, Value::Register(base, _) if base == Arch::X86_64.stack_pointer());
-        self.plan(Arch::X86_64, place).is_some_and(
-            |plan| matches!(&*plan, Plan::Rules(rules) if rules.iter().any(by_stack_pointer)),
-        )
+        let any_rule = |arch, test: &dyn Fn(&Rule) -> bool| {
+            self.plan(arch, Place { pc: address, interrupted: true })
+                .is_some_and(|plan| matches!(&*plan, Plan::Rules(rules) if rules.iter().any(test)))
+        };
+        let stack_pointer = Arch::X86_64.stack_pointer();
+        any_rule(
+            Arch::X86_64,
+            &|rule| matches!(rule.cfa, Value::Register(base, _) if base == stack_pointer),
+        ) || any_rule(Arch::Arm64, &|rule| matches!(rule.return_address, Value::Register(..)))
     }
 
     /// The code at `place`, and the same place in its ELF file.

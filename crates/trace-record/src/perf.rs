@@ -5,11 +5,13 @@ mod events;
 mod session;
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
+use nix::unistd::{getgid, getuid};
 use trace_perf::Scope;
 
-use crate::workload::Workload;
+use crate::workload::{Workload, find_executable};
 use crate::{Error, Result, StopHandle};
 pub use counting::count;
 pub use events::{Events, system_call_format};
@@ -25,6 +27,20 @@ pub struct Target {
 }
 
 impl Target {
+    /// A warning, if the kernel will drop the command's events as soon as it starts.
+    pub fn set_user_id_warning(&self) -> Option<String> {
+        let path = find_executable(self.command.first().filter(|_| self.scope.is_none())?).ok()?;
+        let file = path.metadata().ok()?;
+        let changes_user = file.mode() & libc::S_ISUID != 0 && file.uid() != getuid().as_raw();
+        let changes_group = file.mode() & libc::S_ISGID != 0 && file.gid() != getgid().as_raw();
+        (changes_user || changes_group).then(|| {
+            format!(
+                "{} is set-user-ID or set-group-ID, so the kernel stops measuring when it starts\n  run tcmd as its owner, or use -a",
+                path.display()
+            )
+        })
+    }
+
     /// Starts the command, held before its `exec`.
     fn hold(&self, stop: &StopHandle) -> Result<(Workload, Scope)> {
         let workload = Workload::hold(&self.command, None, stop)?;

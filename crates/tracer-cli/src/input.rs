@@ -14,7 +14,7 @@ use trace_input::request::{FileRequest, Request, Select};
 use trace_input::{Input, Problem};
 
 pub use args::{InputArgs, SelectArgs};
-pub use subject::{ScopeArgs, SubjectArgs};
+pub use subject::{ScopeArgs, SubjectArgs, parse_moment};
 pub use trace_input::open_trace;
 
 use crate::console;
@@ -59,11 +59,8 @@ pub fn symbols_of(input: &Input) -> Symbols {
     symbols
 }
 
-fn open_request(request: Request) -> Result<Input> {
-    let input = Input::select(request).map_err(|error| match error {
-        trace_input::Error::Selection(message) => anyhow::Error::new(UsageError(message)),
-        error => error.into(),
-    })?;
+pub fn open_request(request: Request) -> Result<Input> {
+    let input = Input::select(request).map_err(usage_if_selection)?;
     for (text, field) in input.unknown_filter_fields() {
         warn!("no event in '{text}' has a field {field}, so that test is always false");
     }
@@ -92,4 +89,11 @@ pub fn partial_if(damage: impl IntoIterator<Item = impl Display>) -> Outcome {
     let mut outcome = Outcome::Done;
     console::warn_of(damage.into_iter().inspect(|_| outcome = Outcome::Partial));
     outcome
+}
+
+pub fn usage_if_selection(error: trace_input::Error) -> anyhow::Error {
+    match error {
+        trace_input::Error::Selection(message) => anyhow::Error::new(UsageError(message)),
+        error => error.into(),
+    }
 }

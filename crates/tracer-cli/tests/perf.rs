@@ -7,8 +7,8 @@ use std::process::{Command, Output};
 use regex::Regex;
 use test_corpus::{corpus, corpus_files, fixture, has_program};
 
-/// perf 6.1 cannot read these.
-const TOO_NEW: [&str; 2] = ["sleep-zstd", "fibo-zstd2"];
+/// perf 6.1 cannot read these, or names their events otherwise.
+const NOT_FOR_PERF: [&str; 3] = ["sleep-zstd", "fibo-zstd2", "simpleperf"];
 
 /// With an empty symfs, so that no file of this machine lends its names.
 fn tcmd(words: &[&str], input: &Path) -> Output {
@@ -43,7 +43,7 @@ fn public_files() -> Vec<PathBuf> {
 
 fn files_for_perf() -> Vec<PathBuf> {
     let is_readable =
-        |path: &PathBuf| !TOO_NEW.iter().any(|name| path.to_string_lossy().contains(name));
+        |path: &PathBuf| !NOT_FOR_PERF.iter().any(|name| path.to_string_lossy().contains(name));
     public_files().into_iter().filter(is_readable).filter(|_| has_program("perf")).collect()
 }
 

@@ -3,10 +3,10 @@
 use trace_format::Event;
 use trace_format::format::SymbolTable;
 
-use crate::callers::CallerCounts;
+use crate::callers::{CallerCounts, named_user_stack};
 use crate::tree::Tree;
 use crate::type_table::TypeTable;
-use crate::{Observation, Observer, Pass};
+use crate::{Observation, Observer, Pass, What};
 
 pub struct CallerCounter<'a> {
     counts: CallerCounts<'a>,
@@ -45,6 +45,10 @@ impl Observer for CallerCounter<'_> {
     fn observe(&mut self, seen: &Observation<'_>, pass: &Pass<'_>) {
         if pass.event.is_some() && !(pass.subject.has(seen.pid) && pass.subject.has_cpu(seen.cpu)) {
             return;
+        }
+        let other = pass.event.filter(|_| matches!(seen.what, What::Other));
+        if let Some(frames) = other.and_then(named_user_stack) {
+            return self.counts.observe_user_stack(seen.cpu, &frames);
         }
         let key =
             pass.event.map_or(0, |event| *self.keys.get(event, || key_for(event, &mut self.names)));

@@ -145,6 +145,7 @@ fn colour(kind: FrameKind, name: &str) -> String {
 
 fn amount(weight: u64, unit: Unit) -> String {
     match (unit, weight) {
+        (Unit::Weight, _) => weight.to_string(),
         (Unit::Samples, 1) => "1 sample".to_owned(),
         (Unit::Samples, _) => format!("{weight} samples"),
         (Unit::Events, 1) => "1 event".to_owned(),

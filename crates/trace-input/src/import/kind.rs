@@ -65,7 +65,7 @@ impl InputKind {
         let sample = String::from_utf8_lossy(&sample);
         let mut lines = sample.lines().map(str::trim_end);
         match lines.find(|line| !line.is_empty() && !line.starts_with('#')) {
-            Some(line) if starts_perf_sample(line) => Self::PerfScript,
+            Some(line) if crate::perf::script::starts_sample(line) => Self::PerfScript,
             Some(line) if is_folded_stack(line) => Self::FoldedStacks,
             _ => Self::EventText,
         }
@@ -93,18 +93,6 @@ impl fmt::Display for InputKind {
 
 fn is_number(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-/// `app 10 [001] 1.000000: ...`. ftrace joins the name and the pid with a dash.
-fn starts_perf_sample(line: &str) -> bool {
-    let is_pair = |word: &str, sign| word.split(sign).all(is_number);
-    let words: Vec<&str> = line.split_whitespace().take(16).collect();
-    let is_time = |word: &&str| word.strip_suffix(':').is_some_and(|time| is_pair(time, '.'));
-    match words.iter().position(is_time).map(|time| &words[..time]) {
-        Some([_, .., pid, cpu]) if cpu.starts_with('[') => is_pair(pid, '/') || *pid == "-1",
-        Some([_, .., pid]) => is_pair(pid, '/') || *pid == "-1",
-        _ => false,
-    }
 }
 
 /// `app;main;work 30`

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use trace_format::format::SymbolTable;
-use trace_perf::{KernelSymbol, KernelSymbols, Metadata, ProfileOptions};
+use trace_perf::{KernelSymbol, KernelSymbols, Metadata, PerfFile, Profile, ProfileOptions};
 
 use super::Error;
 
@@ -29,6 +29,10 @@ pub enum Detail {
 }
 
 impl SymbolPaths {
+    pub fn names_files(&self) -> bool {
+        self.symfs.is_some() || self.vmlinux.is_some() || self.kallsyms.is_some()
+    }
+
     /// Refuses paths that lead nowhere, before any work is done.
     pub fn check(&self) -> Result<(), Error> {
         if let Some(folder) = self.symfs.as_ref().filter(|folder| !folder.is_dir()) {
@@ -54,6 +58,11 @@ impl SymbolPaths {
         Ok(Some(Rc::new(table)))
     }
 
+    pub fn profile(&self, file: PerfFile, detail: Detail) -> Result<Profile, Error> {
+        let options = self.options(file.metadata(), self.kallsyms(file.metadata())?, detail);
+        Ok(Profile::new(file, options))
+    }
+
     pub fn options(
         &self,
         metadata: &Metadata,
@@ -70,6 +79,17 @@ impl SymbolPaths {
         options.lines = detail == Detail::Lines;
         options
     }
+}
+
+/// A list from another boot names the addresses in fields only once it lies where the kernel did.
+pub fn moved_kallsyms(list: &SymbolTable, distance: u64) -> Vec<u8> {
+    if distance == 0 {
+        return list.text().to_vec();
+    }
+    let symbols = list.iter().filter(|symbol| symbol.module.is_none());
+    let lines = symbols
+        .map(|symbol| format!("{:x} t {}\n", symbol.address.wrapping_add(distance), symbol.name));
+    lines.collect::<String>().into_bytes()
 }
 
 pub fn running_kallsyms() -> Rc<SymbolTable> {

@@ -5,7 +5,7 @@ use trace_perf::{Summary, Warning};
 const MISSING_FILES_NAMED: usize = 3;
 
 /// Why names are missing.
-pub fn symbol_warnings(warnings: &[Warning]) -> Vec<String> {
+fn symbol_warnings(warnings: &[Warning]) -> Vec<String> {
     let (mut texts, mut missing) = (Vec::new(), Vec::new());
     for warning in warnings {
         match warning {
@@ -25,6 +25,13 @@ pub fn symbol_warnings(warnings: &[Warning]) -> Vec<String> {
     texts
 }
 
+pub fn missed_cpus_warning(cpus: &[u32]) -> Option<String> {
+    let list = cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+    (!cpus.is_empty()).then(|| {
+        format!("CPU {list} came online during the run, and what ran there from then on is missing\n  keep the same CPUs online throughout")
+    })
+}
+
 /// Everything but damage that makes a result less than whole.
 pub fn warnings(summary: &Summary) -> Vec<String> {
     let mut texts = symbol_warnings(&summary.warnings);
@@ -34,6 +41,7 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
             "{lost} samples were lost while recording, and {samples} kept\n  record with a lower -F or a larger -m"
         ));
     }
+    texts.extend(missed_cpus_warning(&summary.missed_cpus));
     if *throttled > 0 {
         texts.push(format!(
             "the kernel paused sampling {throttled} times because it came too fast\n  record with a lower -F"
@@ -42,7 +50,7 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
     if *cut_short > 0 {
         texts.push(format!(
             "{cut_short} of {samples} stacks were cut short, and end in {}\n  a stack was deeper than its copy \
-             (--call-graph dwarf,SIZE), or ran through code without unwind information",
+             (--call-graph dwarf,SIZE) or the kernel's limit, or ran through code without unwind information",
             trace_perf::TRUNCATED
         ));
     }

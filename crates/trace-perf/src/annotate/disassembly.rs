@@ -5,16 +5,17 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use debug_info::{ElfFile, Machine};
+use debug_info::{Binary, ElfFile, Machine};
 
 use super::Error;
 
 /// The text of each instruction in `range`, by address.
 pub(super) fn of(
-    elf: &ElfFile,
+    binary: &Binary,
     range: Range<u64>,
     chosen: Option<&Path>,
 ) -> Result<BTreeMap<u64, String>, Error> {
+    let elf = binary.elf();
     let cross: &[&str] = match elf.machine() {
         Machine::X86_64 | Machine::X86 => &["x86_64-linux-gnu-objdump"],
         Machine::Arm => &["arm-linux-gnueabihf-objdump", "arm-linux-gnueabi-objdump"],
@@ -23,9 +24,31 @@ pub(super) fn of(
     };
     let usual = cross.iter().chain(&["objdump", "llvm-objdump"]).map(Path::new);
     let programs: Vec<_> = chosen.map_or_else(|| usual.collect(), |program| vec![program]);
-    programs.iter().find_map(|program| run(program, elf, &range)).ok_or_else(|| {
-        Error::NoDisassembler { program: programs[0].to_owned(), file: elf.path().to_owned() }
-    })
+    let mut texts =
+        programs.iter().find_map(|program| run(program, elf, &range)).ok_or_else(|| {
+            Error::NoDisassembler { program: programs[0].to_owned(), file: elf.path().to_owned() }
+        })?;
+    if elf.section(".symtab").is_none() {
+        texts.values_mut().for_each(|text| _ = rename_target(text, binary));
+    }
+    Ok(texts)
+}
+
+/// In a stripped file objdump names an address by the nearest exported symbol, however far away.
+fn rename_target(text: &mut String, binary: &Binary) -> Option<()> {
+    let (before, label) = text.split_once(" <")?;
+    let number = before.rsplit([' ', ',', '(']).next()?.trim_start_matches("0x");
+    let address = u64::from_str_radix(number, 16).ok()?;
+    let symbols = binary.symbols();
+    *text = match symbols.function_at(address).or_else(|| symbols.at(address).next()) {
+        Some(symbol) => match (debug_info::demangle(symbol.name), address - symbol.address) {
+            (name, 0) => format!("{before} <{name}>"),
+            (name, offset) => format!("{before} <{name}+{offset:#x}>"),
+        },
+        None if label.contains("+0x") || label.contains("-0x") => before.to_owned(),
+        None => return None,
+    };
+    Some(())
 }
 
 fn run(program: &Path, elf: &ElfFile, range: &Range<u64>) -> Option<BTreeMap<u64, String>> {

@@ -21,6 +21,7 @@ const CPUS: u32 = 7;
 const COMMAND_LINE: u32 = 11;
 const EVENT_NAMES: u32 = 12;
 pub(super) const DIRECTORY: u32 = 24;
+const CPU_PMU_CAPABILITIES: u32 = 28;
 
 /// tcmd's own section, which perf passes over: this tag, then the vdso, which exists in no file that
 /// `--symfs` could hold. A new layout gets a new tag.
@@ -53,6 +54,13 @@ pub(super) fn parse(feature: u32, mut body: Cursor<'_>, metadata: &mut Metadata)
                 (0..body.u32()?).map(|_| string(&mut body)).collect::<Option<_>>()?
         }
         EVENT_NAMES => parse_event_names(body, metadata)?,
+        CPU_PMU_CAPABILITIES => {
+            for _ in 0..body.u32()? {
+                if let ("branches", count) = (string(&mut body)?.as_str(), string(&mut body)?) {
+                    metadata.max_branches = count.parse().ok();
+                }
+            }
+        }
         VDSO => metadata.vdso = body.rest().strip_prefix(VDSO_TAG).map(<[u8]>::to_vec),
         _ => {}
     }

@@ -9,9 +9,10 @@ use super::LARGEST_SECTION;
 use super::read_ahead::{CHUNK_SIZE, ReadAhead};
 use crate::cursor::Cursor;
 use crate::error::Damage;
-use crate::record::{HEADER_SIZE, kind};
+use crate::record::{HEADER_SIZE, kind, parse_header};
 
-/// Far above every type in use: a larger number is not a record's start.
+/// Far above perf's types, and above simpleperf's from their start: a larger number is not
+/// a record's start.
 const LARGEST_KIND: u32 = 255;
 
 pub(super) struct Stream {
@@ -22,6 +23,8 @@ pub(super) struct Stream {
     offset: u64,
     end: Option<u64>,
     unpacker: Option<Unpacker>,
+    /// The pieces so far of a record that simpleperf split.
+    pieces: Vec<u8>,
     damage: Option<Damage>,
 }
 
@@ -40,6 +43,7 @@ impl Stream {
             offset,
             end,
             unpacker: None,
+            pieces: Vec::new(),
             damage: None,
         })
     }
@@ -78,6 +82,14 @@ impl Stream {
                 kind::COMPRESSED2 => {
                     body.u64().and_then(|size| body.bytes(size)).ok_or(broken.clone())?
                 }
+                kind::SIMPLEPERF_SPLIT if (self.pieces.len() as u64) < LARGEST_SECTION => {
+                    self.pieces.extend_from_slice(body.rest());
+                    continue;
+                }
+                kind::SIMPLEPERF_SPLIT => return Err(Damage::Framing(self.offset)),
+                kind::SIMPLEPERF_SPLIT_END => {
+                    return Ok(Some(std::mem::take(&mut self.pieces).into()));
+                }
                 _ => return Ok(Some(record)),
             };
             if self.unpacker.is_none() {
@@ -99,7 +111,8 @@ impl Stream {
         let mut body = Cursor::new(&self.unread[HEADER_SIZE..size], self.big_endian);
         let mut skipped = 0;
         match kind {
-            kind::TRACING_DATA => {
+            // simpleperf counts the data in the record's size.
+            kind::TRACING_DATA if body.rest().len() <= 8 => {
                 let trailing = body.u32().filter(|&size| u64::from(size) <= LARGEST_SECTION);
                 size += trailing.ok_or(Damage::Framing(start))? as usize;
                 self.require(size)?;
@@ -137,9 +150,10 @@ impl Stream {
 
 /// The type and size of the record that starts `bytes`, if they are possible.
 fn frame(bytes: &[u8], big_endian: bool) -> Option<(u32, usize)> {
-    let mut header = Cursor::new(bytes, big_endian);
-    let (kind, _misc, size) = (header.u32()?, header.u16()?, usize::from(header.u16()?));
-    ((1..=LARGEST_KIND).contains(&kind) && size >= HEADER_SIZE).then_some((kind, size))
+    let (kind, _misc, size) = parse_header(&mut Cursor::new(bytes, big_endian))?;
+    let is_possible = (1..=LARGEST_KIND).contains(&(kind & !kind::SIMPLEPERF))
+        && (HEADER_SIZE..=u16::MAX.into()).contains(&(size as usize));
+    is_possible.then_some((kind, size as usize))
 }
 
 /// All compressed records of a file are pieces of one zstd stream, cut without regard to the

@@ -1,11 +1,14 @@
 //! Counts events without sampling them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use linux_perf_event_reader::AttrFlags;
+use linux_perf_event_reader::constants::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE};
 
-use super::open::{Adjustment, open_all};
-use super::scope::Scope;
+use super::open::{Adjustment, Spot, open_all};
+use super::pmu::Pmu;
+use super::scope::{Hotplug, Scope};
 use super::spec::EventSpec;
 use super::sys::Descriptor;
 use crate::attr::read_format;
@@ -30,40 +33,65 @@ pub struct CountedRun {
     pub elapsed: Duration,
     /// The command's user and system time.
     pub cpu_times: Option<[Duration; 2]>,
+    pub missed_cpus: Vec<u32>,
 }
 
 /// Open counters.
 pub struct Counters {
-    /// No descriptors stand for an event that the machine lacks.
-    events: Vec<(EventSpec, Vec<Descriptor>)>,
+    /// Each event that was asked for, as one part for each kind of core.
+    events: Vec<Vec<Part>>,
     adjustments: Vec<Adjustment>,
     starts_by_itself: bool,
+    /// `None` if no event is bound to a CPU.
+    hotplug: Option<Hotplug>,
 }
+
+/// No descriptors stand for an event that the machine lacks.
+type Part = (EventSpec, Vec<(Spot, Descriptor)>);
+
+/// A descriptor's thread, and its count, time enabled and time running.
+type RawReading = (Option<u32>, [u64; 3]);
 
 impl Counters {
     /// Opens the events, stopped. With `inherit` they count new threads and children too.
+    ///
+    /// On a machine with several kinds of core, a hardware event becomes one for each kind.
     pub fn open(events: Vec<EventSpec>, scope: &Scope, inherit: bool) -> Result<Self> {
-        let spots: Vec<_> = if scope.is_by_cpu() {
-            scope.cpus()?.into_iter().map(|cpu| (None, Some(cpu))).collect()
-        } else {
-            scope.threads()?.into_iter().map(|thread| (thread, None)).collect()
-        };
+        let (threads, cpus, units) = (scope.threads()?, scope.cpus()?, Pmu::all());
         let starts_by_itself = matches!(scope, Scope::Command(_));
-        let mut counters = Self { events: Vec::new(), adjustments: Vec::new(), starts_by_itself };
+        let mut counters =
+            Self { events: Vec::new(), adjustments: Vec::new(), starts_by_itself, hotplug: None };
         for mut event in events {
             event.attr.read_format = read_format::TIME_ENABLED | read_format::TIME_RUNNING;
             event.attr.flags |= AttrFlags::DISABLED;
             event.attr.flags.set(AttrFlags::INHERIT, inherit && !scope.is_by_cpu());
             event.attr.flags.set(AttrFlags::ENABLE_ON_EXEC, starts_by_itself);
-            let opened = match open_all(&mut event, &spots, &mut counters.adjustments) {
-                Err(Error::Unsupported(_)) => Vec::new(),
-                opened => opened?,
+            let parts = for_each_kind_of_core(event, &units);
+            // The kernel gives an event that is bound to a CPU to that CPU's unit.
+            let mut places = vec![None];
+            if scope.is_by_cpu() || parts.len() > 1 {
+                places = cpus.iter().copied().map(Some).collect();
+                counters.hotplug.get_or_insert_with(|| Hotplug::new(scope));
+            }
+            let spots =
+                threads.iter().flat_map(|&thread| places.iter().map(move |&cpu| (thread, cpu)));
+            let spots: Vec<_> = spots.collect();
+            let open = |mut part| match open_all(&mut part, &spots, &mut counters.adjustments) {
+                Err(Error::Unsupported(_)) => Ok((part, Vec::new())),
+                opened => Ok((part, opened?)),
             };
-            counters
-                .events
-                .push((event, opened.into_iter().map(|(_, descriptor)| descriptor).collect()));
+            counters.events.push(parts.into_iter().map(open).collect::<Result<_>>()?);
         }
         Ok(counters)
+    }
+
+    /// The CPUs that have come online since the start, and are not counted. Ask often: one that
+    /// goes offline and comes back between two calls is not noticed.
+    pub fn missed_cpus(&mut self) -> &[u32] {
+        self.hotplug.as_mut().map_or(&[], |hotplug| {
+            hotplug.poll();
+            hotplug.missed()
+        })
     }
 
     /// How what is counted differs from what was asked for.
@@ -82,28 +110,121 @@ impl Counters {
     }
 
     fn set_enabled(&self, enabled: bool) -> Result<()> {
-        Ok(self
-            .events
-            .iter()
-            .flat_map(|(_, descriptors)| descriptors)
-            .try_for_each(|event| event.set_enabled(enabled))?)
+        let mut descriptors = self.events.iter().flatten().flat_map(|(_, opened)| opened);
+        Ok(descriptors.try_for_each(|(_, descriptor)| descriptor.set_enabled(enabled))?)
     }
 
     /// Each event as it was opened, and its count so far; `None` if the machine lacks it.
     pub fn read(&self) -> Result<Vec<(&EventSpec, Option<Reading>)>> {
         let mut readings = Vec::new();
-        for (event, descriptors) in &self.events {
-            let mut sum = Reading::default();
-            for descriptor in descriptors {
-                let [value, enabled, running] = descriptor.read()?;
-                sum.value += (u128::from(value) * u128::from(enabled))
-                    .checked_div(running.into())
-                    .unwrap_or(0) as u64;
-                sum.enabled_ns += enabled;
-                sum.running_ns += running;
+        for parts in &self.events {
+            let read = |((thread, _), descriptor): &(Spot, Descriptor)| {
+                descriptor.read().map(|words| (*thread, words))
+            };
+            let raw = parts
+                .iter()
+                .map(|(_, opened)| opened.iter().map(read).collect::<std::io::Result<Vec<_>>>());
+            let raw = raw.collect::<std::io::Result<Vec<_>>>()?;
+            for ((event, opened), mut sum) in parts.iter().zip(scaled(&raw)) {
+                // A pinned event that found no counter reads as nothing, which is no count of 0.
+                if sum.enabled_ns == 0 && event.attr.flags.contains(AttrFlags::PINNED) {
+                    sum.enabled_ns = 1;
+                }
+                readings.push((event, (!opened.is_empty()).then_some(sum)));
             }
-            readings.push((event, (!descriptors.is_empty()).then_some(sum)));
         }
         Ok(readings)
+    }
+}
+
+/// A generic event that is not bound to a CPU counts on one kind of core only.
+fn for_each_kind_of_core(event: EventSpec, units: &[Pmu]) -> Vec<EventSpec> {
+    let cores = units.iter().filter(|unit| unit.is_of_cores() && unit.cpus().is_some());
+    let is_generic = matches!(event.attr.kind, PERF_TYPE_HARDWARE | PERF_TYPE_HW_CACHE);
+    if !is_generic || cores.clone().count() < 2 {
+        return vec![event];
+    }
+    let (name, modifiers) = event.name.split_once(':').unwrap_or((&event.name, ""));
+    let part = |unit: &Pmu| EventSpec {
+        name: format!("{}/{name}/{modifiers}", unit.name),
+        cpus: unit.cpus(),
+        ..event.clone()
+    };
+    cores.map(part).collect()
+}
+
+/// Sums each part of an event, and scales it up for the time in which it waited for a counter.
+///
+/// A thread's descriptor is enabled also while the thread runs on another's CPU. So the thread has
+/// waited only for as long as none of its descriptors ran.
+fn scaled(parts: &[Vec<RawReading>]) -> Vec<Reading> {
+    let mut threads = BTreeMap::<u32, (u64, u64)>::new();
+    for (thread, [_, enabled, running]) in parts.iter().flatten() {
+        if let Some(times) = thread.map(|thread| threads.entry(thread).or_default()) {
+            *times = (times.0.max(*enabled), times.1 + running);
+        }
+    }
+    let add = |sum: Reading, &(thread, [value, enabled, running]): &RawReading| {
+        let (whole, counted) = thread.map_or((enabled, running), |thread| threads[&thread]);
+        let scale = |number| {
+            let product = u128::from(number) * u128::from(whole.max(counted));
+            product.checked_div(counted.into()).map(|scaled| scaled as u64)
+        };
+        Reading {
+            value: sum.value + scale(value).unwrap_or(0),
+            enabled_ns: sum.enabled_ns + scale(running).unwrap_or(enabled),
+            running_ns: sum.running_ns + running,
+        }
+    };
+    parts.iter().map(|part| part.iter().fold(Reading::default(), add)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_generic_event_is_counted_on_each_kind_of_core() {
+        let devices = tempfile::tempdir().unwrap();
+        let units = [
+            ("armv8_cortex_a53", "cpus", "0-3"),
+            ("armv8_cortex_a72", "cpus", "4-5"),
+            ("arm_cci", "cpumask", "0"),
+        ];
+        for (name, file, cpus) in units {
+            let folder = devices.path().join(name);
+            std::fs::create_dir(&folder).unwrap();
+            std::fs::write(folder.join("type"), "8\n").unwrap();
+            std::fs::write(folder.join(file), cpus).unwrap();
+        }
+        let units = Pmu::all_in(devices.path());
+        let parts =
+            for_each_kind_of_core(EventSpec::new("cycles:u", PERF_TYPE_HARDWARE, 0), &units);
+        let parts: Vec<_> =
+            parts.iter().map(|part| (&*part.name, part.cpus.as_deref().unwrap())).collect();
+        assert_eq!(
+            parts,
+            [
+                ("armv8_cortex_a53/cycles/u", &[0, 1, 2, 3][..]),
+                ("armv8_cortex_a72/cycles/u", &[4, 5][..])
+            ]
+        );
+        assert_eq!(for_each_kind_of_core(EventSpec::new("cs", 1, 3), &units).len(), 1);
+    }
+
+    #[test]
+    fn time_on_another_kind_of_core_is_not_scaled_up_but_time_without_a_counter_is() {
+        let values =
+            |parts: &[Vec<RawReading>]| Vec::from_iter(scaled(parts).iter().map(|sum| sum.value));
+        let thread = Some(7);
+        assert_eq!(
+            values(&[vec![(thread, [30, 100, 25])], vec![(thread, [900, 100, 75])]]),
+            [30, 900]
+        );
+        assert_eq!(
+            values(&[vec![(thread, [30, 100, 25])], vec![(thread, [300, 100, 25])]]),
+            [60, 600]
+        );
+        assert_eq!(values(&[vec![(None, [30, 100, 25]), (None, [5, 100, 100])]]), [125]);
     }
 }

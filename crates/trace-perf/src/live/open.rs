@@ -37,6 +37,11 @@ pub enum Adjustment {
         "the kernel hides its addresses, so its functions may get no names\n  run as root or `sysctl kernel.kptr_restrict=0`"
     )]
     HiddenKernel,
+    /// Frame pointers are followed, since this machine's code cannot be unwound.
+    #[error(
+        "tcmd cannot unwind this machine's code, so stacks follow frame pointers\n  callers are missing or false unless all code is built with -fno-omit-frame-pointer"
+    )]
+    FramePointers,
 }
 
 /// A thread and a CPU; `None` stands for all.
@@ -50,10 +55,9 @@ pub(super) fn open_all(
 ) -> Result<Vec<(Spot, Descriptor)>> {
     raise_descriptor_limit();
     let mut opened = Vec::new();
-    let is_covered = |(_, cpu): &&Spot| {
-        cpu.zip(event.cpus.as_ref()).is_none_or(|(cpu, cpus)| cpus.contains(&cpu))
-    };
-    for (thread, cpu) in spots.iter().filter(is_covered).copied().collect::<Vec<_>>() {
+    for (thread, cpu) in
+        spots.iter().filter(|(_, cpu)| event.covers(*cpu)).copied().collect::<Vec<_>>()
+    {
         loop {
             // Recent kernels take a call chain as a request for their own addresses.
             let hides_kernel = event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
@@ -69,7 +73,7 @@ pub(super) fn open_all(
         }
     }
     if opened.is_empty() {
-        let thread = spots.first().and_then(|spot| spot.0);
+        let thread = spots.iter().find(|(_, cpu)| event.covers(*cpu)).and_then(|spot| spot.0);
         return Err(thread.map_or_else(|| Error::Unsupported(event.name.clone()), Error::NoProcess));
     }
     if let Some(filter) = &event.filter {

@@ -16,11 +16,15 @@ pub(super) struct Pmu {
 
 impl Pmu {
     pub(super) fn all() -> Vec<Self> {
+        Self::all_in(Path::new(DEVICES))
+    }
+
+    pub(super) fn all_in(devices: &Path) -> Vec<Self> {
         let open = |name: String| {
-            let folder = Path::new(DEVICES).join(&name);
+            let folder = devices.join(&name);
             Some(Self { kind: host::read(folder.join("type"))?.parse().ok()?, name, folder })
         };
-        host::names_in(DEVICES).into_iter().filter_map(open).collect()
+        host::names_in(devices).into_iter().filter_map(open).collect()
     }
 
     /// The events that the unit has names for.
@@ -41,6 +45,11 @@ impl Pmu {
         ["cpumask", "cpus"]
             .iter()
             .find_map(|file| parse_cpu_list(&host::read(self.folder.join(file))?))
+    }
+
+    /// Whether this is the unit of one kind of core. Those outside the cores have a `cpumask`.
+    pub(super) fn is_of_cores(&self) -> bool {
+        self.folder.join("cpus").is_file()
     }
 
     /// Puts `value` into the bits that the unit assigns to `term`.

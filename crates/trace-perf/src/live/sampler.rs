@@ -11,7 +11,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::existing::Existing;
 use super::open::{Adjustment, Spot, open_all};
-use super::scope::{Scope, online_cpus, possible_cpus};
+use super::scope::{Hotplug, Scope, online_cpus, possible_cpus};
 use super::setup::{SamplerOptions, plan};
 use super::spec::EventSpec;
 use super::sys::{Descriptor, Ring};
@@ -20,7 +20,8 @@ use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN, Put};
 use crate::error::{Error, Result};
 use crate::host;
 use crate::metadata::{Event, Metadata};
-use crate::record::{Layouts, RawSample, Record, kind, put_record};
+use crate::raw_sample::RawSample;
+use crate::record::{Layouts, Record, kind, put_record};
 
 /// What any user may lock for each CPU.
 const SMALL_RING: usize = 512 << 10;
@@ -35,6 +36,7 @@ pub struct Sampler {
     /// Indexes of the descriptors whose tasks are alive.
     watched: Vec<usize>,
     scope: Scope,
+    hotplug: Hotplug,
     metadata: Metadata,
     layouts: Layouts,
     adjustments: Vec<Adjustment>,
@@ -50,7 +52,7 @@ impl Sampler {
         let mut adjustments = Vec::new();
         let mut metadata = host::describe();
         metadata.cpus = Some((possible_cpus(), online_cpus().len() as u32));
-        let mut opened = Vec::new();
+        let (hotplug, mut opened) = (Hotplug::new(&scope), Vec::new());
         for (mut event, spots) in plan(events, &scope, options, &mut adjustments)? {
             let descriptors = open_all(&mut event, &spots, &mut adjustments)?;
             let ids = descriptors
@@ -82,6 +84,7 @@ impl Sampler {
             watched: (0..opened.len()).collect(),
             descriptors: opened.into_iter().map(|(_, descriptor)| descriptor).collect(),
             scope,
+            hotplug,
             layouts: Layouts::new(&metadata),
             metadata,
             adjustments,
@@ -104,6 +107,11 @@ impl Sampler {
     /// How many records the kernel has had to drop.
     pub fn lost(&self) -> u64 {
         self.lost
+    }
+
+    /// The CPUs that came online after the events were opened, and are not sampled.
+    pub fn missed_cpus(&self) -> &[u32] {
+        self.hotplug.missed()
     }
 
     /// The pages in each CPU's buffer.
@@ -155,6 +163,12 @@ impl Sampler {
             self.scratch.clear();
             self.rings[index].drain(&mut self.scratch);
             self.lost += self.copy_scratch(out);
+        }
+        // perf takes a loss of 0 for a lost chunk, and tcmd for a CPU that is not sampled.
+        for &cpu in self.hotplug.poll() {
+            Existing::new(out, &self.metadata.events[0].attr).put(kind::LOST, 0, |out| {
+                [cpu.into(), 0].into_iter().for_each(|word| out.put_u64(word))
+            });
         }
         if out.len() > start {
             put_record(out, kind::FINISHED_ROUND, 0, |_| {});

@@ -59,6 +59,38 @@ impl Scope {
     }
 }
 
+/// Notices the CPUs that run without events, which are opened only on those online at the start.
+pub(super) struct Hotplug {
+    scope: Scope,
+    covered: Vec<u32>,
+    missed: Vec<u32>,
+}
+
+impl Hotplug {
+    pub(super) fn new(scope: &Scope) -> Self {
+        Self { scope: scope.clone(), covered: online_cpus(), missed: Vec::new() }
+    }
+
+    /// The CPUs that have come online since the last call.
+    pub(super) fn poll(&mut self) -> &[u32] {
+        let (mut online, known) = (online_cpus(), self.missed.len());
+        if let Scope::Cpus(wanted) = &self.scope {
+            online.retain(|cpu| wanted.contains(cpu));
+        }
+        // A CPU's own events end for good when it goes offline. A task's go on when it is back.
+        if self.scope.is_by_cpu() {
+            self.covered.retain(|cpu| online.binary_search(cpu).is_ok());
+        }
+        online.retain(|cpu| self.covered.binary_search(cpu).is_err() && !self.missed.contains(cpu));
+        self.missed.extend(online);
+        &self.missed[known..]
+    }
+
+    pub(super) fn missed(&self) -> &[u32] {
+        &self.missed
+    }
+}
+
 fn cpu_file(name: &str) -> Option<String> {
     host::read(format!("/sys/devices/system/cpu/{name}"))
 }

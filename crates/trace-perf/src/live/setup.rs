@@ -6,13 +6,12 @@ use linux_perf_event_reader::{AttrFlags, SampleFormat as Part};
 use super::open::{Adjustment, Spot};
 use super::scope::{Scope, online_cpus};
 use super::spec::EventSpec;
-use crate::attr::read_format;
+use crate::attr::{DUMMY, read_format};
 use crate::error::Result;
 use crate::host;
+use crate::unwind::Arch;
 
 const DEFAULT_FREQUENCY: u64 = 4000;
-/// The software event that never fires.
-const DUMMY: u64 = 9;
 
 /// How often an event is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +66,8 @@ pub(super) fn plan(
             .flat_map(|&cpu| threads.iter().map(move |&thread| (thread, Some(cpu))))
             .collect()
     };
-    events.iter_mut().for_each(|event| configure(event, options, adjustments));
+    let arch = host::arch();
+    events.iter_mut().for_each(|event| configure(event, arch, options, adjustments));
     let first_can_track = matches!(scope, Scope::Command(_))
         && events.first().is_some_and(|event| event.cpus.is_none());
     let mut planned: Vec<(_, Vec<_>)> =
@@ -111,7 +111,12 @@ pub(super) fn plan(
     Ok(planned)
 }
 
-fn configure(event: &mut EventSpec, options: &SamplerOptions, adjustments: &mut Vec<Adjustment>) {
+fn configure(
+    event: &mut EventSpec,
+    arch: Option<Arch>,
+    options: &SamplerOptions,
+    adjustments: &mut Vec<Adjustment>,
+) {
     let is_tracepoint = event.is_tracepoint();
     let usual = if is_tracepoint { Rate::Period(1) } else { Rate::Frequency(DEFAULT_FREQUENCY) };
     let attr = &mut event.attr;
@@ -131,7 +136,7 @@ fn configure(event: &mut EventSpec, options: &SamplerOptions, adjustments: &mut 
     if is_tracepoint {
         attr.sample_type |= if attr.rate == 1 { Part::RAW | Part::PERIOD } else { Part::RAW };
     }
-    let registers = host::arch().map(|arch| arch.sampled_registers());
+    let registers = arch.map(Arch::sampled_registers);
     if options.sample_word_size && registers.is_some() {
         attr.sample_type |= Part::REGS_USER;
         attr.user_registers = 1;
@@ -143,9 +148,33 @@ fn configure(event: &mut EventSpec, options: &SamplerOptions, adjustments: &mut 
             .and_then(|depth| depth.try_into().ok())
             .unwrap_or(0);
     }
-    if let (Some(CallGraph::Dwarf(size)), Some(registers)) = (options.call_graph, registers) {
+    let Some(CallGraph::Dwarf(size)) = options.call_graph else { return };
+    if let Some(registers) = registers {
         attr.sample_type |= Part::REGS_USER | Part::STACK_USER;
         attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;
         (attr.user_registers, attr.user_stack_size) = (registers, size);
+    } else if !adjustments.contains(&Adjustment::FramePointers) {
+        adjustments.push(Adjustment::FramePointers);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_machine_without_an_unwinder_says_that_it_follows_frame_pointers() {
+        let options = SamplerOptions {
+            call_graph: Some(CallGraph::Dwarf(8192)),
+            rate: Some(Rate::Period(1)),
+            ..Default::default()
+        };
+        for (machine, expected) in
+            [("riscv64", vec![Adjustment::FramePointers]), ("armv7l", vec![])]
+        {
+            let (mut event, mut adjustments) = (EventSpec::new("cpu-clock", 1, 0), Vec::new());
+            configure(&mut event, Arch::named(machine), &options, &mut adjustments);
+            assert_eq!(adjustments, expected);
+        }
     }
 }

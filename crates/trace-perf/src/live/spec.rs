@@ -93,6 +93,11 @@ impl EventSpec {
         self.unit.as_ref().map(|(scale, unit)| (*scale, unit.as_str()))
     }
 
+    /// Whether the event's unit serves that CPU; `None` stands for any.
+    pub(super) fn covers(&self, cpu: Option<u32>) -> bool {
+        cpu.zip(self.cpus.as_ref()).is_none_or(|(cpu, cpus)| cpus.contains(&cpu))
+    }
+
     pub(super) fn is_cycles(&self) -> bool {
         (self.attr.kind, self.attr.config) == (PERF_TYPE_HARDWARE, 0)
     }

@@ -78,7 +78,8 @@ impl Descriptor {
         Ok(())
     }
 
-    /// The count, and the words that `read_format` adds. Those that it lacks are 0.
+    /// The count, and the words that `read_format` adds. Those that it lacks are 0, as are all for a
+    /// pinned event that found no counter.
     pub(super) fn read(&self) -> io::Result<[u64; 3]> {
         let mut words = [[0; 8]; 3];
         let _size = (&self.0).read(words.as_flattened_mut())?;

@@ -3,7 +3,7 @@
 use debug_info::Machine;
 
 use super::rule::Registers;
-use crate::record::UserRegisters;
+use crate::raw_sample::UserRegisters;
 
 /// For each DWARF register, its number in a sample.
 const X86_64_REGISTERS: [u8; 17] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
@@ -100,11 +100,12 @@ impl Arch {
         }
     }
 
-    /// The bits of a return address that are an address. arm64 signs pointers in the others.
-    pub(super) fn address_mask(self) -> u64 {
+    /// The bits of a return address that are an address. arm64 signs pointers in the others, and a
+    /// file does not say how many those are: no code needs more than the process's `highest` address.
+    pub(super) fn address_mask(self, highest: u64) -> u64 {
         match self {
             Self::X86_64 => u64::MAX,
-            Self::Arm64 => (1 << 48) - 1,
+            Self::Arm64 => u64::MAX >> (highest | 1).leading_zeros(),
             Self::X86 | Self::Arm => u32::MAX.into(),
         }
     }

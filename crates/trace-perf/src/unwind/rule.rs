@@ -40,6 +40,8 @@ pub(super) struct Stack<'a> {
     pub start: u64,
     pub dump: Cursor<'a>,
     pub arch: Arch,
+    /// The bits of a return address that are an address.
+    pub address_mask: u64,
 }
 
 impl Stack<'_> {
@@ -108,7 +110,7 @@ impl Rule {
         callee.set(CFA, None);
         let cfa = self.cfa.evaluate(callee, stack)?;
         callee.set(CFA, Some(cfa));
-        let pc = self.return_address.evaluate(callee, stack)? & arch.address_mask();
+        let pc = self.return_address.evaluate(callee, stack)? & stack.address_mask;
         let mut caller = callee.clone();
         caller.set(arch.stack_pointer(), Some(cfa));
         for (number, value) in &self.restored {

@@ -101,6 +101,9 @@ fn styled(event: Event<'_>, format: &EventFormat, options: &Options) -> Option<W
         ("ftrace", "function") => function::call(format, styles),
         ("ftrace", "func_repeats") => function::repeats(format, styles),
         ("ftrace", "kernel_stack") => function::stack(format, styles),
+        ("ftrace", "user_stack") if trace_analysis::callers::named_user_stack(event).is_some() => {
+            function::stack(format, styles)
+        }
         ("ftrace", "raw_data") => function::raw_data(format),
         ("ftrace", "funcgraph_exit") => graph::exit(format, styles),
         ("ftrace", name) if GRAPH_ENTRIES.contains(&name) => {

@@ -69,8 +69,15 @@ impl<'a> Line<'a> {
         }
     }
 
+    /// `cycles` for `cycles:u` and for `cpu_core/cycles/u`.
     fn base_name(&self) -> &str {
-        self.event.name.split(':').next().unwrap_or_default()
+        let name = &self.event.name;
+        name.split('/').nth(1).unwrap_or(name).split(':').next().unwrap_or_default()
+    }
+
+    /// The unit and the modifiers: a ratio is true only of events that agree in them.
+    fn qualifiers(&self) -> String {
+        self.event.name.replacen(self.base_name(), "", 1)
     }
 
     /// The count as text, and its unit.
@@ -126,12 +133,17 @@ impl<'a> Table<'a> {
             RATIOS.iter().find(|ratio| ratio.0 == line.base_name())
         {
             return Some((
-                factor * value / self.value_where(|other| other.base_name() == *base)?,
+                factor * value
+                    / self.value_where(|other| {
+                        other.base_name() == *base && other.qualifiers() == line.qualifiers()
+                    })?,
                 label,
             ));
         }
         let a_second = 1e9 * value / self.value_where(|other| other.event.is_clock())?;
         Some(match a_second {
+            // One kind of core has had only a part of the time.
+            _ if line.base_name() == "cycles" && line.event.name.contains('/') => return None,
             _ if line.base_name() == "cycles" => (a_second / 1e9, "GHz"),
             1e6.. => (a_second / 1e6, "M/sec"),
             1e3.. => (a_second / 1e3, "K/sec"),

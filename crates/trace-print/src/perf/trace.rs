@@ -5,7 +5,7 @@ mod calls;
 
 use std::io::{self, Write};
 
-use trace_perf::Sample;
+use trace_perf::{Loss, Sample};
 
 use super::Payloads;
 use crate::safe::printable;
@@ -34,30 +34,50 @@ pub struct Printer<W> {
     payloads: Payloads,
     calls: Calls,
     first_ns: Option<u64>,
+    has_lost: bool,
     out: W,
 }
 
 impl<W: Write> Printer<W> {
     pub fn new(options: Options, payloads: Payloads, calls: Calls, out: W) -> Self {
-        Self { options, payloads, calls, first_ns: None, out }
+        Self { options, payloads, calls, first_ns: None, has_lost: false, out }
     }
 
-    pub fn end_round(&mut self, lost: u64) -> io::Result<()> {
-        if lost > 0 {
-            writeln!(self.out, "LOST {lost} events")?;
-        }
+    /// `losses` are those that followed the last sample.
+    pub fn end_round(&mut self, losses: &[Loss]) -> io::Result<()> {
+        self.show_losses(losses)?;
         self.out.flush()
+    }
+
+    /// An open call's exit may be among the lost, and the next exit another call's.
+    fn show_losses(&mut self, losses: &[Loss]) -> io::Result<()> {
+        for loss in losses {
+            self.has_lost = true;
+            self.calls.take_unfinished().iter().try_for_each(|call| self.show_call(call))?;
+            match loss.count {
+                Some(count) => writeln!(self.out, "LOST {count} events")?,
+                None => writeln!(self.out, "LOST all events of CPU {}", loss.cpu.unwrap_or(0))?,
+            }
+        }
+        Ok(())
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         self.calls.take_unfinished().iter().try_for_each(|call| self.show_call(call))?;
         if self.options.summary || self.options.with_summary {
             self.calls.write_summary(&mut self.out)?;
+            if self.has_lost {
+                writeln!(
+                    self.out,
+                    "Events were lost: counts, totals and maxima are lower bounds."
+                )?;
+            }
         }
         self.out.flush()
     }
 
     pub fn show(&mut self, sample: &Sample<'_>) -> io::Result<()> {
+        self.show_losses(sample.losses)?;
         let time = sample.time_ns.unwrap_or(0);
         self.first_ns.get_or_insert(time);
         if sample.event.name.starts_with(PAIRED) {

@@ -22,13 +22,14 @@ pub fn count(
     tell: impl FnMut(&Adjustment),
 ) -> Result<(CountedRun, Ending)> {
     let (mut workload, scope) = target.hold(stop)?;
-    let counters = Counters::open(events.specs.clone(), &scope, inherit)?;
+    let mut counters = Counters::open(events.specs.clone(), &scope, inherit)?;
     counters.adjustments().iter().for_each(tell);
     let before = children_times()?;
     let start = Instant::now();
     counters.start()?;
     workload.release(target.duration)?;
-    let ending = wait(&mut workload, &scope)?;
+    let ending = wait(&mut workload, &scope, &mut counters)?;
+    let missed_cpus = counters.missed_cpus().to_vec();
     counters.stop()?;
     let elapsed = start.elapsed();
     workload.end();
@@ -37,11 +38,12 @@ pub fn count(
         .then(|| [0, 1].map(|mode| after[mode].saturating_sub(before[mode])));
     let readings =
         counters.read()?.into_iter().map(|(event, reading)| (event.clone(), reading)).collect();
-    Ok((CountedRun { readings, elapsed, cpu_times }, ending))
+    Ok((CountedRun { readings, elapsed, cpu_times, missed_cpus }, ending))
 }
 
-fn wait(workload: &mut Workload, scope: &Scope) -> Result<Ending> {
+fn wait(workload: &mut Workload, scope: &Scope, counters: &mut Counters) -> Result<Ending> {
     loop {
+        counters.missed_cpus();
         if let Some(ending) = workload.wait(CHECK_INTERVAL)? {
             return Ok(ending);
         }

@@ -11,7 +11,8 @@ use trace_export::formats::{self, Format, Origin};
 use trace_format::Record;
 use trace_input::Input;
 use trace_input::file::InputFile;
-use trace_input::perf::is_perf_data;
+use trace_input::perf::Opened;
+use trace_input::request::Request;
 use trace_print::words::counted;
 
 use crate::commands::perf::input::SymbolArgs;
@@ -63,23 +64,24 @@ pub fn run(args: Args) -> Result<Outcome> {
         )
         .into());
     }
-    let paths = args.input.paths();
-    if paths.iter().any(|path| is_perf_data(path)) {
-        let ([path], Kind::Sqlite, true) =
-            (&paths[..], args.format, args.select.select()?.is_everything())
-        else {
-            let refusal = "a perf.data is exported alone, whole, and to sqlite\n  select its samples with SQL";
-            return Err(UsageError::new(refusal).into());
-        };
-        return samples::export(path, &args.symbols, &args.output);
-    }
-    if args.symbols.names_files() {
+    let symbols = args.symbols.paths();
+    symbols.check()?;
+    let mut request = Request { select: args.select.select()?, ..args.input.request()? };
+    let opened = Opened::all(&request.files).map_err(input::usage_if_selection)?;
+    let profiles = opened.iter().filter(|opened| matches!(opened, Opened::PerfData(_))).count();
+    if profiles == 0 && symbols.names_files() {
         return Err(UsageError::new(
             "--symfs, -k and --kallsyms are for a perf.data\n  a trace.dat has its own symbols",
         )
         .into());
     }
-    let input = input::open(&args.input, &args.select)?;
+    if args.format == Kind::Sqlite && profiles == opened.len() {
+        return samples::export(opened, &request, &symbols, &args.output);
+    }
+    for (file, opened) in request.files.iter_mut().zip(opened) {
+        file.opened = Some(opened.into_trace(&file.path, &symbols)?);
+    }
+    let input = input::open_request(request)?;
     for file in input.files().iter().filter(|file| file.trace.has_latency_text()) {
         let (shown, remedy) = (file.path.display(), "`tcmd report` and `tcmd view` show it");
         ensure!(

@@ -1,41 +1,39 @@
-//! `tcmd flame`: a flame graph of a perf.data, of a trace.dat, or of a recording made for it.
-
-mod samples;
-mod trace;
+//! `tcmd flame`: a flame graph of profiles, of traces, or of a recording made for it.
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
-use trace_export::flame::{Caption, FoldedStacks, Unit};
-use trace_input::perf::{SampleFilter, is_perf_data};
+use trace_export::flame::Caption;
+use trace_export::flame::inputs::{self, Findings, Folded, Request};
+use trace_input::request::{Moment, Select};
 
 use super::perf::input::{DEFAULT_FILE, SymbolArgs};
 use super::perf::session::{self, SamplingArgs, USUAL_CALL_GRAPH};
 use super::perf::target::TargetArgs;
 use crate::console;
-use crate::exit::Outcome;
-use crate::input::DEFAULT_TRACE;
+use crate::exit::{Outcome, UsageError};
+use crate::input::{DEFAULT_TRACE, parse_moment, partial_if};
 use crate::output_file::{OutputFile, folder_of};
 
 const DEFAULT_PICTURE: &str = "flame.svg";
 
 /// Draw a flame graph
 ///
-/// With -i it draws a perf.data, or a trace.dat with function_graph or stack traces; -e, -p, -t and
-/// -C then choose among its samples. With a command, a target or a rate it records first; -e
-/// alone does not.
+/// With -i it draws a perf.data, the text of `perf script`, folded stacks, or a trace with
+/// function_graph or stack traces; -e, -p, -t and -C then choose among the samples. With a command,
+/// a target or a rate it records first; -e alone does not.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   tcmd flame -i perf.data -o flame.svg
   tcmd flame -F 99 --duration 10
   tcmd flame -i trace.dat --folded")]
 pub struct Args {
-    /// The file to draw [default: perf.data, or else trace.dat]
+    /// The file to draw, or - for stdin; several add up [default: perf.data, or else trace.dat]
     #[arg(short, long, value_name = "FILE",
           conflicts_with_all = ["freq", "count", "stacks", "call_graph", "mmap_pages", "all_cpus", "duration", "command"])]
-    input: Option<PathBuf>,
+    input: Vec<PathBuf>,
     /// The file to write; - is stdout [default: flame.svg; stdout with --folded]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -51,21 +49,18 @@ pub struct Args {
     /// Only tasks with these names
     #[arg(long, visible_alias = "comm", value_name = "NAME,...", value_delimiter = ',')]
     comms: Vec<String>,
+    /// Start at this time, such as 18.5; +200ms counts from the first sample or event
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    since: Option<Moment>,
+    /// End at this time, given like --since
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    until: Option<Moment>,
     #[command(flatten)]
     symbols: SymbolArgs,
     #[command(flatten)]
     sampling: SamplingArgs,
     #[command(flatten)]
     target: TargetArgs,
-}
-
-/// Stacks, and how reading them went.
-struct Folded {
-    stacks: FoldedStacks,
-    /// What was measured.
-    subject: String,
-    unit: Unit,
-    outcome: Outcome,
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
@@ -76,7 +71,8 @@ pub fn run(args: Args) -> Result<Outcome> {
         DEFAULT_PICTURE
     }));
     let output = (path != "-").then(|| OutputFile::create_derived(path)).transpose()?;
-    let folded = if args.records() { record_and_fold(&args, path)? } else { fold_file(&args)? };
+    let (folded, outcome) =
+        if args.records() { record_and_fold(&args, path)? } else { fold_files(&args)? };
     match output {
         Some(mut output) => {
             write(&folded, &args, BufWriter::new(output.file()))
@@ -86,10 +82,23 @@ pub fn run(args: Args) -> Result<Outcome> {
         }
         None => write(&folded, &args, console::stdout())?,
     }
-    Ok(folded.outcome)
+    Ok(outcome)
 }
 
 impl Args {
+    /// With the flags that apply to a file and to a new recording alike.
+    fn request(&self, paths: Vec<PathBuf>) -> Request {
+        let Self { since, until, .. } = *self;
+        let select = Select { comms: self.comms.clone(), since, until, ..Select::default() };
+        Request {
+            paths,
+            select,
+            symbols: self.symbols.paths(),
+            counts_samples: self.samples,
+            ..Request::default()
+        }
+    }
+
     fn records(&self) -> bool {
         let (sampling, target) = (&self.sampling, &self.target);
         let has_rate = sampling.freq.or(sampling.count).is_some() || sampling.mmap_pages.is_some();
@@ -97,39 +106,42 @@ impl Args {
         let has_tasks =
             !(target.command.is_empty() && target.pid.is_empty() && target.tid.is_empty());
         let has_span = target.all_cpus || target.cpu.is_some() || target.duration.is_some();
-        self.input.is_none() && (has_rate || has_method || has_tasks || has_span)
+        self.input.is_empty() && (has_rate || has_method || has_tasks || has_span)
     }
 }
 
-fn fold_file(args: &Args) -> Result<Folded> {
-    let usual = if !Path::new(DEFAULT_FILE).exists() && Path::new(DEFAULT_TRACE).exists() {
-        DEFAULT_TRACE
-    } else {
-        DEFAULT_FILE
-    };
-    let path = args.input.as_deref().unwrap_or(Path::new(usual));
+fn fold_files(args: &Args) -> Result<(Folded, Outcome)> {
+    let has_only_trace = !Path::new(DEFAULT_FILE).exists() && Path::new(DEFAULT_TRACE).exists();
+    let usual = if has_only_trace { DEFAULT_TRACE } else { DEFAULT_FILE };
+    ensure!(
+        !args.input.is_empty() || Path::new(usual).exists(),
+        "there is no {usual}\n  record one with `tcmd perf record`, or name a file with -i"
+    );
+    let paths = if args.input.is_empty() { vec![usual.into()] } else { args.input.clone() };
+    let mut request = args.request(paths);
     let TargetArgs { pid, tid, cpu, .. } = &args.target;
-    let filter = SampleFilter {
-        pids: pid.clone(),
-        tids: tid.clone(),
-        cpus: cpu.clone().map(|list| list.0),
-        comms: args.comms.clone(),
-        ..SampleFilter::default()
-    };
-    if is_trace(path) {
-        trace::fold(path, args, &filter)
-    } else {
-        samples::fold(path, args, &args.sampling.event, &filter)
-    }
+    request.select.pids = pid.iter().map(|pid| pid.cast_signed()).collect();
+    request.select.cpus = cpu.clone().map(|list| list.0).unwrap_or_default();
+    request.select.cpus.sort_unstable();
+    fold(&Request { tids: tid.clone(), events: args.sampling.event.clone(), ..request })
 }
 
-/// A pipe cannot be looked at twice, and is taken for a perf.data.
-fn is_trace(path: &Path) -> bool {
-    path.is_file() && !is_perf_data(path)
+fn fold(request: &Request) -> Result<(Folded, Outcome)> {
+    let mut findings = Findings::default();
+    let folded = inputs::fold(request, &mut findings);
+    console::warn_of(findings.warnings);
+    let outcome = partial_if(findings.damage);
+    match folded {
+        Err(
+            error @ (inputs::Error::Unsuited(_)
+            | inputs::Error::Input(trace_input::Error::Selection(_))),
+        ) => Err(UsageError::new(error.to_string()).into()),
+        folded => Ok((folded?, outcome)),
+    }
 }
 
 /// Goes through a file, since looking names up meanwhile would show in the profile.
-fn record_and_fold(args: &Args, output: &Path) -> Result<Folded> {
+fn record_and_fold(args: &Args, output: &Path) -> Result<(Folded, Outcome)> {
     let mut options = args.sampling.options();
     options.call_graph.get_or_insert(USUAL_CALL_GRAPH);
     let beside = NamedTempFile::with_prefix_in(".tcmd-", folder_of(output))
@@ -149,8 +161,7 @@ fn record_and_fold(args: &Args, output: &Path) -> Result<Folded> {
         warn!("the recording stopped early: {}", crate::exit::describe(&error.into()));
         Outcome::Failed
     });
-    let filter = SampleFilter { comms: args.comms.clone(), ..SampleFilter::default() };
-    Ok(Folded { outcome, ..samples::fold(recording.path(), args, &[], &filter)? })
+    Ok((fold(&args.request(vec![recording.path().to_owned()]))?.0, outcome))
 }
 
 fn write(folded: &Folded, args: &Args, mut out: impl Write) -> std::io::Result<()> {

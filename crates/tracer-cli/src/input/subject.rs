@@ -58,7 +58,7 @@ fn parse_cpus(list: &str) -> Result<CpuList, &'static str> {
         .ok_or("expected CPU numbers and rising ranges, such as 0,2-4")
 }
 
-fn parse_moment(text: &str) -> Result<Moment, String> {
+pub fn parse_moment(text: &str) -> Result<Moment, String> {
     let relative = text.strip_prefix('+');
     let text = relative.unwrap_or(text);
     let (nanoseconds, ticks) = match (parse_nanos(text), text.parse().ok()) {

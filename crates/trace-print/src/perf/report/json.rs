@@ -15,6 +15,7 @@ struct ReportJson<'a> {
     cut_short: u64,
     events: Vec<EventJson<'a>>,
     lost: u64,
+    missed_cpus: Vec<u32>,
 }
 
 #[derive(Serialize)]
@@ -73,8 +74,12 @@ pub fn write_as_json(
         samples: counts.total().samples,
     });
     let summary = profile.summary();
-    let report =
-        ReportJson { cut_short: summary.cut_short, events: events.collect(), lost: summary.lost };
+    let report = ReportJson {
+        cut_short: summary.cut_short,
+        events: events.collect(),
+        lost: summary.lost,
+        missed_cpus: summary.missed_cpus,
+    };
     write_json(&report, out)
 }
 

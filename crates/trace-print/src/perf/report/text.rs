@@ -63,6 +63,9 @@ pub fn write_report(
 ) -> io::Result<()> {
     let summary = profile.summary();
     writeln!(out, "# Total Lost Samples: {}", summary.lost)?;
+    for cpu in &summary.missed_cpus {
+        writeln!(out, "# Not sampled once it came online: CPU {cpu}")?;
+    }
     if summary.cut_short > 0 {
         writeln!(out, "# Stacks cut short: {}", summary.cut_short)?;
     }

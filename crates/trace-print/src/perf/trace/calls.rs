@@ -50,6 +50,8 @@ impl Call {
 struct Totals {
     calls: u64,
     errors: u64,
+    /// The calls whose entry and exit were both seen.
+    timed: u64,
     total_ns: u64,
     longest_ns: u64,
 }
@@ -145,16 +147,22 @@ impl Calls {
         if !self.wants(call.name) {
             return None;
         }
+        // A child returns from the call that its parent made.
+        let forks = matches!(call.name, Some("clone" | "clone3" | "fork" | "vfork"));
+        if forks && call.arguments.is_none() && call.result == Some(0) {
+            return Some(call);
+        }
         let (totals, time) =
             (self.totals.entry(call.label()).or_default(), call.duration_ns.unwrap_or(0));
         totals.calls += 1;
         totals.errors += u64::from(call.error().is_some());
+        totals.timed += u64::from(call.duration_ns.is_some());
         totals.total_ns += time;
         totals.longest_ns = totals.longest_ns.max(time);
         Some(call)
     }
 
-    /// The calls that had not returned by the end, oldest first.
+    /// Gives up the calls that have not returned, oldest first.
     pub fn take_unfinished(&mut self) -> Vec<Call> {
         let mut calls: Vec<_> = std::mem::take(&mut self.open)
             .into_values()
@@ -197,9 +205,9 @@ impl Calls {
             "\n{:24} {:>9} {:>7} {:>12} {:>10} {:>10}",
             "syscall", "calls", "errors", "total ms", "mean ms", "max ms"
         )?;
-        for (name, Totals { calls, errors, total_ns, longest_ns }) in rows {
+        for (name, Totals { calls, errors, timed, total_ns, longest_ns }) in rows {
             let [total, mean, longest] =
-                [*total_ns, total_ns / calls, *longest_ns].map(|time| time as f64 / 1e6);
+                [*total_ns, total_ns / timed.max(&1), *longest_ns].map(|time| time as f64 / 1e6);
             writeln!(
                 out,
                 "{name:24} {calls:9} {errors:7} {total:12.3} {mean:10.3} {longest:10.3}"

@@ -1,63 +1,45 @@
-//! Exports a perf.data to SQLite.
+//! Exports the samples of perf.data files to SQLite.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use trace_export::formats::{Sample, SampleFrame, write_samples};
-use trace_input::perf::Detail;
-use trace_perf::Site;
-
-use crate::commands::perf::input::{self, SymbolArgs};
-use crate::exit::Outcome;
+use trace_export::formats::profile;
+use trace_input::perf::{Opened, SampleFilter, SymbolPaths, profile_of};
+use trace_input::request::{Request, Select};
 use trace_print::words::counted;
 
-pub fn export(path: &Path, symbols: &SymbolArgs, output: &Path) -> Result<Outcome> {
-    let mut profile = input::open(path, symbols, Detail::Stacks)?;
-    super::into_file(output, |draft| {
-        let written = write_samples::<anyhow::Error>(draft, |writer| {
-            while let Some(sample) = profile.next_sample() {
-                let stack = sample.stack.iter().rev().flat_map(|frame| levels(&frame.site));
-                writer.add(&row_of(&sample), stack)?;
-            }
-            Ok(profile.summary().lost)
-        });
-        written.with_context(|| format!("cannot write {}", output.display()))
+use crate::commands::perf::input::conclude;
+use crate::exit::{Outcome, UsageError};
+use crate::input::usage_if_selection;
+
+pub fn export(
+    opened: Vec<Opened>,
+    request: &Request,
+    symbols: &SymbolPaths,
+    output: &Path,
+) -> Result<Outcome> {
+    let Select { keep, drop, grep, no_irqs, no_softirqs, .. } = &request.select;
+    let moves_times = request.aligns_times
+        || request.files.iter().any(|file| file.offset != 0 || file.ticks_per_second.is_some());
+    if keep.len() + drop.len() > 0 || grep.is_some() || *no_irqs || *no_softirqs || moves_times {
+        let refusal = "a perf.data goes to sqlite with only --cpu, --pid, --comm, --since and --until\n  do the rest in SQL";
+        return Err(UsageError::new(refusal).into());
+    }
+    let mut profiles = Vec::new();
+    for (file, opened) in request.files.iter().zip(opened) {
+        if let Opened::PerfData(content) = opened {
+            profiles.push(profile_of(content, &file.path, symbols)?);
+        }
+    }
+    let first_time = profiles.iter_mut().filter_map(|profile| profile.next_time()).min();
+    let filter =
+        SampleFilter::of(&request.select, first_time.unwrap_or(0)).map_err(usage_if_selection)?;
+    profiles.iter().try_for_each(|profile| filter.check(profile.metadata()))?;
+    let count = super::into_file(output, |draft| {
+        profile::write(draft, &mut profiles, &filter)
+            .with_context(|| format!("cannot write {}", output.display()))
     })?;
-    note!("{}: {}", output.display(), counted(profile.summary().samples, "sample"));
-    Ok(input::conclude(&profile))
-}
-
-fn row_of<'a>(sample: &trace_perf::Sample<'a>) -> Sample<'a> {
-    Sample {
-        timestamp: sample.time_ns,
-        cpu: sample.cpu,
-        pid: sample.pid,
-        tid: sample.tid,
-        comm: sample.comm,
-        event: &sample.event.name,
-        period: sample.period,
-        address: sample.frame.address,
-        frame: function_at(&sample.frame.site),
-        cut_short: sample.cut_short,
-    }
-}
-
-fn function_at(site: &Site) -> SampleFrame<'_> {
-    SampleFrame {
-        symbol: site.symbol.as_deref(),
-        object: &site.object,
-        kernel: site.kernel,
-        inlined: false,
-    }
-}
-
-/// The function, then those inlined into it.
-fn levels(site: &Site) -> impl Iterator<Item = SampleFrame<'_>> {
-    let outer = function_at(site);
-    let inlined = site.inlined.iter().rev().map(move |name| SampleFrame {
-        symbol: Some(name),
-        inlined: true,
-        ..outer
-    });
-    std::iter::once(outer).chain(inlined)
+    note!("{}: {}", output.display(), counted(count, "sample"));
+    let outcomes: Vec<_> = profiles.iter().map(conclude).collect();
+    Ok(if outcomes.contains(&Outcome::Partial) { Outcome::Partial } else { Outcome::Done })
 }

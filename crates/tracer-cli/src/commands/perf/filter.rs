@@ -38,6 +38,7 @@ impl FilterArgs {
             comms: self.comms.clone(),
             dsos: self.dsos.clone(),
             symbols: self.symbols.clone(),
+            ..SampleFilter::default()
         };
         filter.check(metadata)?;
         Ok(filter)

@@ -31,10 +31,6 @@ pub struct SymbolArgs {
 }
 
 impl SymbolArgs {
-    pub fn names_files(&self) -> bool {
-        self.symfs.is_some() || self.vmlinux.is_some() || self.kallsyms.is_some()
-    }
-
     pub fn paths(&self) -> SymbolPaths {
         SymbolPaths {
             symfs: self.symfs.clone(),

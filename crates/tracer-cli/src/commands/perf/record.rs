@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut session = session::open(&args.target, events, &options)?;
     let announce = !args.quiet && args.target.command.is_empty();
     let Recorded { written, ending } = session::record(&mut session, file, is_seekable, announce)?;
-    let lost = session.sampler().lost();
+    let (lost, is_whole) = (session.sampler().lost(), session.sampler().missed_cpus().is_empty());
     output.map(OutputFile::commit).transpose()?;
     let holds = format!("{} samples, {}", written.samples, format_bytes(written.bytes));
     let path = args.output.display();
@@ -69,9 +69,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         format!("the recording stopped early\n  {path} holds what came before: {holds}")
     })?;
     if !args.quiet {
-        note!("{path}: {holds}, {lost} lost");
+        note!("{path}: {holds}, {}{lost} lost", if is_whole { "" } else { "more than " });
     }
-    Ok(if args.fail_on_loss && lost > 0 { Outcome::Failed } else { ending.into() })
+    Ok(if args.fail_on_loss && (lost > 0 || !is_whole) { Outcome::Failed } else { ending.into() })
 }
 
 /// Keeps stdout for the records. The command's output goes to stderr instead.

@@ -4,6 +4,7 @@ use std::fs::File;
 
 use anyhow::Result;
 use clap::value_parser;
+use trace_input::perf::missed_cpus_warning;
 use trace_perf::{CallGraph, Rate, SamplerOptions};
 use trace_record::perf::{Events, Recorded, Session};
 
@@ -84,6 +85,7 @@ pub fn parse_ring_size(text: &str) -> Result<usize, &'static str> {
 /// Checks everything and opens the events. From here on, signals only ask to stop.
 pub fn open(target: &TargetArgs, events: Events, options: &SamplerOptions) -> Result<Session> {
     let mut session = Session::open(&target.target(), events, options, &catch_stop_signals()?)?;
+    crate::console::warn_of(target.target().set_user_id_warning());
     session.sampler().adjustments().iter().for_each(|adjustment| warn!("{adjustment}"));
     session.metadata.command_line =
         std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -93,6 +95,7 @@ pub fn open(target: &TargetArgs, events: Events, options: &SamplerOptions) -> Re
 /// Ends the command if it still runs, and reports what the kernel dropped.
 pub fn close(session: &mut Session) {
     session.end();
+    crate::console::warn_of(missed_cpus_warning(session.sampler().missed_cpus()));
     let (lost, pages) = (session.sampler().lost(), session.sampler().ring_pages());
     if lost > 0 {
         warn!(

@@ -4,11 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use trace_input::perf::missed_cpus_warning;
 use trace_print::perf::stat::Table;
 use trace_record::perf::{Events, count};
 
 use super::Format;
 use super::target::TargetArgs;
+use crate::console;
 use crate::exit::Outcome;
 use crate::output_file::OutputFile;
 use crate::workload::{Ending, catch_stop_signals};
@@ -65,15 +67,26 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     args.filter.iter().try_for_each(|filter| events.restrict(filter))?;
     let output = args.output.as_deref().map(OutputFile::create_derived).transpose()?;
-    let (mut runs, mut ending, stop) = (Vec::new(), Ending::Interrupted, catch_stop_signals()?);
+    console::warn_of(target.target().set_user_id_warning());
+    let (mut runs, mut outcome, stop) = (Vec::new(), Outcome::Done, catch_stop_signals()?);
     while runs.is_empty() || runs.len() < args.repeat as usize && !stop.is_stopped() {
         let tell = |adjustment: &trace_perf::Adjustment| {
             if runs.is_empty() {
                 warn!("{adjustment}");
             }
         };
-        let run;
-        (run, ending) = count(&target.target(), &events, !args.no_inherit, &stop, tell)?;
+        let (run, ending) = count(&target.target(), &events, !args.no_inherit, &stop, tell)?;
+        console::warn_of(missed_cpus_warning(&run.missed_cpus));
+        if ending == Ending::Interrupted && !runs.is_empty() {
+            warn!("run {} was interrupted, and is left out of the means", runs.len() + 1);
+            break;
+        }
+        if let Ending::Exited(status @ 1..) = ending {
+            outcome = ending.into();
+            if args.repeat > 1 {
+                warn!("run {} ended with status {status}, and counts in the means", runs.len() + 1);
+            }
+        }
         runs.push(run);
     }
     let table = Table::new(&subject(target), &runs);
@@ -90,7 +103,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
         }
         None => std::io::stdout().write_all(&text)?,
     }
-    Ok(ending.into())
+    Ok(outcome)
 }
 
 fn subject(target: &TargetArgs) -> String {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use trace_input::perf::{Detail, SampleFilter, symbol_warnings};
+use trace_input::perf::{Detail, SampleFilter, warnings};
 use trace_perf::Profile;
 use trace_perf::report::{Column, EventCounts};
 use trace_print::perf::report::{GraphOptions, View, write_table};
@@ -102,7 +102,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
         true => super::screen::watch(&mut live, view, &args.symbols)?,
         _ => print_tables(&mut live, &view, args.entries)?,
     };
-    symbol_warnings(&live.profile.summary().warnings).iter().for_each(|text| warn!("{text}"));
+    // The session tells of its own losses.
+    let mut summary = live.profile.summary();
+    (summary.lost, summary.missed_cpus) = (0, Vec::new());
+    console::warn_of(warnings(&summary));
     session::close(&mut live.session);
     Ok(ending.into())
 }

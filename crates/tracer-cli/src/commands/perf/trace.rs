@@ -104,12 +104,11 @@ fn follow(session: &mut Session, mut printer: Printer<impl Write>) -> Result<End
     let mut profile = Profile::live(session.metadata.clone(), options);
     session.start()?;
     loop {
-        let lost_before = session.sampler().lost();
         let ending = session.feed(&mut profile)?;
         while let Some(sample) = profile.next_sample() {
             printer.show(&sample)?;
         }
-        printer.end_round(session.sampler().lost() - lost_before)?;
+        printer.end_round(profile.last_losses())?;
         if let Some(ending) = ending {
             printer.finish()?;
             return Ok(ending);
