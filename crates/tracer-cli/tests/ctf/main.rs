@@ -78,9 +78,9 @@ fn trace_cmd_reads_a_converted_folder() {
     let (folder, out) = (two_wakeups([2, 13, 0], 100), tempfile::tempdir().unwrap());
     let file = out.path().join("trace.dat");
     text(&format!("convert -o {}", file.display()), folder.path());
-    let report = Command::new("trace-cmd").args(["report", "-N", "-i"]).arg(file).output().unwrap();
+    let report = Command::new("trace-cmd").args(["report", "-i"]).arg(file).output().unwrap();
     let report = String::from_utf8(report.stdout).unwrap();
-    let switch = "prev_comm=logger prev_pid=50 prev_prio=120 prev_state=S ==> next_comm=control";
+    let switch = "logger:50 [120] S ==> control:60 [19]";
     assert!(
         report.lines().any(|line| line.contains("logger-50") && line.contains(switch)),
         "{report}"
@@ -154,16 +154,17 @@ fn values_keep_their_types_and_strings_their_newlines() {
     let class = trace.class(
         "app:all",
         "string first; hex address; struct { i32 x; i32 y; } point; u32 __list_length;
-        u32 list[__list_length]; enum : i32 { OFF, ON } power; string last;",
+        u32 list[__list_length]; i32 pair[2]; enum : i32 { OFF, ON } power; string last;",
     );
     for micros in [1, 2] {
-        let values = values![7, "app", awkward, u64::MAX, -12_345, 0, 2, 70_000, 1, 1, awkward];
+        let values =
+            values![7, "app", awkward, u64::MAX, -12_345, 0, 2, 70_000, 1, -1, 2, 1, awkward];
         trace.event(0, micros, class, values);
     }
     let folder = trace.write();
     let wanted = json!({
         "first": awkward, "address": u64::MAX, "point_x": -12_345, "point_y": 0, "list": [70_000, 1],
-        "power": 1, "last": awkward, "vtid": 7, "procname": "app", "cpu_id": 0,
+        "pair": "-1 2", "power": 1, "last": awkward, "vtid": 7, "procname": "app", "cpu_id": 0,
     });
     let records = records(folder.path());
     assert_eq!(each(&records, "/fields"), json!([wanted, wanted]));

@@ -35,6 +35,8 @@ pub enum Type {
     /// A string, or a real number or a truth as it is printed.
     Text,
     UnsignedArray,
+    /// It becomes text, since a trace's own arrays are unsigned.
+    SignedArray,
     /// A variant or any other array, which becomes one line of text.
     Compound,
 }
@@ -174,6 +176,7 @@ impl Type {
             "String" | "Boolean" | "Single-precision real" | "Double-precision real" => Self::Text,
             "Static array" | "Dynamic array" => match block.child("Element").map(Self::of) {
                 Some(Self::Integer { is_signed: false, .. }) => Self::UnsignedArray,
+                Some(Self::Integer { .. }) => Self::SignedArray,
                 _ => Self::Compound,
             },
             _ => Self::Compound,
@@ -182,17 +185,23 @@ impl Type {
 
     fn value<'a>(&self, text: &'a [u8]) -> Option<Value<'a>> {
         let lines = text.split(|&byte| byte == b'\n');
+        // `Length 2:`, and then a line such as `[0]: 5` for each.
+        let elements = || -> Option<Vec<u64>> {
+            let element = |line: &[u8]| parse_integer(line.rsplit(|&byte| byte == b' ').next()?);
+            lines.clone().skip(1).map(element).collect()
+        };
         Some(match self {
             Self::Integer { .. } => Value::Number(parse_integer(text)?),
             Self::Text => Value::Text(text.into()),
-            Self::UnsignedArray => {
-                let element =
-                    |line: &[u8]| parse_integer(line.rsplit(|&byte| byte == b' ').next()?);
-                Value::Numbers(lines.skip(1).map(element).collect::<Option<_>>()?)
+            Self::UnsignedArray => Value::Numbers(elements()?),
+            Self::SignedArray => {
+                let words: Vec<_> =
+                    elements()?.iter().map(|bits| bits.cast_signed().to_string()).collect();
+                Value::Text(words.join(" ").into_bytes().into())
             }
             Self::Compound => {
                 let is_length = |line: &[u8]| line.starts_with(b"Length ") && line.ends_with(b":");
-                let lines = lines.map(<[u8]>::trim_ascii).filter(|line| !is_length(line));
+                let lines = lines.clone().map(<[u8]>::trim_ascii).filter(|line| !is_length(line));
                 Value::Text(lines.collect::<Vec<_>>().join(&b' ').trim_ascii().to_vec().into())
             }
         })

@@ -169,7 +169,8 @@ impl Mapping {
             Type::Integer { bits: ..=32, .. } => FieldType::U32,
             Type::Integer { .. } => FieldType::U64,
             Type::UnsignedArray => FieldType::Numbers,
-            Type::Text | Type::Compound => FieldType::Text,
+            Type::Text if self.system == "sched" && name.ends_with("comm") => FieldType::Comm,
+            Type::Text | Type::SignedArray | Type::Compound => FieldType::Text,
         };
         let print = is_printed.then(|| self.print_of(&name, kind, field_type));
         self.columns.push(Column { name, kind: field_type, origin, print });

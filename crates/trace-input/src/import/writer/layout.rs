@@ -8,6 +8,7 @@ use super::LARGEST_EVENT;
 
 /// A reader ignores fields past about a thousand.
 const MOST_FIELDS: usize = 1000;
+const COMM_SIZE: usize = 16;
 const COMMON_SIZE: usize = 8;
 const COMMON_FIELDS: &str = "\
     \tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\
@@ -30,6 +31,8 @@ pub enum FieldType {
     Address,
     /// A string of any length.
     Text,
+    /// A task's name in `char[16]`, the only form that trace-cmd prints rightly in `sched` events.
+    Comm,
     /// An array of `u8` of any length, from [`FieldValue::Text`].
     Bytes,
     /// An array of `u64` of any length.
@@ -57,7 +60,7 @@ impl FieldType {
             Self::I64 => ("%lld", format!("REC->{name}")),
             Self::U64 => ("%llu", format!("REC->{name}")),
             Self::Address => ("0x%lx", format!("REC->{name}")),
-            Self::TrailingText => ("%s", format!("REC->{name}")),
+            Self::TrailingText | Self::Comm => ("%s", format!("REC->{name}")),
             Self::Words(count) => ("%s", format!("__print_array(REC->{name}, {count}, {})", word)),
             Self::Bytes => ("%s", format!("__print_hex({dynamic})")),
             Self::Numbers => ("%s", format!("__print_array({dynamic} / 8, 8)")),
@@ -135,6 +138,7 @@ impl Layout {
                 FieldType::Address => (word, word),
                 FieldType::Words(count) => (word, word * usize::from(count)),
                 FieldType::Frames => (word, 0),
+                FieldType::Comm => (1, COMM_SIZE),
                 FieldType::TrailingText => (1, 0),
                 // The place of the string, and then the integer.
                 FieldType::Inferred => (4, 12),
@@ -184,6 +188,10 @@ impl Layout {
                     }
                 }
                 FieldType::Frames => record.append_numbers(self.word, numbers),
+                FieldType::Comm => {
+                    let name = &text[..text.len().min(COMM_SIZE - 1)];
+                    record.bytes[at..at + name.len()].copy_from_slice(name);
+                }
                 FieldType::TrailingText => record.append(text, true),
                 FieldType::Numbers => {
                     record.append_numbers(8, numbers);
@@ -246,6 +254,7 @@ impl Layout {
                 ("unsigned long", format!("[{count}]"), self.word * usize::from(count))
             }
             FieldType::Frames => ("unsigned long", "[]".into(), 0),
+            FieldType::Comm => ("char", format!("[{COMM_SIZE}]"), COMM_SIZE),
             FieldType::TrailingText => ("char", "[]".into(), 0),
             FieldType::Bytes => ("__data_loc u8[]", String::new(), 4),
             FieldType::Numbers => ("__data_loc u64[]", String::new(), 4),
