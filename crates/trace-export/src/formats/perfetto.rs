@@ -4,32 +4,30 @@
 mod ftrace;
 mod kernel;
 mod message;
-mod roles;
 mod tracks;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use trace_analysis::Threads;
+use trace_analysis::model::pairing::{Edge, Pairing};
+
 use self::ftrace::{Bundles, Native};
 use self::kernel::States;
 use self::message::Message;
-use self::roles::Role;
 use self::tracks::Tracks;
 use super::{Compromises, Error, Origin, Row, Sink, slot};
 
 const WRITE_SIZE: usize = 256 * 1024;
 
-enum Shape {
-    Native(Native),
-    OnTrack(Role),
-}
-
 pub struct Writer {
     file: BufWriter<File>,
     /// The trace's next packets.
     out: Message,
-    shapes: Vec<Option<Shape>>,
+    /// By table; the inner `None` is for an event that is not native.
+    natives: Vec<Option<Option<Native>>>,
+    pairing: Pairing,
     bundles: Bundles,
     tracks: Tracks,
 }
@@ -37,11 +35,13 @@ pub struct Writer {
 impl Writer {
     pub fn create(path: &Path, origins: &[Origin]) -> Result<Self, Error> {
         let file = BufWriter::with_capacity(WRITE_SIZE, File::options().write(true).open(path)?);
-        let (mut out, shapes, tracks) = Default::default();
+        let (mut out, natives, pairing) = Default::default();
+        let files = origins.iter().map(|origin| origin.metadata.clone());
+        let tracks = Tracks::new(Threads::new(files.collect()));
         let expected = kernel::describe(origins.first().map(|origin| &*origin.metadata), &mut out);
         let recorded = origins.iter().map(|origin| States::recorded(&origin.metadata));
         let bundles = Bundles::new(recorded.collect(), expected);
-        Ok(Self { file, out, shapes, bundles, tracks })
+        Ok(Self { file, out, natives, pairing, bundles, tracks })
     }
 
     fn write_out(&mut self) -> Result<(), Error> {
@@ -53,19 +53,29 @@ impl Writer {
 
 impl Sink for Writer {
     fn add(&mut self, row: &Row<'_>) -> Result<(), Error> {
-        let shape = || {
-            Ok(Native::of(row.table).map_or_else(|| Shape::OnTrack(Role::of(row)), Shape::Native))
-        };
-        match slot(&mut self.shapes, row.table.index, shape)? {
-            Shape::Native(native) => self.bundles.add(native, row, &mut self.out),
-            Shape::OnTrack(role) => self.tracks.add(role.action(row), row, &mut self.out),
+        let Some(event) = row.event else { return Ok(()) };
+        self.tracks.threads.follow(event);
+        match slot(&mut self.natives, row.table.index, || Ok(Native::of(row.table)))? {
+            Some(native) => self.bundles.add(native, row, &mut self.out),
+            None => {
+                let mut is_instant = true;
+                self.pairing.observe(event, |edge| {
+                    is_instant &= matches!(edge, Edge::Cut(_));
+                    self.tracks.add_edge(edge, row, &mut self.out);
+                });
+                if is_instant {
+                    self.tracks.add_instant(row, &mut self.out);
+                }
+            }
         }
         self.write_out()
     }
 
     fn add_loss(&mut self, row: &Row<'_>) -> Result<(), Error> {
-        self.bundles.lose(row.place.stream.cpu, &mut self.out);
-        self.tracks.lose(row, &mut self.out);
+        let cpu = row.place.stream.cpu;
+        self.bundles.lose(cpu, &mut self.out);
+        self.pairing.cut(Some(cpu), |edge| self.tracks.add_edge(edge, row, &mut self.out));
+        self.tracks.add_instant(row, &mut self.out);
         self.write_out()
     }
 

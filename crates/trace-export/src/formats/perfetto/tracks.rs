@@ -1,11 +1,11 @@
 //! Track events: one for each row, with the row's fields as its arguments.
 
-use std::rc::Rc;
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use trace_analysis::Threads;
+use trace_analysis::model::SliceKind;
+use trace_analysis::model::pairing::{Edge, Lane, Owner};
 
 use super::message::Message;
-use super::roles::{Action, Family};
 use crate::formats::Row;
 use crate::formats::table::Cell;
 
@@ -50,180 +50,128 @@ enum EventType {
     Counter = 4,
 }
 
-/// Deeper slices are instants: starts whose ends were not recorded would pile up for ever.
-const DEEPEST: usize = 256;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Owner {
-    Thread(i32),
-    Cpu(u32),
-}
-
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key {
     Instants(Owner),
-    Slices(Owner, Family),
+    Slices(Lane),
     Counter(String),
 }
 
-struct Track {
-    uuid: u64,
-    /// The slices that have begun, outermost first.
-    open: Vec<Rc<str>>,
-    /// The CPU of its latest slice.
-    cpu: u32,
-}
-
-#[derive(Default)]
 pub struct Tracks {
-    tracks: FxHashMap<Key, Track>,
-    names: FxHashSet<Rc<str>>,
+    uuids: FxHashMap<Key, u64>,
+    /// Says which process a thread belongs to.
+    pub threads: Threads,
 }
 
 impl Tracks {
-    pub fn add(&mut self, action: Action<'_>, row: &Row<'_>, out: &mut Message) {
-        let (uuid, kind, name) = match action {
-            Action::Counter(name, value) => {
-                let uuid = self.track(Key::Counter(name), row, out).uuid;
-                return write_event(out, row, uuid, EventType::Counter, |event| {
-                    event.signed(event::COUNTER_VALUE, value);
+    pub fn new(threads: Threads) -> Self {
+        Self { uuids: FxHashMap::default(), threads }
+    }
+
+    /// Writes an edge that the model found in `row`.
+    pub fn add_edge(&mut self, edge: Edge<'_>, row: &Row<'_>, out: &mut Message) {
+        match edge {
+            Edge::Begin(lane, name) => {
+                let uuid = self.uuid(Key::Slices(lane), row, out);
+                write_event(out, row, uuid, EventType::Begin, |event| {
+                    write_named(event, name, row)
                 });
             }
-            Action::Begin(family, name) if let Some(uuid) = self.begin(family, name, row, out) => {
-                (uuid, EventType::Begin, Some(name))
+            Edge::End(lane, _) => {
+                let uuid = self.uuid(Key::Slices(lane), row, out);
+                write_event(out, row, uuid, EventType::End, |event| write_fields(event, row));
             }
-            Action::End(family, name) if let Some(uuid) = self.end(family, name, row, out) => {
-                (uuid, EventType::End, None)
-            }
-            Action::Instant(name) => (self.instants(row, out), EventType::Instant, Some(name)),
-            Action::Begin(..) | Action::End(..) => {
-                (self.instants(row, out), EventType::Instant, Some(&*row.table.event))
-            }
-        };
-        write_event(out, row, uuid, kind, |event| {
-            if let Some(name) = name {
-                event.text(event::CATEGORY, &row.table.system).text(event::NAME, name);
-            }
-            for (cell, column) in
-                row.cells.iter().zip(&row.table.columns).filter(|(cell, _)| **cell != Cell::Null)
-            {
-                event.nested(event::ARGUMENT, |named| {
-                    write_value(named.text(argument::NAME, &column.label), cell)
+            Edge::Cut(lane) => {
+                let uuid = self.uuid(Key::Slices(lane), row, out);
+                write_event(out, row, uuid, EventType::End, |event| {
+                    write_argument(event, "end_missing", &Cell::Bool(true));
                 });
             }
-        });
-    }
-
-    /// Marks a loss on its CPU's track, and ends the slices whose own ends it may hide.
-    pub fn lose(&mut self, row: &Row<'_>, out: &mut Message) {
-        let on_cpu = self.tracks.values_mut().filter(|track| track.cpu == row.place.stream.cpu);
-        on_cpu.for_each(|track| track.cut_to(0, row, out));
-        self.add(Action::Instant(&row.table.event), row, out);
-    }
-
-    fn instants(&mut self, row: &Row<'_>, out: &mut Message) -> u64 {
-        self.track(Key::Instants(owner_of(row)), row, out).uuid
-    }
-
-    fn slices(&mut self, family: Family, row: &Row<'_>, out: &mut Message) -> &mut Track {
-        let cpu = row.place.stream.cpu;
-        let owner = if family == Family::Vectors { Owner::Cpu(cpu) } else { owner_of(row) };
-        let track = self.track(Key::Slices(owner, family), row, out);
-        track.cpu = cpu;
-        track
-    }
-
-    fn begin(
-        &mut self,
-        family: Family,
-        name: &str,
-        row: &Row<'_>,
-        out: &mut Message,
-    ) -> Option<u64> {
-        // A marker's end has no name to match, and markers can be all different.
-        let name = if family == Family::Markers { "" } else { name };
-        let name = self.names.get(name).cloned().unwrap_or_else(|| {
-            let name = Rc::<str>::from(name);
-            self.names.insert(Rc::clone(&name));
-            name
-        });
-        let track = self.slices(family, row, out);
-        if matches!(family, Family::SystemCalls | Family::Vectors) {
-            track.cut_to(0, row, out);
+            Edge::Counter(counter) => {
+                let name = match counter.cpu {
+                    Some(cpu) => format!("CPU {cpu} {}", counter.name),
+                    None => counter.name.to_owned(),
+                };
+                let uuid = self.uuid(Key::Counter(name), row, out);
+                write_event(out, row, uuid, EventType::Counter, |event| {
+                    event.signed(event::COUNTER_VALUE, counter.value);
+                });
+            }
         }
-        (track.open.len() < DEEPEST).then(|| {
-            track.open.push(name);
-            track.uuid
-        })
     }
 
-    fn end(
-        &mut self,
-        family: Family,
-        name: Option<&str>,
-        row: &Row<'_>,
-        out: &mut Message,
-    ) -> Option<u64> {
-        let track = self.slices(family, row, out);
-        let depth = track.open.iter().rposition(|open| name.is_none_or(|name| **open == *name))?;
-        track.cut_to(depth + 1, row, out);
-        track.open.pop();
-        Some(track.uuid)
+    pub fn add_instant(&mut self, row: &Row<'_>, out: &mut Message) {
+        let uuid = self.uuid(Key::Instants(Owner::of(row.pid, row.place.stream.cpu)), row, out);
+        write_event(out, row, uuid, EventType::Instant, |event| {
+            write_named(event, &row.table.event, row);
+        });
     }
 
-    fn track(&mut self, key: Key, row: &Row<'_>, out: &mut Message) -> &mut Track {
+    /// Describes a track at its first use.
+    fn uuid(&mut self, key: Key, row: &Row<'_>, out: &mut Message) -> u64 {
+        if let Some(&uuid) = self.uuids.get(&key) {
+            return uuid;
+        }
         let parent = match key {
-            Key::Slices(owner, _) if !self.tracks.contains_key(&key) => {
-                Some(self.track(Key::Instants(owner), row, out).uuid)
-            }
+            Key::Slices((owner, _)) => Some(self.uuid(Key::Instants(owner), row, out)),
             _ => None,
         };
-        let uuid = self.tracks.len() as u64 + 1;
-        self.tracks.entry(key).or_insert_with_key(|key| {
-            out.packet(|packet| {
-                packet.nested(packet::TRACK_DESCRIPTOR, |track| {
-                    describe(track.number(descriptor::UUID, uuid), key, parent, row)
-                });
+        let uuid = self.uuids.len() as u64 + 1;
+        out.packet(|packet| {
+            packet.nested(packet::TRACK_DESCRIPTOR, |track| {
+                track.number(descriptor::UUID, uuid);
+                if let Some(parent) = parent {
+                    track.number(descriptor::PARENT, parent);
+                }
+                self.describe(track, &key, row);
             });
-            Track { uuid, open: Vec::new(), cpu: 0 }
-        })
+        });
+        self.uuids.insert(key, uuid);
+        uuid
+    }
+
+    fn describe(&self, track: &mut Message, key: &Key, row: &Row<'_>) {
+        match key {
+            Key::Instants(Owner::Thread(pid)) => track.nested(descriptor::THREAD, |thread| {
+                // Perfetto requires a process, and most traces do not say which.
+                let process = self.threads.process(*pid).unwrap_or(*pid);
+                thread.signed(descriptor::THREAD_PID, process).signed(descriptor::THREAD_TID, *pid);
+                thread.text(descriptor::THREAD_NAME, row.comm);
+            }),
+            Key::Instants(Owner::Cpu(cpu)) => track.text(descriptor::NAME, &format!("CPU {cpu}")),
+            Key::Slices((_, kind)) => track.text(descriptor::NAME, title(*kind)),
+            Key::Counter(name) => {
+                track.text(descriptor::NAME, name).nested(descriptor::COUNTER, |_| {})
+            }
+        };
     }
 }
 
-impl Track {
-    /// Ends the slices past `depth`, whose ends the trace lacks, and marks them so.
-    fn cut_to(&mut self, depth: usize, row: &Row<'_>, out: &mut Message) {
-        for _ in self.open.drain(depth..) {
-            write_event(out, row, self.uuid, EventType::End, |event| {
-                event.nested(event::ARGUMENT, |mark| {
-                    write_value(mark.text(argument::NAME, "end_missing"), &Cell::Bool(true))
-                });
-            });
+fn title(kind: SliceKind) -> &'static str {
+    match kind {
+        SliceKind::Call => "calls",
+        SliceKind::SystemCall => "system calls",
+        SliceKind::Probe => "probes",
+        SliceKind::Marker => "markers",
+        SliceKind::Interrupt => "interrupt vectors",
+        _ => "slices",
+    }
+}
+
+fn write_named(event: &mut Message, name: &str, row: &Row<'_>) {
+    write_fields(event.text(event::CATEGORY, &row.table.system).text(event::NAME, name), row);
+}
+
+fn write_fields(event: &mut Message, row: &Row<'_>) {
+    for (cell, column) in row.cells.iter().zip(&row.table.columns) {
+        if *cell != Cell::Null {
+            write_argument(event, &column.label, cell);
         }
     }
 }
 
-/// Each CPU has an idle task of its own, and all have the pid 0.
-fn owner_of(row: &Row<'_>) -> Owner {
-    if row.pid > 0 { Owner::Thread(row.pid) } else { Owner::Cpu(row.place.stream.cpu) }
-}
-
-fn describe(track: &mut Message, key: &Key, parent: Option<u64>, row: &Row<'_>) {
-    if let Some(parent) = parent {
-        track.number(descriptor::PARENT, parent);
-    }
-    match key {
-        // A trace.dat does not say which process a thread belongs to.
-        Key::Instants(Owner::Thread(pid)) => track.nested(descriptor::THREAD, |thread| {
-            thread.signed(descriptor::THREAD_PID, *pid).signed(descriptor::THREAD_TID, *pid);
-            thread.text(descriptor::THREAD_NAME, row.comm);
-        }),
-        Key::Instants(Owner::Cpu(cpu)) => track.text(descriptor::NAME, &format!("CPU {cpu}")),
-        Key::Slices(_, family) => track.text(descriptor::NAME, family.title()),
-        Key::Counter(name) => {
-            track.text(descriptor::NAME, name).nested(descriptor::COUNTER, |_| {})
-        }
-    };
+fn write_argument(event: &mut Message, name: &str, cell: &Cell<'_>) {
+    event.nested(event::ARGUMENT, |named| write_value(named.text(argument::NAME, name), cell));
 }
 
 fn write_event(
