@@ -102,7 +102,6 @@ impl Mapping {
 
     fn add_columns(&mut self, class: &EventClass, tracer: &Tracer) {
         let is_perf = tracer.tool == Tool::Perf;
-        let is_tracepoint = self.flags.is_some();
         let has = |name: &str| class.fields.iter().any(|field| field.name == name);
         let is_length = |name: &str| {
             name.strip_prefix('_').and_then(|name| name.strip_suffix("_length")).is_some_and(has)
@@ -114,7 +113,8 @@ impl Mapping {
             !(is_stack || is_length(name) || is_perf && name.starts_with("common_"))
         };
         let is_context = |(_, field): &(usize, &Field)| {
-            field.scope == Scope::Context || is_tracepoint && field.name.starts_with("perf_")
+            let is_perfs_own = is_perf && self.is_event && field.name.starts_with("perf_");
+            field.scope == Scope::Context || is_perfs_own
         };
         let (contexts, payload): (Vec<_>, Vec<_>) =
             class.fields.iter().enumerate().filter(is_kept).partition(is_context);
@@ -146,7 +146,14 @@ impl Mapping {
                 self.add_column(&format!("{name}_offs"), &field.kind, origin, false);
             }
         }
+        let is_sample = is_perf && self.flags.is_none();
         for (place, field) in contexts {
+            // A sample gets the fields that it would have from a perf.data.
+            if let (true, Some(name @ ("ip" | "period"))) =
+                (is_sample, field.name.strip_prefix("perf_"))
+            {
+                self.add_column(name, &field.kind, Origin::Field(place), true);
+            }
             self.add_column(&field.name, &field.kind, Origin::Field(place), false);
         }
         let kind = Type::Integer { is_signed: false, bits: 32, is_hex: false, labels: Vec::new() };
