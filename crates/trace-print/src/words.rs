@@ -11,7 +11,7 @@ pub fn fact(out: &mut impl Write, name: &str, value: impl AsRef<str>) -> io::Res
 
 /// `1 call`, `2 calls`.
 pub fn counted(count: u64, noun: &str) -> String {
-    match (count, noun.strip_suffix('y')) {
+    match (count, noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o']))) {
         (1, _) => format!("1 {noun}"),
         (_, Some(stem)) => format!("{count} {stem}ies"),
         (_, None) => format!("{count} {noun}s"),

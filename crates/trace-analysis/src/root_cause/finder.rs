@@ -7,11 +7,13 @@ use trace_format::format::SymbolTable;
 
 use super::history::History;
 use super::walk::{Author, Walk};
-use super::{Delay, Explanation, UserPlaces, Victim};
+use super::{Delay, Explanation, UserPlaces, Victim, length};
 use crate::observation::{Context, Observation, What};
 
-/// How long before a delay the history begins. Throttling comes of the second before it.
-const LEAD_NS: u64 = 1_200_000_000;
+/// The history begins so many times a delay's length before it, within these limits.
+const LEAD_FACTOR: u64 = 25;
+const SHORTEST_LEAD_NS: u64 = 100_000_000;
+const LONGEST_LEAD_NS: u64 = 1_200_000_000;
 /// How long after a delay it goes on: a stack follows its event, and a noise event its noise.
 const TRAIL_NS: u64 = 20_000_000;
 
@@ -127,7 +129,9 @@ impl crate::Observer for Finder<'_> {
 }
 
 fn window_of(delay: &Delay) -> Range<u64> {
-    delay.time.start.saturating_sub(LEAD_NS)..delay.time.end.saturating_add(TRAIL_NS)
+    let lead_ns =
+        length(&delay.time).saturating_mul(LEAD_FACTOR).clamp(SHORTEST_LEAD_NS, LONGEST_LEAD_NS);
+    delay.time.start.saturating_sub(lead_ns)..delay.time.end.saturating_add(TRAIL_NS)
 }
 
 fn author_of(seen: &Observation<'_>) -> Author {

@@ -41,11 +41,11 @@ impl<'a> RootCauses<'a> {
         self.answer.worst.get(index)
     }
 
-    /// `20.01 ms preempted by hog-83 on CPU 0`, for row `index`.
+    /// `20.01 ms: preempted by hog-83 on CPU 0`, for row `index`.
     pub fn brief(&self, index: usize) -> String {
         let root = self.row(index).and_then(Explanation::root);
         root.map_or_else(String::new, |root| {
-            format!("{} {}", format_nanos(root.total_ns), self.phrase(root, 1))
+            format!("{}: {}", format_nanos(root.total_ns), self.phrase(root, 1))
         })
     }
 

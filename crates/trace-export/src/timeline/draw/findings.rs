@@ -133,7 +133,7 @@ impl Wording<'_> {
     fn roots(&self, cases: &Cases) -> Vec<String> {
         let (answer, places) = ((self.explain)(cases), Places::without_lines(self.symbols));
         let roots = RootCauses { answer: &answer, names: &self.names, places: &places };
-        (0..answer.worst.len()).map(|index| format!(": {}", roots.brief(index))).collect()
+        (0..answer.worst.len()).map(|index| format!(", {}", roots.brief(index))).collect()
     }
 
     fn waits(&self, heading: &str, report: &SectionReport, from_timer: bool) -> Findings {
