@@ -12,6 +12,7 @@ use trace_format::{Event, Metadata, Record};
 use crate::observation::{CodeSite, Context, Observation, What};
 use rule::Rule;
 
+const IRQS_OFF_FLAG: u8 = 0x01;
 const NMI_FLAG: u8 = 0x40;
 const HARD_IRQ_FLAG: u8 = 0x08;
 const SOFT_IRQ_FLAG: u8 = 0x10;
@@ -47,6 +48,7 @@ impl<'m> Decoder<'m> {
                 cpu: event.cpu(),
                 pid: event.pid(),
                 context: context_of(event.flags()),
+                irqs_off: event.flags() & IRQS_OFF_FLAG != 0,
                 preempt_depth: preempt_depth_of(event),
                 what: self.meaning(event).unwrap_or(What::Other),
             },

@@ -18,6 +18,8 @@ pub struct Observation<'a> {
     pub context: Context,
     /// How many times preemption was disabled; always 0 on a kernel that does not count that.
     pub preempt_depth: u8,
+    /// Whether the CPU had interrupts off, as far as the trace says.
+    pub irqs_off: bool,
     /// What happened.
     pub what: What<'a>,
 }
@@ -25,7 +27,7 @@ pub struct Observation<'a> {
 impl<'a> Observation<'a> {
     /// An observation in the task's own context.
     pub fn new(ts: u64, cpu: u32, pid: i32, what: What<'a>) -> Self {
-        Self { ts, cpu, pid, context: Context::Task, preempt_depth: 0, what }
+        Self { ts, cpu, pid, context: Context::Task, preempt_depth: 0, irqs_off: false, what }
     }
 
     /// A number for the thread that tells the idle tasks of different CPUs apart.

@@ -68,6 +68,12 @@ pub fn add_events(request: &mut Request, events: &[&str]) {
     }));
 }
 
+/// Traces tcmd's own threads too. The kernel would otherwise also hide the interrupts that land on
+/// them, so ask for this wherever their events cannot be taken for the measured ones.
+pub fn see_all_interrupts(request: &mut Request) {
+    request.plan.trace_self = true;
+}
+
 /// Adds all that explains where the time of the request's command, or of `process`, went.
 pub fn add_all_events(request: &mut Request, process: Option<u32>) {
     add_events(request, &[SCHEDULER_EVENTS, INTERRUPT_EVENTS, TIMER_EVENTS, RELAY_EVENTS].concat());

@@ -28,6 +28,8 @@ pub(super) struct Handler {
     pub start: u64,
     /// Whether it landed on code that could not be preempted.
     pub found_preemption_off: bool,
+    /// The last time before it at which the CPU was seen with interrupts on.
+    pub last_enabled: u64,
     /// The thread whose packet it receives.
     pub sender: Option<i32>,
 }
@@ -66,6 +68,8 @@ pub(super) struct Cpu {
     /// The time from which all its events are known, and that of its latest.
     pub known_since: u64,
     pub last_seen: u64,
+    /// The time of its latest event with interrupts on.
+    pub last_enabled: u64,
 }
 
 impl Cpu {
@@ -76,7 +80,14 @@ impl Cpu {
         }
         let sender = if soft && &*name == "NET_RX" { self.sender.take() } else { None };
         let found_preemption_off = !soft && seen.preempt_depth > 0;
-        let handler = Handler { name, soft, start: seen.ts, found_preemption_off, sender };
+        let handler = Handler {
+            name,
+            soft,
+            start: seen.ts,
+            found_preemption_off,
+            last_enabled: self.last_enabled,
+            sender,
+        };
         self.open.push(handler.clone());
         self.handlers.push(seen.ts, Some(handler));
         self.completion = None;

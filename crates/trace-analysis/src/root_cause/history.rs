@@ -27,6 +27,8 @@ pub(super) struct Saw {
     pub interrupts: bool,
     pub irqs_off: bool,
     pub faults: bool,
+    /// An event whose flags say that interrupts were off.
+    pub irq_flags: bool,
     /// An event whose flags place it in an interrupt.
     pub contexts: bool,
     /// A wakeup in the idle task that nothing places in an interrupt: contexts cannot be told.
@@ -75,6 +77,11 @@ impl History {
         let start = self.start;
         let cpu = self.cpus.entry(seen.cpu).or_insert_with(|| Cpu::starting_at(start));
         let (last_seen, sleeper) = (std::mem::replace(&mut cpu.last_seen, ts), cpu.sleeper.take());
+        // Where a trace has no flags, the events that come with an interrupt would seem to say so.
+        self.saw.irq_flags |= seen.irqs_off;
+        if self.saw.irq_flags && !seen.irqs_off {
+            cpu.last_enabled = ts;
+        }
         // Any event shows who has had the CPU so far. The next switch gives the priority.
         if pid > 0 && cpu.slices.last().is_none_or(|(_, slice)| slice.is_none()) {
             let slice = Slice { pid, priority: i32::MAX, passed_over: None };

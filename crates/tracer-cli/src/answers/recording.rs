@@ -129,6 +129,7 @@ impl Recipe {
     /// Adds those of `events` that this kernel has, with the stacks that a root cause needs.
     pub fn evidence(&mut self, events: &[&str]) {
         causes::add_events(&mut self.request, events);
+        causes::see_all_interrupts(&mut self.request);
     }
 
     /// Adds all that explains where a thread's time went.
@@ -208,6 +209,9 @@ impl TraceArgs {
         let process = self.process()?.map(i32::cast_unsigned);
         if recipe.wants_causes {
             causes::add_all_events(&mut recipe.request, process);
+            if scope == Scope::Command && (process.is_some() || !self.command.is_empty()) {
+                causes::see_all_interrupts(&mut recipe.request);
+            }
         }
         let cpus = self.housekeeping.clone().unwrap_or_default();
         if let Err(cpu) = causes::check_cpus(&cpus) {

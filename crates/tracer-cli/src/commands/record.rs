@@ -15,6 +15,7 @@ use clap::value_parser;
 use trace_record::causes::{self, Companion};
 use trace_record::destination::Destination;
 use trace_record::local::{LocalFile, Storage};
+use trace_record::probing::ProbeTarget;
 use trace_record::{Control, Notice, Request, Summary};
 use trace_remote::link::Link;
 use trace_remote::sender::Sender;
@@ -197,6 +198,10 @@ fn add_why_events(request: &mut Request) -> Result<(), UsageError> {
         return Err(UsageError::new("--why explains an event's rate\n  add --probe or -e"));
     }
     causes::add_all_events(request, None);
+    let is_user = |(target, _): &(ProbeTarget, _)| matches!(target, ProbeTarget::Program(_));
+    if request.plan.top.events.is_empty() && request.probes.specs.iter().all(is_user) {
+        causes::see_all_interrupts(request);
+    }
     Companion::join(request, None, true, Vec::new());
     Ok(())
 }

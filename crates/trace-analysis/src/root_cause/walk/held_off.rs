@@ -35,6 +35,8 @@ impl<'a> Walk<'a> {
                     turn.as_ref().map_or(piece.start, |(turn, _)| turn.start.max(piece.start));
                 let is_host = turn.is_none_or(|(_, slice)| slice.is_some_and(|it| it.pid == host));
                 let is_last = time.end - piece.end < BACKLOG_NS.min(length(&piece));
+                let next = past.handlers.at(piece.end).and_then(|(_, handler)| handler.as_ref());
+                let since = since.max(next.map_or(0, |next| next.last_enabled)).min(piece.end);
                 let since = if is_host && is_last { since } else { piece.end };
                 walk.book(&(piece.start..since), walk.by(Kind::TimerLate, 0, cpu));
                 walk.book(&(since..piece.end), walk.suspect(host, (cpu, past), piece.end));
@@ -43,7 +45,7 @@ impl<'a> Walk<'a> {
     }
 
     /// What the trace says of a task under which no interrupt came until `ts`.
-    fn suspect(&self, pid: i32, (cpu, past): (u32, &'a Cpu), ts: u64) -> RootCause {
+    pub(super) fn suspect(&self, pid: i32, (cpu, past): (u32, &'a Cpu), ts: u64) -> RootCause {
         // Any section would have its events.
         if pid == 0 || self.history.saw.irqs_off {
             return self.by(Kind::TimerLate, 0, cpu);

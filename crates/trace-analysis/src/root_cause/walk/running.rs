@@ -40,6 +40,7 @@ impl<'a> Walk<'a> {
             stretch = whole.start.max(turn.start)..whole.end.min(turn.end);
             match activity {
                 Activity::Call { name, .. } => {
+                    let time = self.without_stall(pid, cpu, time);
                     let at =
                         self.places.latest(pid, Occasion::Tick, whole).cloned().map(Place::User);
                     let name = Some(name.clone());
@@ -68,6 +69,17 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Books the end of `time` in which the CPU took no interrupts, and gives the rest.
+    fn without_stall(&mut self, pid: i32, cpu: u32, time: Range<u64>) -> Range<u64> {
+        let past = self.history.cpus.get(&cpu);
+        let Some((past, since)) = past.and_then(|past| Some((past, stalled_since(past, &time)?)))
+        else {
+            return time;
+        };
+        self.book(&(since..time.end), self.suspect(pid, (cpu, past), time.end));
+        time.start..since
+    }
+
     /// Books running that no event accounts for, by what the nearest interrupt in `stretch` found.
     fn sampled(
         &mut self,
@@ -85,12 +97,8 @@ impl<'a> Walk<'a> {
                 .next()
                 .or_else(|| self.stacks(past, pid, before).next_back())
         });
-        // User code that takes no interrupts is not running at all.
-        if let Some(since) = past.and_then(|past| stalled_since(past, &time))
-            && stack.is_some_and(TaskStack::is_user)
-        {
-            let stall = since..std::mem::replace(&mut time.end, since);
-            self.book(&stall, self.by(Kind::TimerLate, 0, cpu));
+        if stack.is_some() {
+            time = self.without_stall(pid, cpu, time);
         }
         let mut cause = self.by(Kind::Running, pid, cpu);
         cause.at = self.place_while_running(pid, time.end);
