@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::search::Found;
+use crate::split::SplitFiles;
 use crate::{DebugSearch, DwarfData, ElfFile, Result, SymbolTable, Symbolizer};
 
 /// An ELF file and its separate debug file, if it has one. Symbols and DWARF load on first use.
@@ -49,7 +50,7 @@ impl Binary {
         &self.separate.of_other_builds
     }
 
-    /// The symbols of both files.
+    /// The symbols of both files, or of the first and its `.gnu_debugdata`.
     pub fn symbols(&self) -> &SymbolTable {
         self.shared_symbols()
     }
@@ -66,13 +67,25 @@ impl Binary {
             return Ok(dwarf);
         }
         let supplement = self.search.supplement(self.debug_elf());
-        let dwarf = DwarfData::load(self.debug_elf(), supplement.as_ref())?;
+        let split = SplitFiles::new([self.elf.path(), self.debug_elf().path()], &self.search);
+        let dwarf = DwarfData::load(self.debug_elf(), supplement.as_ref(), split)?;
         Ok(self.dwarf.get_or_init(|| Arc::new(dwarf)))
     }
 
     fn shared_symbols(&self) -> &Arc<SymbolTable> {
         self.symbols.get_or_init(|| {
-            Arc::new(SymbolTable::load([&self.elf].into_iter().chain(&self.separate.file)))
+            let embedded =
+                self.separate.file.is_none().then(|| mini_debug_info(&self.elf)).flatten();
+            let files = [&self.elf].into_iter().chain(&self.separate.file).chain(&embedded);
+            Arc::new(SymbolTable::load(files))
         })
     }
+}
+
+/// The compressed file of private symbols that Fedora and Android keep in a stripped one.
+fn mini_debug_info(elf: &ElfFile) -> Option<ElfFile> {
+    let packed = elf.section_data(".gnu_debugdata").ok()??;
+    let mut bytes = Vec::new();
+    lzma_rs::xz_decompress(&mut &*packed, &mut bytes).ok()?;
+    ElfFile::from_bytes(elf.path(), bytes).ok()
 }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use gimli::{Dwarf, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
+use gimli::{Dwarf, DwarfSections, DwoId, EndianSlice, RunTimeEndian, SectionId};
 
+use crate::split::{SplitFiles, SplitUnit};
 use crate::{ElfFile, Result};
 
 /// How gimli reads a section.
@@ -19,16 +20,21 @@ pub struct DwarfData {
     sections: DwarfSections<Stored>,
     supplement: Option<DwarfSections<Stored>>,
     locations: [Stored; 2],
+    split: SplitFiles,
 }
 
 #[derive(Clone)]
-enum Stored {
+pub(crate) enum Stored {
     Mapped(ElfFile, Range<usize>),
     Copied(Arc<Vec<u8>>),
 }
 
 impl DwarfData {
-    pub(crate) fn load(elf: &ElfFile, supplement: Option<&ElfFile>) -> Result<Self> {
+    pub(crate) fn load(
+        elf: &ElfFile,
+        supplement: Option<&ElfFile>,
+        split: SplitFiles,
+    ) -> Result<Self> {
         let locations =
             [Stored::load(elf, SectionId::DebugLoc)?, Stored::load(elf, SectionId::DebugLocLists)?];
         let sections = DwarfSections::load(|id| match id {
@@ -38,7 +44,7 @@ impl DwarfData {
         })?;
         let supplement =
             supplement.map(|elf| DwarfSections::load(|id| Stored::load(elf, id))).transpose()?;
-        Ok(Self { elf: elf.clone(), sections, supplement, locations })
+        Ok(Self { elf: elf.clone(), sections, supplement, locations, split })
     }
 
     /// A view of the sections.
@@ -52,10 +58,22 @@ impl DwarfData {
         self.reader(&self.locations[usize::from(version >= 5)])
     }
 
+    /// The sections of the split unit `id`, if its file is found.
+    pub fn split_unit(&self, id: DwoId) -> Option<SplitUnit<'_>> {
+        self.split.unit(&self.view(), id, self.endian())
+    }
+
+    /// The `.dwo` files that were needed so far, and are missing or of another build.
+    pub fn missing_split_files(&self) -> Vec<&Path> {
+        self.split.missing()
+    }
+
     fn reader<'a>(&self, stored: &'a Stored) -> DwarfReader<'a> {
-        let endian =
-            if self.elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        EndianSlice::new(stored.bytes(), endian)
+        stored.reader(self.endian())
+    }
+
+    fn endian(&self) -> RunTimeEndian {
+        if self.elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -69,13 +87,23 @@ impl fmt::Debug for DwarfData {
     }
 }
 
+impl Default for Stored {
+    fn default() -> Self {
+        Self::Copied(Arc::default())
+    }
+}
+
 impl Stored {
     fn load(elf: &ElfFile, id: SectionId) -> Result<Self> {
         // These can be large, and nothing here reads them.
         if matches!(id, SectionId::DebugMacinfo | SectionId::DebugMacro | SectionId::DebugNames) {
-            return Ok(Self::Copied(Arc::default()));
+            return Ok(Self::default());
         }
-        Ok(match elf.section_data(id.name())? {
+        Self::named(elf, id.name())
+    }
+
+    pub fn named(elf: &ElfFile, name: &str) -> Result<Self> {
+        Ok(match elf.section_data(name)? {
             Some(Cow::Borrowed(bytes)) if !bytes.is_empty() => {
                 let start = bytes.as_ptr().addr() - elf.bytes().as_ptr().addr();
                 Self::Mapped(elf.clone(), start..start + bytes.len())
@@ -84,10 +112,11 @@ impl Stored {
         })
     }
 
-    fn bytes(&self) -> &[u8] {
-        match self {
+    pub fn reader(&self, endian: RunTimeEndian) -> DwarfReader<'_> {
+        let bytes = match self {
             Self::Mapped(elf, range) => &elf.bytes()[range.clone()],
             Self::Copied(bytes) => bytes,
-        }
+        };
+        EndianSlice::new(bytes, endian)
     }
 }

@@ -27,10 +27,15 @@ mod elf;
 mod error;
 #[doc(hidden)]
 pub mod kernel_lines;
+#[doc(hidden)]
+pub mod plt;
 mod relocate;
+#[doc(hidden)]
+pub mod root;
 mod scope;
 mod search;
 mod source;
+mod split;
 mod symbolizer;
 mod symbols;
 
@@ -45,5 +50,7 @@ pub use kernel_tables::Machine;
 pub use search::DebugSearch;
 #[doc(hidden)]
 pub use source::read_source;
+#[doc(hidden)]
+pub use split::SplitUnit;
 pub use symbolizer::{Frame, Symbolizer};
 pub use symbols::{Symbol, SymbolKind, SymbolTable};

@@ -1,13 +1,13 @@
 //! Finds separate debug files, in the places where gdb and perf look.
 
+use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use object::Object;
 
-use crate::{BuildId, ElfFile};
+use crate::{BuildId, ElfFile, root};
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -50,11 +50,11 @@ impl DebugSearch {
         let link = debug_link(elf);
         let mut paths = elf.build_id().map(|id| self.build_id_paths(id)).unwrap_or_default();
         paths.extend(self.named_paths(elf.path(), link.as_ref().map(|(name, _)| name.as_path())));
-        let own_path = fs::canonicalize(elf.path()).ok();
+        let own_path = root::canonicalize(elf.path()).ok();
         let mut found = Found::default();
         for path in paths {
             let Ok(file) = ElfFile::open(&path) else { continue };
-            if fs::canonicalize(&path).ok() == own_path {
+            if root::canonicalize(&path).ok() == own_path {
                 continue;
             }
             let same_build = match (elf.build_id(), file.build_id(), &link) {
@@ -83,7 +83,7 @@ impl DebugSearch {
         let path = if name.is_absolute() {
             self.locate(name)
         } else {
-            fs::canonicalize(elf.path()).ok()?.parent()?.join(name)
+            root::canonicalize(elf.path()).ok()?.parent()?.join(name)
         };
         let named = ElfFile::open(path).ok().filter(|file| file.expect_build_id(&id).is_ok());
         named.or_else(|| self.by_build_id(&id))
@@ -108,11 +108,11 @@ impl DebugSearch {
     }
 
     fn named_paths(&self, binary: &Path, link: Option<&Path>) -> Vec<PathBuf> {
-        let binary = fs::canonicalize(binary).unwrap_or_else(|_| binary.to_owned());
+        let binary = root::canonicalize(binary).unwrap_or_else(|_| binary.to_owned());
         let (Some(folder), Some(own_name)) = (binary.parent(), binary.file_name()) else {
             return Vec::new();
         };
-        let symfs = self.symfs.as_ref().and_then(|root| fs::canonicalize(root).ok());
+        let symfs = self.symfs.as_ref().and_then(|symfs| root::canonicalize(symfs).ok());
         let on_target =
             symfs.as_ref().and_then(|root| folder.strip_prefix(root).ok()).unwrap_or(folder);
         let mirror = self.locate(Path::new(DEBUG_ROOT)).join(unrooted(on_target));

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use addr2line::{LookupContinuation, LookupResult};
+
 use crate::scope::{Scopes, is_cpp};
 use crate::{DwarfData, DwarfReader, Error, Result, SymbolTable, demangle};
 
@@ -53,7 +55,7 @@ impl Symbolizer {
     pub fn frames(&self, address: u64) -> Vec<Frame> {
         let mut frames = self
             .context
-            .with_dependent(|_, context| dwarf_frames(context, &self.scopes, address))
+            .with_dependent(|dwarf, context| dwarf_frames(dwarf, context, &self.scopes, address))
             .unwrap_or_default();
         let symbol =
             || self.symbols.function_at(address).map(|symbol| demangle(symbol.name).into_owned());
@@ -65,6 +67,11 @@ impl Symbolizer {
         }
         frames
     }
+
+    /// The `.dwo` files without which the frames so far may lack inlined functions.
+    pub fn missing_split_files(&self) -> Vec<&std::path::Path> {
+        self.context.borrow_owner().missing_split_files()
+    }
 }
 
 impl fmt::Debug for Symbolizer {
@@ -73,8 +80,22 @@ impl fmt::Debug for Symbolizer {
     }
 }
 
-fn dwarf_frames(context: &Context<'_>, scopes: &Scopes, address: u64) -> gimli::Result<Vec<Frame>> {
-    let mut found = context.find_frames(address).skip_all_loads()?;
+fn dwarf_frames<'a>(
+    dwarf: &'a DwarfData,
+    context: &Context<'a>,
+    scopes: &Scopes,
+    address: u64,
+) -> gimli::Result<Vec<Frame>> {
+    let mut lookup = context.find_frames(address);
+    let mut found = loop {
+        match lookup {
+            LookupResult::Output(found) => break found?,
+            LookupResult::Load { load, continuation } => {
+                let split = dwarf.split_unit(load.dwo_id).map(|unit| Arc::new(unit.dwarf));
+                lookup = continuation.resume(split);
+            }
+        }
+    };
     let mut frames = Vec::new();
     while let Some(frame) = found.next()? {
         let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());

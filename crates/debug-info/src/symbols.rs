@@ -51,6 +51,8 @@ pub struct SymbolTable {
     code: Vec<(Range<u64>, usize)>,
     /// ARM's mapping symbols: from each address on, whether the code is Thumb.
     instruction_sets: Vec<(u64, bool)>,
+    /// The same symbols, and arm64's: from each address on, whether the words are data.
+    data_in_code: Vec<(u64, bool)>,
 }
 
 #[derive(Debug)]
@@ -127,6 +129,16 @@ impl SymbolTable {
         }
     }
 
+    /// Whether a mapping symbol says that the word at `address`, amid ARM or arm64 code, is data.
+    #[doc(hidden)]
+    pub fn is_data_in_code(&self, address: u64) -> bool {
+        let after = self.data_in_code.partition_point(|&(start, _)| start <= address);
+        let function = self.function_at(address).map_or(0, |function| function.address);
+        self.data_in_code[..after]
+            .last()
+            .is_some_and(|&(start, is_data)| is_data && start > function)
+    }
+
     fn symbol(&self, entry: &Entry) -> Symbol<'_> {
         let (name, version) = self.text[entry.text.clone()].split_at(entry.name_length);
         Symbol {
@@ -152,8 +164,12 @@ impl SymbolTable {
         let kind = kind(symbol)?;
         let name = symbol.name().ok().filter(|name| !name.is_empty() && !name.starts_with(".L"))?;
         if kind == SymbolKind::Label && name.starts_with('$') {
-            if let "$a" | "$t" = name.split('.').next()? {
-                self.instruction_sets.push((address, name.starts_with("$t")));
+            let mark = name.split('.').next()?;
+            if let "$a" | "$t" = mark {
+                self.instruction_sets.push((address, mark == "$t"));
+            }
+            if section.executable {
+                self.data_in_code.push((address, mark == "$d"));
             }
             return None;
         }
@@ -190,9 +206,15 @@ impl SymbolTable {
         };
         self.entries
             .sort_unstable_by(|a, b| a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))));
-        self.entries
-            .dedup_by(|later, kept| later.address == kept.address && name(later) == name(kept));
+        let version = |entry: &Entry| {
+            self.text[entry.text.clone()][entry.name_length..].trim_start_matches('@')
+        };
+        self.entries.dedup_by(|later, kept| {
+            (later.address, name(later)) == (kept.address, name(kept))
+                && ["", version(kept)].contains(&version(later))
+        });
         self.instruction_sets.sort_unstable();
+        self.data_in_code.sort_unstable_by_key(|&(start, is_data)| (start, !is_data));
     }
 
     fn index_code(&mut self) {

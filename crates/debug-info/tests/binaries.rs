@@ -44,6 +44,21 @@ fn inlined_frames_are_found_in_linked_compressed_and_relocatable_files() {
 }
 
 #[test]
+fn inlined_frames_are_found_in_split_dwarf_or_its_file_is_named() {
+    for version in [4, 5] {
+        let folder = build(&format!(
+            "gcc -gdwarf-{version} -gsplit-dwarf -O2 -fcf-protection=none -c p.c; gcc p.o -o p"
+        ));
+        assert_inlined_frames(&open(&folder, "p"));
+        fs::remove_file(folder.path().join("p.dwo")).unwrap();
+        let binary = open(&folder, "p");
+        let symbolizer = binary.symbolizer().unwrap();
+        symbolizer.frames(binary.symbols().named("outer").next().unwrap().address);
+        assert!(symbolizer.missing_split_files()[0].ends_with("p.dwo"));
+    }
+}
+
+#[test]
 fn debug_link_is_followed_only_to_the_same_build() {
     for id in ["sha1", "none"] {
         let folder = build(&format!(

@@ -6,7 +6,7 @@ use kernel_tables::lttng;
 use trace_format::Event;
 use trace_format::format::{EventFormat, EventFormats, Field};
 
-use crate::spans::Key;
+use crate::spans::{FrameFields, Key};
 
 /// Set in a key that stands for text or for several fields, and so cannot be shown as a number.
 const HASHED: u128 = 1 << 64;
@@ -50,6 +50,17 @@ pub struct Endpoints {
     pub to: Endpoint,
 }
 
+impl Endpoints {
+    /// Whether there are events at both ends, and each says which call it belongs to.
+    pub fn are_framed(&self, formats: &EventFormats) -> bool {
+        [&self.from, &self.to].into_iter().all(|end| {
+            end.fields.is_empty()
+                && end.formats(formats).next().is_some()
+                && end.formats(formats).all(|format| FrameFields::of(format).is_some())
+        })
+    }
+}
+
 /// What one event is to the [`Endpoints`].
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Hit {
@@ -88,7 +99,13 @@ pub fn number_in(key: Key) -> Option<u64> {
 }
 
 /// For each end that an event is, the fields of its key.
-type Roles = [Option<Vec<Field>>; 2];
+type Roles = [Option<KeyFields>; 2];
+
+#[derive(Clone)]
+enum KeyFields {
+    Named(Vec<Field>),
+    Frame(Box<FrameFields>),
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -108,12 +125,16 @@ pub struct Matcher(Vec<Roles>);
 impl Matcher {
     pub fn new(endpoints: &Endpoints, formats: &EventFormats) -> Result<Self, NoSuchField> {
         let mut roles: Vec<Roles> = Vec::new();
+        let are_framed = endpoints.are_framed(formats);
         for (index, end) in [&endpoints.from, &endpoints.to].into_iter().enumerate() {
             for format in end.formats(formats) {
                 let id = usize::from(format.id());
                 roles.resize(roles.len().max(id + 1), [None, None]);
                 let fields = end.fields.iter().map(|name| field_of(format, name));
-                roles[id][index] = Some(fields.collect::<Result<_, _>>()?);
+                roles[id][index] = Some(match FrameFields::of(format).filter(|_| are_framed) {
+                    Some(frame) => KeyFields::Frame(frame.into()),
+                    None => KeyFields::Named(fields.collect::<Result<_, _>>()?),
+                });
             }
         }
         Ok(Self(roles))
@@ -122,7 +143,11 @@ impl Matcher {
     #[inline]
     pub fn hit(&self, event: &Event<'_>) -> Hit {
         let Some([from, to]) = self.0.get(usize::from(event.id())) else { return Hit::default() };
-        let key = |fields: &Vec<Field>| {
+        let key = |fields: &KeyFields| {
+            let fields = match fields {
+                KeyFields::Named(fields) => fields,
+                KeyFields::Frame(fields) => return fields.read(event.data()).map(Key::Frame),
+            };
             key_of(fields.iter().map(|field| match field.value(event.data()) {
                 trace_format::format::Value::String(text) => Some(KeyPart::Text(text)),
                 value => {

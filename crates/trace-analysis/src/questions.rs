@@ -1,5 +1,6 @@
 //! The observers behind `why`, `time`, `slowest`, `latency`, `hist` and `report`'s summaries.
 
+mod function_events;
 mod gaps;
 mod hist;
 mod latency;
@@ -8,6 +9,7 @@ mod slowest;
 mod time;
 mod waits;
 
+pub use function_events::{Pairing, framed_endpoints};
 pub use gaps::GapFinder;
 pub use hist::CallerCounter;
 pub use latency::{Latencies, LatencyKind, LatencyRanker};

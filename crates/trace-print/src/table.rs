@@ -98,10 +98,11 @@ pub struct Figures {
     /// Absent where the answer has another name for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
-    total_ns: u64,
+    pub total_ns: u64,
     min_ns: u64,
-    median_ns: u64,
-    p99_ns: u64,
+    /// Null where missing values could put it anywhere.
+    pub median_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
     max_ns: u64,
     histogram: Vec<BinJson>,
 }
@@ -122,7 +123,7 @@ impl Figures {
         let bin =
             |bin: &Bin| BinJson { from_ns: bin.from_ns, below_ns: bin.below_ns, count: bin.count };
         let Totals { count, total_ns, min_ns, max_ns, .. } = summary.totals;
-        let (median_ns, p99_ns) = (summary.median_ns, summary.p99_ns);
+        let (median_ns, p99_ns) = (Some(summary.median_ns), Some(summary.p99_ns));
         let histogram = summary.histogram.iter().map(bin).collect();
         Self { count: Some(count), total_ns, min_ns, median_ns, p99_ns, max_ns, histogram }
     }

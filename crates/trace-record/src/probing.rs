@@ -1,8 +1,10 @@
 //! Defines, records and removes probes.
 
 pub mod install;
+pub mod libraries;
 pub mod locate;
 pub mod registry;
+pub mod timing;
 
 use std::path::{Path, PathBuf};
 
@@ -33,20 +35,17 @@ pub struct TemporaryProbes {
 impl TemporaryProbes {
     /// Defines all of `probes` or none.
     pub(crate) fn of(probes: &Probes, notifier: &Notifier) -> Result<Self> {
-        Self::define_all(&probes.specs, probes.symfs.clone(), &Options::default(), notifier)
+        Self::define_all(&probes.specs, probes.symfs.clone(), notifier)
     }
 
-    /// Defines `specs`. A function whose return is also probed is probed only where it has one.
+    /// Defines all of `specs` or none.
     pub fn define(target: &ProbeTarget, specs: &[String], notifier: &Notifier) -> Result<Self> {
-        let mut options = Options::default();
-        options.no_inlines = specs.iter().any(|spec| specs.contains(&format!("{spec}%return")));
-        Self::define_all(&[(target.clone(), specs.to_vec())], None, &options, notifier)
+        Self::define_all(&[(target.clone(), specs.to_vec())], None, notifier)
     }
 
     fn define_all(
         requests: &[(ProbeTarget, Vec<String>)],
         symfs: Option<PathBuf>,
-        options: &Options,
         notifier: &Notifier,
     ) -> Result<Self> {
         if requests.is_empty() {
@@ -56,6 +55,7 @@ impl TemporaryProbes {
             requests.iter().map(|(_, specs)| parse_specs(specs)).collect::<Result<_>>()?;
         let (tracefs, locator) = (Tracefs::locate()?, Locator::new(symfs, Use::Live, notifier));
         let mut installer = Installer::new(&tracefs, Clash::RenameTemporary, notifier)?;
+        let options = &install::options_for(&tracefs, Options::default());
         let (mut events, mut earlier_specs) = (Vec::new(), 0);
         for ((target, _), specs) in requests.iter().zip(parsed) {
             let target = match target {

@@ -107,6 +107,32 @@ impl Arch {
         })
     }
 
+    /// The bytes that a call pushes.
+    pub fn call_pushes(self) -> i16 {
+        if self == Self::X86_64 { 8 } else { 0 }
+    }
+
+    /// The operand that reads the return address at an entry or a return: from the place `on_stack`,
+    /// or else from where the call left it.
+    pub fn return_address(self, on_stack: Option<i16>) -> String {
+        match (self, on_stack) {
+            (_, Some(offset)) => format!("+{offset}(%sp)"),
+            (Self::X86_64, None) => "+0(%sp)".to_owned(),
+            (Self::Arm, None) => "%lr".to_owned(),
+            (Self::Arm64, None) => "%x30".to_owned(),
+        }
+    }
+
+    /// The operand that reads it just after the return. Unlike the instruction pointer, it tells a
+    /// return from an exception's handler that has jumped to the same place.
+    pub fn used_return_address(self) -> &'static str {
+        match self {
+            Self::X86_64 => "-8(%sp)",
+            Self::Arm => "%pc",
+            Self::Arm64 => "%x30",
+        }
+    }
+
     pub fn frame_pointer(self) -> Register {
         Register(match self {
             Self::X86_64 => 6,

@@ -12,7 +12,7 @@ use crate::spec::{Argument, Expression};
 const SHORT_PUSH: &str = "is on a 16-bit push or pop, which some Thumb-2 kernels oops on when the probe is hit; a line of the function is safer";
 
 /// For a Thumb-2 kernel whose code cannot be looked at.
-pub(crate) const THUMB_KERNEL: &str = "some Thumb-2 kernels oops when a probe on a 16-bit push is hit, and many functions start with one; with -k vmlinux tcmd looks at the instruction";
+pub(crate) const THUMB_KERNEL: &str = "some Thumb-2 kernels oops when a probe on a 16-bit push is hit, and many functions start with one; with --vmlinux tcmd looks at the instruction";
 
 /// Warnings for `spot`, which is probed at `address`.
 pub(crate) fn at<'a>(
@@ -42,7 +42,7 @@ pub(crate) fn at<'a>(
             "starts with a loop, so its probe fires on each turn; -O0 or -Og avoids that",
         ),
         (
-            is_conditional(program, address),
+            is_conditional(program, address) && !spec.is_return(),
             "is on a conditional instruction, so its probe fires only when the condition holds",
         ),
         (is_short_push_or_pop(program, address), SHORT_PUSH),
@@ -55,14 +55,19 @@ pub(crate) fn at<'a>(
 }
 
 fn starts_with_loop(program: &Program<'_>, spot: &Spot<'_>, address: u64) -> bool {
-    let function = spot
-        .function
-        .as_ref()
-        .filter(|function| !function.is_inlined() && function.entry.address == address);
-    function.zip(program.image.arch()).is_some_and(|(function, arch)| {
+    let ranges = match &spot.function {
+        Some(function) if function.is_inlined() || function.entry.address != address => {
+            return false;
+        }
+        Some(function) => function.ranges.clone(),
+        None => {
+            let symbols = program.image.binary.symbols().at(address);
+            symbols.take(1).map(|symbol| address..address.saturating_add(symbol.size)).collect()
+        }
+    };
+    program.image.arch().is_some_and(|arch| {
         !program.image.is_thumb(address)
-            && Code::decode(program.image.binary.elf(), arch, &function.ranges)
-                .is_loop_head(address)
+            && Code::decode(program.image.binary.elf(), arch, &ranges).is_loop_head(address)
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod arm;
 mod arm64;
+mod flow;
 mod x86_64;
 
 use std::ops::Range;
@@ -9,6 +10,7 @@ use std::ops::Range;
 use debug_info::ElfFile;
 use gimli::Register;
 
+pub(crate) use self::flow::{Flow, Return};
 use crate::arch::Arch;
 
 #[derive(Clone, Copy, Debug)]
@@ -63,9 +65,18 @@ impl Instruction {
         let (effect, probeable) = match arch {
             Arch::X86_64 => return x86_64::decode(bytes, address),
             Arch::Arm => (arm::effect(word?, address), arm::is_probeable(word?)),
-            Arch::Arm64 => (arm64::effect(word?, address), true),
+            Arch::Arm64 => (arm64::effect(word?, address), arm64::is_probeable(word?)),
         };
         Some(Self { address, length: 4, effect, probeable })
+    }
+
+    /// Whether it loads or stores exclusively. A probe between the two makes the store fail for ever.
+    pub fn is_exclusive(&self, elf: &ElfFile, arch: Arch) -> bool {
+        match arch {
+            Arch::X86_64 => false,
+            Arch::Arm => arm::is_exclusive(word_at(elf, self.address)),
+            Arch::Arm64 => arm64::is_exclusive(word_at(elf, self.address)),
+        }
     }
 
     pub fn end(&self) -> u64 {
@@ -136,6 +147,35 @@ impl Code {
             .iter()
             .any(|instruction| instruction.target() == Some(address))
     }
+}
+
+/// The constant amid the code that the ARM instruction at `address` reads.
+pub(crate) fn arm_constant(elf: &ElfFile, address: u64) -> Option<Range<u64>> {
+    arm::constant(word_at(elf, address), address)
+}
+
+/// The bytes that the ARM instruction at `address` pushes, if it is a `vpush`.
+pub(crate) fn arm_vector_push(elf: &ElfFile, address: u64) -> i16 {
+    arm::vector_push(word_at(elf, address))
+}
+
+/// The fixed addresses that `instructions` put into registers.
+pub(crate) fn addresses_taken(elf: &ElfFile, arch: Arch, instructions: &[Instruction]) -> Vec<u64> {
+    let words = instructions
+        .iter()
+        .map(|instruction| (instruction.address, word_at(elf, instruction.address)));
+    match arch {
+        Arch::X86_64 => instructions
+            .iter()
+            .filter_map(|instruction| x86_64::address_taken(elf, instruction))
+            .collect(),
+        Arch::Arm64 => arm64::addresses_taken(words),
+        Arch::Arm => Vec::new(),
+    }
+}
+
+fn word_at(elf: &ElfFile, address: u64) -> u32 {
+    elf.bytes_at(address).and_then(<[u8]>::first_chunk).copied().map_or(0, u32::from_le_bytes)
 }
 
 /// Sign-extends the low `bits` bits.

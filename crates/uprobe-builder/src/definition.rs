@@ -40,6 +40,8 @@ pub struct Event {
     pub fields: Vec<Field>,
     /// Where it is raised.
     pub sites: Vec<Site>,
+    /// Whether it is one of the kernel's return probes, rather than a probe on an instruction.
+    pub(crate) replaces_return_address: bool,
     pub(crate) stem: String,
     pub(crate) ending: &'static str,
 }
@@ -86,6 +88,8 @@ pub enum Meaning {
     SignedBits(u8),
     /// A string in an array of this many bytes, which need not hold a terminator.
     MaxLength(u16),
+    /// A `size_t`, which the kernel prints in hex and people count in decimal.
+    Size,
 }
 
 /// Which of an event's records hold a field's value.
@@ -104,7 +108,7 @@ pub enum Availability {
 impl Event {
     /// The lines that define it, one for each site.
     pub fn definitions(&self) -> Vec<String> {
-        let letter = if self.is_return { 'r' } else { 'p' };
+        let letter = if self.replaces_return_address { 'r' } else { 'p' };
         let line = |site: &Site| {
             let head = format!("{letter}:{}/{} {}", self.group, self.name, site.place);
             site.arguments.iter().fold(head, |line, argument| line + " " + argument)
@@ -119,6 +123,12 @@ impl Event {
         theirs.sort();
         ours.sort();
         theirs == ours
+    }
+
+    /// Makes it an ordinary probe on its sites, whose name ends in `ending`.
+    pub(crate) fn make_instruction_probe(&mut self, ending: &'static str, is_return: bool) {
+        (self.replaces_return_address, self.is_return, self.ending) = (false, is_return, ending);
+        self.name = naming::event_name(&self.stem, 0, ending);
     }
 
     /// Gives it the first of the names `NAME`, `NAME_1`, `NAME_2`… for which `usable` holds.

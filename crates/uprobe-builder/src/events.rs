@@ -5,7 +5,7 @@
 
 use crate::naming;
 use crate::value::{Column, Reading};
-use crate::{Availability, Event, Field, Meaning, ProbeKind, Site, Spec};
+use crate::{Availability, Event, Field, Meaning, Options, ProbeKind, Site, Spec};
 
 /// A site before it has an event.
 pub(crate) struct Draft {
@@ -16,13 +16,23 @@ pub(crate) struct Draft {
     pub columns: Vec<Column>,
 }
 
-pub(crate) fn assemble(spec: &Spec, kind: ProbeKind, drafts: Vec<Draft>) -> Vec<Event> {
+pub(crate) fn assemble(
+    spec: &Spec,
+    kind: ProbeKind,
+    drafts: Vec<Draft>,
+    options: &Options,
+) -> Vec<Event> {
     let mut groups: Vec<Vec<Draft>> = Vec::new();
     for mut draft in drafts {
         if let Some(name) = &spec.event {
             draft.stem.clone_from(name);
         }
-        match groups.iter_mut().find(|group| group.iter().all(|other| can_share(&draft, other))) {
+        let shares = |other: &Draft| {
+            // Copies at one address become one site.
+            (!options.one_site_per_event || other.site.place == draft.site.place)
+                && can_share(&draft, other)
+        };
+        match groups.iter_mut().find(|group| group.iter().all(shares)) {
             Some(group) => group.push(draft),
             None => groups.push(vec![draft]),
         }
@@ -91,6 +101,7 @@ fn event(spec: &Spec, kind: ProbeKind, drafts: &[Draft]) -> Event {
         name: naming::event_name(&first.stem, 0, ending),
         kind,
         is_return: spec.is_return(),
+        replaces_return_address: spec.is_return(),
         spec: 0,
         fields,
         sites,

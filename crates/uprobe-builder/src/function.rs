@@ -8,10 +8,10 @@ use kernel_tables::nearest;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dwarf::{Die, Position, Unit, path_ends_with};
-use crate::error::some_of;
+use crate::image::Image;
 use crate::program::Program;
 use crate::spec::NamePattern;
-use crate::{Error, Result};
+use crate::{Error, Result, go, indirect};
 
 const DW_AT_GNU_ENTRY_VIEW: DwAt = DwAt(0x2138);
 
@@ -144,9 +144,25 @@ pub(crate) fn find<'a>(
     pattern: &NamePattern,
     file: Option<&str>,
 ) -> Result<Matches<'a>> {
-    let symbols = matching_symbols(program, pattern)?;
+    let (resolvers, mut symbols): (Vec<_>, Vec<_>) = matching_symbols(program.image, pattern)
+        .into_iter()
+        .partition(|symbol| symbol.kind == SymbolKind::IndirectFunction);
+    for resolver in &resolvers {
+        // gcc also calls it `f.resolver`.
+        symbols.retain(|symbol| symbol.address != resolver.address);
+        symbols.extend(indirect::versions(program.image, *resolver)?);
+    }
     let mut functions =
         if pattern.version.is_some() { Vec::new() } else { described(program, pattern) };
+    // Debug information may give a resolver, or Go's wrapper, the name of what it leads to.
+    functions.retain(|function| {
+        let mut here = program.image.binary.symbols().at(function.entry.address);
+        function.is_inlined()
+            || !here.any(|symbol| {
+                symbol.kind == SymbolKind::IndirectFunction
+                    || go::is_wrapper(program.image, symbol.name)
+            })
+    });
     let mut seen: FxHashSet<_> = functions
         .iter()
         .filter(|function| !function.is_inlined())
@@ -162,10 +178,12 @@ pub(crate) fn find<'a>(
             None => bare.push(symbol),
         }
     }
-    if !pattern.is_glob() && !functions.is_empty() {
+    if !pattern.is_glob() && !functions.is_empty() && resolvers.is_empty() {
         // A Rust program's C `main` is not the `main` of its source.
         bare.retain(|symbol| {
-            functions.iter().any(|function| function.name() == source_name(symbol.name))
+            functions
+                .iter()
+                .any(|function| function.name() == program.image.source_name(symbol.name))
         });
     }
     if let Some(file) = file {
@@ -237,15 +255,27 @@ pub(crate) fn without_suffix(symbol: &str) -> &str {
     symbol.split('.').next().unwrap_or(symbol)
 }
 
+/// Whether a symbol ends as a compiler's clone or part of a function does.
+pub(crate) fn has_clone_suffix(symbol: &str) -> bool {
+    is_cold_part(symbol)
+        || [".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm."]
+            .iter()
+            .any(|mark| symbol.contains(mark))
+}
+
+pub(crate) fn is_cold_part(symbol: &str) -> bool {
+    symbol.ends_with(".cold") || symbol.contains(".cold.")
+}
+
 /// Whether a symbol marks a part of a function, or the padding before one.
 pub(crate) fn is_fragment(symbol: &str) -> bool {
-    symbol.contains(".cold")
+    is_cold_part(symbol)
         || symbol.contains(".part.")
         || symbol.starts_with("__pfx_")
         || symbol.starts_with("__cfi_")
 }
 
-fn matching_symbols<'a>(program: &Program<'a>, pattern: &NamePattern) -> Result<Vec<Symbol<'a>>> {
+pub(crate) fn matching_symbols<'a>(image: &'a Image, pattern: &NamePattern) -> Vec<Symbol<'a>> {
     let typed = pattern.to_string();
     let hint = pattern
         .literal()
@@ -258,7 +288,7 @@ fn matching_symbols<'a>(program: &Program<'a>, pattern: &NamePattern) -> Result<
             || (name.contains(hint)
                 && !is_fragment(name)
                 && pattern.version.as_deref().is_none_or(|version| symbol.version == Some(version)))
-                && (pattern.matches(&source_name(name))
+                && (pattern.matches(&image.source_name(name)) && !go::is_wrapper(image, name)
                     || name.starts_with("_Z")
                         && pattern.matches(&demangle_with_parameters(without_suffix(name))))
     };
@@ -267,44 +297,11 @@ fn matching_symbols<'a>(program: &Program<'a>, pattern: &NamePattern) -> Result<
         SymbolKind::IndirectFunction | SymbolKind::Label => !pattern.is_glob(),
         _ => false,
     };
-    let table = program.image.binary.symbols();
-    let symbols: Vec<_> = table
-        .iter()
-        .filter(is_callable)
-        .filter(is_named)
-        .filter(|symbol| is_code(program, symbol.address))
-        .collect();
-    if symbols.iter().any(|symbol| symbol.kind == SymbolKind::IndirectFunction) {
-        let prefix = format!("__{hint}_");
-        let variants = some_of(
-            table
-                .iter()
-                .filter(|symbol| {
-                    symbol.kind == SymbolKind::Function && symbol.name.starts_with(&prefix)
-                })
-                .map(|symbol| symbol.name),
-        );
-        let advice = if variants.is_empty() {
-            "with the library's debug file, probe".to_owned()
-        } else {
-            format!("they are {variants}\n  probe")
-        };
-        let reason = format!(
-            "it is an indirect function: it runs once, to choose an implementation\n  {advice} '{prefix}*'"
-        );
-        return Err(Error::place(pattern, reason));
-    }
-    Ok(symbols)
-}
-
-fn is_code(program: &Program<'_>, address: u64) -> bool {
-    program
-        .image
-        .binary
-        .elf()
-        .sections()
-        .iter()
-        .any(|section| section.executable && section.contains(address))
+    let is_code = |symbol: &Symbol<'_>| {
+        let mut sections = image.binary.elf().sections().iter();
+        sections.any(|section| section.executable && section.contains(symbol.address))
+    };
+    image.binary.symbols().iter().filter(is_callable).filter(is_named).filter(is_code).collect()
 }
 
 fn not_found(program: &Program<'_>, pattern: &NamePattern, file: Option<&str>) -> Error {
@@ -319,9 +316,11 @@ fn not_found(program: &Program<'_>, pattern: &NamePattern, file: Option<&str>) -
         .symbols()
         .iter()
         .filter(|symbol| symbol.kind == SymbolKind::Function && !is_fragment(symbol.name));
-    let similar = nearest(wanted, functions.map(|symbol| source_name(symbol.name)));
+    let similar = nearest(wanted, functions.map(|symbol| program.image.source_name(symbol.name)));
     let advice = if !wanted.is_empty() && imports(program, wanted) {
         "it calls one in a library; give that library to -x (ldd lists them)".to_owned()
+    } else if let Some(advice) = program.missing_split_advice() {
+        advice
     } else if !binary.debug_elf().has_dwarf() && (file.is_some() || similar.is_empty()) {
         program.missing_dwarf_advice()
     } else if similar.is_empty() || wanted.is_empty() {

@@ -4,7 +4,7 @@ use debug_info::{Binary, Machine, Symbol, SymbolKind};
 
 use crate::arch::Arch;
 use crate::code::Instruction;
-use crate::{Error, KernelSymbols, ProbeKind, Result, naming};
+use crate::{Error, KernelSymbols, ProbeKind, Result, function, go, naming};
 
 /// The symbol that kernel addresses are given from. Every kernel lists it, and KASLR moves it
 /// with the rest.
@@ -54,6 +54,15 @@ impl Image {
     pub fn is_thumb(&self, address: u64) -> bool {
         self.binary.elf().machine() == Machine::Arm
             && self.binary.symbols().is_thumb(address).unwrap_or(!address.is_multiple_of(4))
+    }
+
+    /// What the source calls the function `symbol`.
+    pub fn source_name(&self, symbol: &str) -> String {
+        if go::is_name(symbol) && go::is_program(self) {
+            go::source_name(symbol).to_owned()
+        } else {
+            function::source_name(symbol)
+        }
     }
 
     /// The names of the code that starts at `address`.
@@ -200,7 +209,7 @@ impl Image {
         {
             return Err(Error::place(
                 description,
-                "uprobes cannot step over the locked, prefixed, trapping or (on ARM) floating-point or dividing instruction there; probe the line before or after",
+                "uprobes cannot step over the locked, prefixed, vector, trapping or (on ARM) floating-point or dividing instruction there; probe the line before or after, or the next instruction as FUNC+OFFSET",
             ));
         }
         Ok(offset)

@@ -93,6 +93,7 @@ impl KernelSymbols {
             spec,
             ProbeKind::Kprobe,
             places.into_iter().map(draft).collect::<Result<_>>()?,
+            options,
         ))
     }
 
@@ -119,7 +120,7 @@ impl KernelSymbols {
             let owner =
                 module.map_or("the kernel".to_owned(), |module| format!("the module {module}"));
             let advice = format!(
-                "{similar}if it is inlined, give the vmlinux with -k; for a program's function, give the program with -x"
+                "{similar}if it is inlined, give the vmlinux with --vmlinux; for a program's function, give the program with -x"
             );
             return Err(Error::not_found(
                 format_args!("{owner} has no function `{typed}`"),
@@ -145,7 +146,7 @@ impl KernelSymbols {
 pub(crate) fn needs_vmlinux(place: &str) -> Error {
     Error::place(
         place,
-        "that needs debug information\n  give the kernel's vmlinux with -k, a module's .ko file with -m, or a program with -x",
+        "that needs debug information\n  give the kernel's vmlinux with --vmlinux, or a program with -x; `tcmd probe -m` takes a module's .ko file",
     )
 }
 
@@ -154,7 +155,14 @@ fn columns(spec: &Spec) -> Result<Vec<Column>> {
     let arguments = spec.arguments.iter().enumerate();
     let columns = arguments.map(|(position, argument)| {
         let text = argument.text.clone();
-        match read_raw(argument, Arch::native(), ProbeKind::Kprobe, at_entry, spec.is_return()) {
+        match read_raw(
+            argument,
+            Arch::native(),
+            None,
+            ProbeKind::Kprobe,
+            at_entry,
+            spec.is_return(),
+        ) {
             Ok(reading) => Ok(Column {
                 argument: position,
                 name: argument.field_name(position),

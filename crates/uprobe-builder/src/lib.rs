@@ -29,18 +29,23 @@ mod definition;
 mod dwarf;
 mod error;
 mod events;
+mod exits;
 mod function;
+mod go;
 mod image;
+mod indirect;
 mod kallsyms;
 mod listing;
 mod markers;
 mod naming;
 mod program;
 mod resolve;
+mod returns;
 mod sites;
 mod spec;
 mod statements;
 mod target;
+mod timing;
 mod value;
 
 pub use definition::{Availability, Event, Field, Meaning, ProbeKind, Resolution, Site};
@@ -51,3 +56,4 @@ pub use spec::{LineRange, NameFilter, Spec};
 #[doc(hidden)]
 pub use target::exercise;
 pub use target::{Options, Target};
+pub use timing::Timing;

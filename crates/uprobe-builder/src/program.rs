@@ -40,9 +40,7 @@ impl<'a> Program<'a> {
 
     pub fn frames(&self) -> Option<&CallFrames<'a>> {
         self.frames
-            .get_or_init(|| {
-                Some(CallFrames::load(&self.image.binary, self.index, self.image.arch()?))
-            })
+            .get_or_init(|| Some(CallFrames::load(&self.image.binary, self.image.arch()?)))
             .as_ref()
     }
 
@@ -64,10 +62,7 @@ impl<'a> Program<'a> {
     pub fn missing_dwarf_advice(&self) -> String {
         let binary = &self.image.binary;
         match binary.rejected_debug_files() {
-            _ if self.index.is_split() => {
-                "its debug information is in .dwo files; rebuild it without -gsplit-dwarf"
-                    .to_owned()
-            }
+            _ if let Some(advice) = self.missing_split_advice() => advice,
             _ if binary.debug_elf().has_dwarf() => {
                 "no debug information covers it; rebuild its source with -g".to_owned()
             }
@@ -81,6 +76,18 @@ impl<'a> Program<'a> {
                 self.name()
             ),
         }
+    }
+
+    /// Names the `.dwo` files that this operation has looked for in vain.
+    pub fn missing_split_advice(&self) -> Option<String> {
+        let missing = self.index.missing_split_files();
+        (!missing.is_empty()).then(|| {
+            format!(
+                "debug information is missing or from another build: {}\n  put the .dwo files, or their .dwp, beside {}",
+                crate::error::some_of(missing.iter().map(|path| path.display())),
+                self.name()
+            )
+        })
     }
 
     pub fn needs_dwarf(&self, place: impl std::fmt::Display) -> Error {

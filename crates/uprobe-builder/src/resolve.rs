@@ -9,29 +9,48 @@ use crate::program::Program;
 use crate::sites::{self, Spot, count};
 use crate::spec::{Argument, Lines, Place, Point};
 use crate::value::{Column, Reader, Refusal};
-use crate::{Error, Event, Result, Site, Spec, cautions, markers, naming, statements};
+use crate::{Error, Event, Result, Site, Spec, cautions, markers, naming, returns, statements};
 
 pub(crate) fn resolve(
     program: &Program<'_>,
     spec: &Spec,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Event>> {
-    let drafts = match &spec.place {
-        Place::Marker { provider, name } => {
-            markers::drafts(program, spec, provider.as_deref(), name, warnings)?
-        }
-        _ => drafts(program, spec, warnings)?,
-    };
-    Ok(events::assemble(spec, program.image.kind(), drafts))
-}
-
-fn drafts(program: &Program<'_>, spec: &Spec, warnings: &mut Vec<String>) -> Result<Vec<Draft>> {
+    let assemble = |drafts| events::assemble(spec, program.image.kind(), drafts, program.options);
+    if let Place::Marker { provider, name } = &spec.place {
+        return markers::drafts(program, spec, provider.as_deref(), name, warnings).map(assemble);
+    }
     let mut spots = sites::find(program, spec, warnings)?;
     drop_thumb(program, spec, &mut spots, warnings)?;
+    warnings.extend(program.missing_split_advice());
+    if spec.is_return()
+        && let Some(exits) = returns::instead_of_return_probe(program, &spots, warnings)?
+    {
+        let mut drafts = drafts(program, spec, &exits, warnings)?;
+        for (draft, exit) in drafts.iter_mut().zip(&exits) {
+            returns::adapt_values(program.image, exit.position.address, &mut draft.columns);
+        }
+        let mut events = assemble(drafts);
+        events.iter_mut().for_each(|event| event.make_instruction_probe(event.ending, true));
+        return Ok(events);
+    }
+    drafts(program, spec, &spots, warnings).map(assemble)
+}
+
+fn drafts<'a>(
+    program: &Program<'a>,
+    spec: &Spec,
+    spots: &[Spot<'a>],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Draft>> {
     let mut drafts = Vec::new();
-    for spot in &spots {
+    for spot in spots {
         let (settled, columns) = settle(program, &movable_start(program, spot, spec), spec);
-        warnings.extend(cautions::at(program, spec, spot, settled.position.address));
+        for caution in cautions::at(program, spec, spot, settled.position.address) {
+            if !warnings.contains(&caution) {
+                warnings.push(caution);
+            }
+        }
         let site = Site {
             place: program.image.place(settled.position.address, &spot.description)?,
             arguments: Vec::new(),
@@ -45,7 +64,7 @@ fn drafts(program: &Program<'_>, spec: &Spec, warnings: &mut Vec<String>) -> Res
             columns,
         });
     }
-    check_values(program, spec, &spots, &drafts, warnings)?;
+    check_values(program, spec, spots, &drafts, warnings)?;
     Ok(drafts)
 }
 
@@ -68,7 +87,7 @@ fn movable_start<'a>(program: &Program<'a>, spot: &Spot<'a>, spec: &Spec) -> Spo
 }
 
 /// A glob may pass over the Thumb start-up code of an ARM program. Any other place may not.
-fn drop_thumb(
+pub(crate) fn drop_thumb(
     program: &Program<'_>,
     spec: &Spec,
     spots: &mut Vec<Spot<'_>>,

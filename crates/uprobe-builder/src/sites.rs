@@ -11,7 +11,9 @@ pub(crate) use self::lines::{on_line, statements_in};
 use crate::code::Code;
 use crate::dwarf::Position;
 use crate::error::some_of;
+use crate::exits::CodeFile;
 use crate::function::{self, Function, Matches};
+use crate::go::GoFunction;
 use crate::program::Program;
 use crate::spec::{Place, Point, without_generics};
 use crate::{Error, Result, Spec, statements};
@@ -78,10 +80,18 @@ impl<'a> Spot<'a> {
         }
     }
 
-    fn symbol(symbol: &Symbol<'_>, suffix: &str) -> Self {
+    /// The code of the out-of-line function that starts here.
+    pub fn ranges(&self, file: &CodeFile<'_>) -> Vec<std::ops::Range<u64>> {
+        let described = self.function.as_ref().map(|function| function.ranges.clone());
+        described
+            .filter(|ranges| !ranges.is_empty())
+            .unwrap_or_else(|| file.parts(self.position.address))
+    }
+
+    fn symbol(program: &Program<'_>, symbol: &Symbol<'_>) -> Self {
         Self {
             is_entry: true,
-            ..Self::bare(function::source_name(symbol.name), symbol.address, suffix)
+            ..Self::bare(program.image.source_name(symbol.name), symbol.address, "")
         }
     }
 }
@@ -124,6 +134,12 @@ pub(crate) fn find<'a>(
         ));
     }
     drop_off_limits(program, &mut spots, place, warnings)?;
+    for spot in spots.iter_mut().filter(|spot| spot.is_entry) {
+        let go = GoFunction::at(program.image, spot.position.address);
+        if let Some(go) = go.filter(|go| go.start() == spot.position.address) {
+            spot.position = go.entry().into();
+        }
+    }
     let mut seen = BTreeSet::new();
     spots.retain(|spot| seen.insert(spot.position));
     // Which overload gets the plain event name must not depend on the compiler.
@@ -170,7 +186,7 @@ fn entries<'a>(program: &Program<'a>, matches: &Matches<'a>) -> Vec<Spot<'a>> {
     let only_tails = !matches.functions.iter().any(|function| whole(&function));
     let described = matches.functions.iter().filter(|function| only_tails || whole(function));
     let described = described.flat_map(|function| entry_spots(program, function));
-    described.chain(matches.symbols.iter().map(|symbol| Spot::symbol(symbol, ""))).collect()
+    described.chain(matches.symbols.iter().map(|symbol| Spot::symbol(program, symbol))).collect()
 }
 
 /// A function's entry, and the copies of it that gcc made by duplicating the caller's code.
@@ -204,6 +220,21 @@ fn returns<'a>(
     place: &str,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Spot<'a>>> {
+    let mut spots = called_copies(program, matches, place, warnings)?;
+    for spot in &mut spots {
+        spot.description += "%return";
+        spot.is_entry = false;
+    }
+    Ok(spots)
+}
+
+/// The starts of the copies of a function that are called and return. The inlined ones are warned of.
+pub(crate) fn called_copies<'a>(
+    program: &Program<'a>,
+    matches: &mut Matches<'a>,
+    place: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Spot<'a>>> {
     let inlined: Vec<_> = matches
         .functions
         .extract_if(.., |function| function.is_inlined())
@@ -227,11 +258,11 @@ fn returns<'a>(
         return Err(Error::place(place, reason));
     }
     if !inlined.is_empty() && !program.options.no_inlines {
-        warnings.push(format!("{place} misses the calls that were inlined, in {}", callers()));
-    }
-    for spot in &mut spots {
-        spot.description += "%return";
-        spot.is_entry = false;
+        warnings.push(format!(
+            "{place} misses the calls that were inlined, at {} in {}\n  declare the function noinline to have them all",
+            count(inlined.len(), "site"),
+            callers()
+        ));
     }
     Ok(spots)
 }

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use debug_info::{Binary, SymbolKind, demangle_with_parameters};
 
-use crate::function::{is_fragment, source_name};
+use crate::function::{is_fragment, matching_symbols};
 use crate::image::{Image, Role};
 use crate::kallsyms::needs_vmlinux;
 use crate::program::Program;
+use crate::spec::Place;
 use crate::{
     Error, Event, KernelSymbols, LineRange, Listing, Resolution, Result, SiteVariables, Spec,
-    listing, markers, resolve,
+    Timing, listing, markers, resolve, timing,
 };
 
 /// A program, a library, the kernel or a module.
@@ -34,11 +35,13 @@ pub struct Options {
     pub no_inlines: bool,
     /// The most sites that one spec may have.
     pub max_sites: usize,
+    /// Whether each site needs an event of its own, as before Linux 5.4.
+    pub one_site_per_event: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { source: None, no_inlines: false, max_sites: 128 }
+        Self { source: None, no_inlines: false, max_sites: 128, one_site_per_event: false }
     }
 }
 
@@ -143,15 +146,37 @@ impl Target {
             };
             if !events.iter().any(is_repeat) {
                 event.spec = spec;
-                event.rename_until(|event| {
-                    !events
-                        .iter()
-                        .any(|other| (&other.group, &other.name) == (&event.group, &event.name))
-                });
-                events.push(event);
+                push_with_free_name(&mut events, event);
             }
         }
         Ok(Resolution { events, warnings })
+    }
+
+    /// The probes that time `function` of a program, and change no return address. A tail call is
+    /// followed into `libraries`: the files that are loaded with it, in the loader's order.
+    pub fn time(&self, function: &Spec, libraries: &[Target], options: &Options) -> Result<Timing> {
+        let image = self.image(&function.place_text)?;
+        if image.kind() != crate::ProbeKind::Uprobe {
+            return Err(Error::place(function, "it is in the kernel; probe FUNC and FUNC%return"));
+        }
+        let libraries: Vec<_> =
+            libraries.iter().filter_map(|library| library.image("").ok()).collect();
+        let mut timing = Program::with(image, options, |program| {
+            timing::resolve(program, function, &libraries)
+        })?;
+        for event in std::mem::take(&mut timing.events) {
+            push_with_free_name(&mut timing.events, event);
+        }
+        Ok(timing)
+    }
+
+    /// Whether a symbol names `function`; with `exported`, one that other files can call.
+    pub fn has_symbol(&self, function: &Spec, exported: bool) -> bool {
+        let (Backing::File(image), Place::Function { name, .. }) = (&self.0, &function.place)
+        else {
+            return false;
+        };
+        matching_symbols(image, name).iter().any(|symbol| symbol.global || !exported)
     }
 
     /// The source of `range`, with the lines that can be probed and their readable variables.
@@ -188,7 +213,7 @@ impl Target {
                 });
                 let spell = |name: &str| match name.contains('.') {
                     _ if !demangled => name.to_owned(),
-                    true => source_name(name),
+                    true => image.source_name(name),
                     false => demangle_with_parameters(name).into_owned(),
                 };
                 functions.map(|symbol| spell(symbol.name)).collect()
@@ -220,6 +245,13 @@ impl Target {
     }
 }
 
+fn push_with_free_name(events: &mut Vec<Event>, mut event: Event) {
+    event.rename_until(|event| {
+        !events.iter().any(|other| (&other.group, &other.name) == (&event.group, &event.name))
+    });
+    events.push(event);
+}
+
 /// Runs every operation on `bytes` as a program, for fuzzing: none may panic or hang.
 #[doc(hidden)]
 pub fn exercise(bytes: &[u8]) {
@@ -235,6 +267,9 @@ pub fn exercise(bytes: &[u8]) {
             let _ = target.variables(&spec, true, &options);
             let _ = target.resolve(&[spec], &options);
         }
+    }
+    if let Ok(spec) = "main".parse() {
+        let _ = target.time(&spec, &[], &options);
     }
     if let Ok(range) = "main".parse() {
         let _ = target.lines(&range, &options);

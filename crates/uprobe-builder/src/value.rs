@@ -17,6 +17,7 @@ use self::path::Located;
 use crate::arch::Arch;
 use crate::dwarf::{Die, Type};
 use crate::error::some_of;
+use crate::go::GoFunction;
 use crate::program::Program;
 use crate::sites::Spot;
 use crate::spec::{Argument, Cast, Expression, Step};
@@ -63,6 +64,24 @@ pub(crate) struct Column {
     pub text: String,
     pub is_parameter: bool,
     pub reading: Read,
+}
+
+impl Column {
+    /// A field that no argument of the spec asks for.
+    pub fn fixed(name: &str, operand: &str, kernel_type: &str) -> Self {
+        let reading = Reading {
+            operand: operand.to_owned(),
+            kernel_type: kernel_type.to_owned(),
+            meaning: Meaning::Plain,
+        };
+        Self {
+            argument: usize::MAX,
+            name: name.to_owned(),
+            text: name.to_owned(),
+            is_parameter: false,
+            reading: Ok(reading),
+        }
+    }
 }
 
 /// Reads values at one spot.
@@ -142,13 +161,18 @@ impl<'r, 'a> Reader<'r, 'a> {
                 finish(self.global(&text[1..])?, &[])
             }
             _ => {
+                let (go, position) = (self.go(), self.spot.position);
                 let at_entry = self.spot.is_entry
                     && self.spot.function.as_ref().is_none_or(|function| {
-                        !function.is_inlined() && function.entry == self.spot.position
+                        !function.is_inlined()
+                            && go.map_or(function.entry == position, |go| {
+                                go.entry() == position.address
+                            })
                     });
                 read_raw(
                     argument,
                     self.program.image.arch(),
+                    go,
                     self.program.image.kind(),
                     at_entry,
                     self.is_return,
@@ -185,6 +209,10 @@ impl<'r, 'a> Reader<'r, 'a> {
     fn finish(&self, start: Located<'a>, steps: &[Step], cast: Option<&Cast>, user: bool) -> Read {
         let located = steps.iter().try_fold(start, |located, step| self.step(located, step))?;
         self.format(located, cast, user)
+    }
+
+    fn go(&self) -> Option<GoFunction<'a>> {
+        GoFunction::at(self.program.image, self.spot.position.address)
     }
 
     fn arch(&self) -> Read<Arch> {

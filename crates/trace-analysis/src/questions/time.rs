@@ -12,6 +12,10 @@ use crate::{Observation, Observer, Pass, What};
 pub struct SpanTimer {
     pub scheduler: Scheduler,
     pub spans: Spans,
+    /// The time of the last event.
+    pub end: u64,
+    /// Whether hits count only once the subject has run `exec`. Until then it is a copy of tcmd.
+    pub awaits_exec: bool,
     /// The code of the function, while no probe of it has been hit.
     graph_code: Vec<Range<u64>>,
     top: usize,
@@ -27,7 +31,14 @@ impl SpanTimer {
         let graph_code = symbols
             .map(|symbol| symbol.address..symbol.address.saturating_add(symbol.size.max(1)))
             .collect();
-        Self { scheduler: Scheduler::default(), spans: Spans::new(top), graph_code, top }
+        Self {
+            scheduler: Scheduler::default(),
+            spans: Spans::new(top),
+            end: 0,
+            awaits_exec: false,
+            graph_code,
+            top,
+        }
     }
 
     #[inline]
@@ -41,7 +52,7 @@ impl SpanTimer {
             // With both in one trace, every call would count twice.
             _ if hit.begins.is_some() => {
                 self.graph_code.clear();
-                self.spans = Spans::new(self.top);
+                self.spans.restart(self.top);
                 hit
             }
             _ => hit,
@@ -55,7 +66,17 @@ impl Observer for SpanTimer {
         self.scheduler.observe(seen, |_| {});
         let hit =
             if self.graph_code.is_empty() { pass.hit } else { self.graph_hit(seen, pass.hit) };
-        if let Some(key) = hit.ends.filter(|&key| key != Key::Thread || pass.subject.covers(seen)) {
+        self.end = seen.ts;
+        if self.awaits_exec {
+            let name = pass.event.and_then(|event| Some(event.format()?.name()));
+            self.awaits_exec = name != Some("sched_process_exec") || !pass.subject.has(seen.pid);
+            // The exec's event may be among those lost.
+            self.awaits_exec &= !matches!(seen.what, What::LossBegins);
+            return;
+        }
+        if let Some(key) =
+            hit.ends.filter(|key| matches!(key, Key::Value(_)) || pass.subject.covers(seen))
+        {
             self.spans.end(seen, key, &self.scheduler);
         }
         if let Some(key) = hit.begins.filter(|_| pass.subject.covers(seen)) {

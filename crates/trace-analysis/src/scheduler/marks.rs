@@ -59,6 +59,10 @@ impl Scheduler {
         self.losses.is_whole_since(mark.loss_moment) || never_left()
     }
 
+    pub(crate) fn has_lost_events_since(&self, mark: &Mark) -> bool {
+        !self.losses.is_whole_since(mark.loss_moment)
+    }
+
     /// Whether the marked thread has ended, so that its id now means another.
     #[inline]
     pub(crate) fn has_exited_since(&self, mark: &Mark) -> bool {

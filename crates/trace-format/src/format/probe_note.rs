@@ -68,4 +68,6 @@ pub enum FieldMeaning {
     UnavailableIf(String),
     /// The string is an array of so many bytes: the kernel reads on if they hold no NUL.
     MaxLength(u16),
+    /// It counts bytes or items, so its text gives it in decimal too.
+    Size,
 }

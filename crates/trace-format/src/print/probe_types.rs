@@ -1,13 +1,13 @@
 //! Changes a probe's compiled format, so that its values print with their true types.
 
 use super::program::{Action, Literal, Step, Steps};
-use crate::format::{EventFormat, Field, FieldKind, Value};
+use crate::format::{EventFormat, Field, FieldKind, FieldMeaning, Value};
 
 pub(super) fn apply(steps: &mut Steps, format: &EventFormat) {
     let fields = format.fields();
     for step in &mut steps.steps {
         match step.field {
-            Some(index) => retype(step, index, &fields[index]),
+            Some(index) => retype(step, index, format),
             None => hide_guard(step, format.guards()),
         }
     }
@@ -18,10 +18,14 @@ pub(super) fn apply(steps: &mut Steps, format: &EventFormat) {
     }
 }
 
-fn retype(step: &mut Step, index: usize, field: &Field) {
+fn retype(step: &mut Step, index: usize, format: &EventFormat) {
+    let field = &format.fields()[index];
+    let mut notes = format.probe_note().into_iter().flat_map(|note| &note.fields);
     let before_prefix = step.literal.bytes().strip_suffix(b"0x").map(Literal::new);
     if field.is_retyped() {
         step.action = Action::Typed(index);
+    } else if notes.any(|note| note.name == field.name() && note.meaning == FieldMeaning::Size) {
+        step.action = Action::Size(index);
     } else if field.is_dynamic() && field.kind() == FieldKind::String {
         step.action = Action::ProbedString(index);
     } else if field.is_guarded() && before_prefix.is_some() {

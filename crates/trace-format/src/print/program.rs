@@ -45,6 +45,8 @@ pub(super) enum Action {
     Starred(Spec, Box<[Option<Expr>; 2]>, Expr),
     /// The [`Value`] of an own field.
     Typed(usize),
+    /// A probe's `size_t`: in hex, as the kernel prints it, and in decimal.
+    Size(usize),
     /// A probe's string, which the kernel may have failed to read.
     ProbedString(usize),
     /// An own field's bytes, as text if they look like it.
@@ -234,6 +236,15 @@ impl Action {
             }
             Self::Hidden => {}
             Self::Typed(index) => field(index).value(machine.data).write_text(machine.out),
+            Self::Size(index) => {
+                let size = field(index).value(machine.data).as_u64()?;
+                number::prefixed_hex(machine.out, size);
+                if size > 9 {
+                    machine.out.extend_from_slice(b" (");
+                    number::decimal(machine.out, size);
+                    machine.out.push(b')');
+                }
+            }
             Self::ProbedString(index) => {
                 let (field, data) = (field(index), machine.data);
                 let has_faulted = field.bytes(data)?.is_empty();

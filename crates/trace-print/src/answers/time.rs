@@ -25,41 +25,61 @@ pub struct View<'a> {
     pub wall: &'a Summary,
     pub names: &'a TaskNames<'a>,
     pub roots: RootCauses<'a>,
+    /// The file that holds the function, or `kernel`, if that is known.
+    pub owner: Option<&'a str>,
+    pub coverage: Coverage,
+    /// How long an unfinished call had been open when the trace ended, if longer than any other took.
+    pub open_for_ns: Option<u64>,
+}
+
+/// Whether the figures are of all the spans.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coverage {
+    Whole,
+    /// Some are missing, so the extremes and the total are bounds.
+    Partial,
+    /// Those that are missing are the deepest, or the ones that overlapped most. So the quantiles of the
+    /// rest mean nothing.
+    Skewed,
 }
 
 impl View<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let SpanReport { unfinished, unstarted, left_out, .. } = *self.report;
-        write!(
-            out,
-            "{}: {}",
-            printable(&self.subject),
-            counted(self.wall.totals.count, self.noun)
-        )?;
-        let others = [
-            (unfinished, "unfinished"),
-            (unstarted, "without a beginning"),
-            (left_out, "left out for lost events"),
-        ];
-        for (count, words) in others.into_iter().filter(|(count, _)| *count > 0) {
-            write!(out, ", {count} {words}")?;
-        }
-        writeln!(out)?;
+        self.write_counts(out)?;
         self.roots.write_verdict(self.noun, out)?;
 
         let mut figures = Table::new(&["", ">min", ">median", ">p99", ">max", ">total"]);
-        for (name, summary) in [("wall", Some(self.wall)), ("on CPU", self.report.on_cpu.as_ref())]
-        {
+        let outermost = self.report.outermost;
+        let rows = [
+            ("wall", Some(self.wall), outermost.wall_ns),
+            ("on CPU", self.report.on_cpu.as_ref(), outermost.on_cpu_ns),
+        ];
+        for (name, summary, total_ns) in rows {
             let Some(Summary { totals, median_ns, p99_ns, .. }) = summary else { continue };
-            let times = [totals.min_ns, *median_ns, *p99_ns, totals.max_ns, totals.total_ns];
+            let bound = |sign, time_ns| match self.coverage {
+                Coverage::Whole => format_nanos(time_ns),
+                _ => format!("{sign}{}", format_nanos(time_ns)),
+            };
+            let quantile = |time_ns| self.quantile(time_ns).map(format_nanos).unwrap_or_default();
             // Spans of the idle task, or of two threads, have no time on the CPU.
             let name = match totals.count {
                 count if count == self.wall.totals.count => name.to_owned(),
                 count => format!("{name} (of {count})"),
             };
-            figures.row([name].into_iter().chain(times.map(format_nanos)));
+            let (min, max) = (bound("<=", totals.min_ns), bound(">=", totals.max_ns));
+            figures.row([
+                name,
+                min,
+                quantile(*median_ns),
+                quantile(*p99_ns),
+                max,
+                bound(">=", total_ns),
+            ]);
         }
         figures.write("times", out)?;
+        if outermost.wall_ns != self.wall.totals.total_ns {
+            writeln!(out, "  The {}s nest, and the total is of the outermost.", self.noun)?;
+        }
 
         let mut slowest = Table::new(&[
             ">#",
@@ -106,6 +126,47 @@ impl View<'_> {
         (address != 0 && symbol.address | 1 == address | 1).then(|| symbol.name.to_owned())
     }
 
+    fn write_counts(&self, out: &mut impl Write) -> io::Result<()> {
+        let SpanReport { unfinished, unstarted, left_out, abandoned, doubted, .. } = *self.report;
+        let all = counted(self.wall.totals.count + abandoned, self.noun);
+        write!(out, "{}: {all}", printable(&self.subject))?;
+        match self.owner {
+            Some("kernel") => write!(out, " in the kernel")?,
+            Some(file) => write!(out, " in {}", printable(file))?,
+            None => {}
+        }
+        let others = [
+            (abandoned, "of them left by an exception or a jump, and not timed"),
+            (unfinished - abandoned, "unfinished"),
+            (unstarted, "without a beginning"),
+            (left_out, "left out for lost events"),
+            (doubted, "left out for missing returns"),
+        ];
+        for (count, words) in others.into_iter().filter(|(count, _)| *count > 0) {
+            write!(out, ", {count} {words}")?;
+        }
+        writeln!(out)?;
+        self.open_for_ns.map_or(Ok(()), |time_ns| {
+            writeln!(
+                out,
+                "One had not returned after {}, when the trace ended.",
+                format_nanos(time_ns)
+            )
+        })
+    }
+
+    fn quantile(&self, time_ns: u64) -> Option<u64> {
+        (self.coverage != Coverage::Skewed).then_some(time_ns)
+    }
+
+    fn figures(&self, summary: &Summary, total_ns: u64) -> Figures {
+        let mut figures = Figures::of(summary);
+        figures.total_ns = total_ns;
+        (figures.median_ns, figures.p99_ns) =
+            (self.quantile(summary.median_ns), self.quantile(summary.p99_ns));
+        figures
+    }
+
     pub fn to_json(&self) -> impl Serialize {
         let span = |(index, span): (usize, &Span)| SpanJson {
             root_cause: self.roots.root_to_json(index),
@@ -115,11 +176,19 @@ impl View<'_> {
             causes: ShareJson::of_all(&span.causes, self.names),
         };
         TimeJson {
-            wall: Figures::of(self.wall),
+            wall: self.figures(self.wall, self.report.outermost.wall_ns),
+            found_in: self.owner.map(str::to_owned),
+            bounds: self.coverage != Coverage::Whole,
+            abandoned: self.report.abandoned,
+            open_for_ns: self.open_for_ns,
             unfinished: self.report.unfinished,
             unstarted: self.report.unstarted,
-            left_out: self.report.left_out,
-            on_cpu: self.report.on_cpu.as_ref().map(Figures::of),
+            left_out: self.report.left_out + self.report.doubted,
+            on_cpu: self
+                .report
+                .on_cpu
+                .as_ref()
+                .map(|on_cpu| self.figures(on_cpu, self.report.outermost.on_cpu_ns)),
             root_cause: self.roots.verdict_to_json(),
             worst: self.report.slowest.iter().enumerate().map(span).collect(),
         }
@@ -130,7 +199,11 @@ impl View<'_> {
 struct TimeJson {
     #[serde(flatten)]
     wall: Figures,
+    found_in: Option<String>,
+    bounds: bool,
     unfinished: u64,
+    abandoned: u64,
+    open_for_ns: Option<u64>,
     unstarted: u64,
     left_out: u64,
     on_cpu: Option<Figures>,

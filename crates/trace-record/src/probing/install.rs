@@ -1,10 +1,14 @@
 //! Puts resolved events into the kernel, all or none.
 
 use tracefs::{DynamicEvent, DynamicKind, EventName, Journal, Tracefs};
-use uprobe_builder::{Event, ProbeKind, Target};
+use uprobe_builder::{Event, Options, ProbeKind, Target};
 
 use super::registry::{self, Record};
 use crate::{Error, Notice, Notifier, Result};
+
+/// The most calls that the kernel lets a return probe follow at once. Its default of ten, or two for
+/// each CPU, is shared by all tasks, and a few that sleep in the function use it up.
+const RETURN_SLOTS: u32 = 4096;
 
 /// What to do when another probe has an event's name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +49,13 @@ impl<'t> Installer<'t> {
             } else {
                 DynamicKind::Kprobe
             };
-            for definition in event.definitions() {
+            let asks_for_slots = kind == DynamicKind::Kprobe
+                && event.is_return
+                && documents(self.tracefs, "r[maxactive]");
+            for mut definition in event.definitions() {
+                if asks_for_slots {
+                    definition.insert_str(1, &RETURN_SLOTS.to_string());
+                }
                 self.journal.define(kind, &name, &definition).map_err(with_advice)?;
             }
         }
@@ -106,6 +116,17 @@ impl<'t> Installer<'t> {
         registry::prune();
         Ok(self.journal.keep()?)
     }
+}
+
+/// `options`, fitted to what this kernel's probes can do.
+pub fn options_for(tracefs: &Tracefs, mut options: Options) -> Options {
+    // An older kernel lets a second probe of one name replace the first.
+    options.one_site_per_event = !documents(tracefs, "Create/append/");
+    options
+}
+
+fn documents(tracefs: &Tracefs, syntax: &str) -> bool {
+    tracefs.top().read("README").is_ok_and(|text| text.contains(syntax))
 }
 
 pub fn name_of(event: &Event) -> EventName {

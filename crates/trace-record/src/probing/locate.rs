@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use debug_info::{Binary, BuildId, DebugSearch, ElfFile};
+use debug_info::{Binary, BuildId, DebugSearch, ElfFile, root};
 use uprobe_builder::{KernelSymbols, Target};
 
-use super::registry;
+use super::{libraries, registry};
 use crate::error::Context;
 use crate::workload::find_executable;
 use crate::{Error, Notice, Notifier, Result};
@@ -40,11 +40,13 @@ impl Locator {
             )));
         }
         let (file, on_target) = self.program_paths(path)?;
-        let binary = Binary::open(&file, &self.search)?;
+        let container = root::split_process_root(&file).filter(|_| self.symfs.is_none());
+        let search = container.map(|(root, _)| DebugSearch::new(Some(root)));
+        let binary = Binary::open(&file, search.as_ref().unwrap_or(&self.search))?;
         if binary.elf().section("__ksymtab").is_some() || binary.elf().section(".modinfo").is_some()
         {
             return Err(Error::Refused(format!(
-                "{} is a kernel or a module, not a program\n  give it to -k or -m",
+                "{} is a kernel or a module, not a program\n  give it to --vmlinux, or to -m of `tcmd probe`",
                 path.display()
             )));
         }
@@ -69,10 +71,13 @@ impl Locator {
         if symfs.is_some() && path.is_absolute() && self.search.locate(path).exists() {
             return Ok((self.search.locate(path), path.to_owned()));
         }
-        let found = if path.exists() { None } else { find_executable(path.as_os_str()).ok() };
-        let found = found.as_deref().unwrap_or(path);
-        let file = found
-            .canonicalize()
+        let is_bare_name = !path.exists() && path.components().count() == 1;
+        let found = match is_bare_name.then(|| find_executable(path.as_os_str())) {
+            Some(Ok(program)) => Some(program),
+            Some(Err(_)) => libraries::find(path, symfs.as_deref())?,
+            None => None,
+        };
+        let file = root::canonicalize(found.as_deref().unwrap_or(path))
             .with_context(|| format!("cannot read {}\n  check the path", path.display()))?;
         let inside =
             symfs.and_then(|root| Some(Path::new("/").join(file.strip_prefix(root).ok()?)));
@@ -83,7 +88,7 @@ impl Locator {
     pub fn kernel(&self, vmlinux: Option<&Path>) -> Result<Target> {
         const NOTES: &str = "/sys/kernel/notes";
         if let Some(path) = vmlinux {
-            let elf = ElfFile::open(path).context("cannot use the kernel's file\n  -k takes the vmlinux of the build folder, not a boot image")?;
+            let elf = ElfFile::open(path).context("cannot use the kernel's file\n  --vmlinux takes the vmlinux of the build folder, not a boot image")?;
             self.check_running(&elf, NOTES.as_ref(), "kernel")?;
             return Ok(Target::kernel(Binary::new(elf, &self.search)));
         }

@@ -154,6 +154,7 @@ fn field_notes(field: &Field) -> impl Iterator<Item = FieldNote> {
         Meaning::Enum(values) => Some(FieldMeaning::Enum(values.clone())),
         Meaning::SignedBits(bits) => Some(FieldMeaning::SignedBits(*bits)),
         Meaning::MaxLength(length) => Some(FieldMeaning::MaxLength(*length)),
+        Meaning::Size => Some(FieldMeaning::Size),
         _ => None,
     };
     let availability = match &field.availability {

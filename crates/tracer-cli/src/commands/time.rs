@@ -1,21 +1,26 @@
 //! `tcmd time`: times a function, or the span between two events.
 
+mod recording;
+
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use trace_analysis::endpoints::{Endpoint, Endpoints};
-use trace_analysis::questions::SpanTimer;
+use trace_analysis::questions::{Pairing, SpanTimer, framed_endpoints};
 use trace_analysis::root_cause::Cases;
+use trace_analysis::spans::SpanReport;
 use trace_print::answers::names::TaskNames;
 use trace_print::answers::places::Places;
 use trace_print::answers::root_cause::RootCauses;
-use trace_print::answers::time::View;
+use trace_print::answers::time::{Coverage, View};
 
 use crate::answers::flags::AnswerArgs;
-use crate::answers::recording::{Recipe, Scope, TraceArgs};
+use crate::answers::recording::TraceArgs;
 use crate::answers::root_causes;
 use crate::answers::source::TraceInput;
-use crate::exit::{Outcome, UsageError};
+use crate::exit::Outcome;
+
+const RECORD_AGAIN: &str = "let `tcmd time FUNC -- COMMAND` make the recording";
 
 /// How tracers name the two ends of something, as what comes before and after its name.
 const NAMING: &[[(&str, &str); 2]] = &[
@@ -33,7 +38,7 @@ Examples:
   tcmd time vfs_read --duration 5s
   tcmd time -i trace.dat --from block_rq_issue --to block_rq_complete --by dev,sector")]
 pub struct Args {
-    /// A function of the program or else of the kernel; with -i, the events FUNC and FUNC__return
+    /// A function of the program, its libraries or else the kernel; with -i, the events FUNC and FUNC__return
     #[arg(value_name = "FUNC", required_unless_present = "from", conflicts_with_all = ["from", "to", "by"])]
     function: Option<String>,
     /// The event that begins a span
@@ -45,7 +50,7 @@ pub struct Args {
     /// Pair by these fields and not by thread; FIRST=SECOND where the events name one differently
     #[arg(long, value_name = "FIELD", value_delimiter = ',')]
     by: Vec<String>,
-    /// The program or library that holds FUNC [default: the command, or -P's]
+    /// The program or library that holds FUNC, by its path or as in `libc`
     #[arg(short = 'x', long, value_name = "FILE", conflicts_with_all = ["from", "input"])]
     exec: Option<PathBuf>,
     /// Look for FUNC in the kernel, even if the program has one too
@@ -58,25 +63,57 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let (source, probes) =
-        if args.trace.is_recording() { record(&args)? } else { (args.trace.open()?, None) };
+    let (source, probed) = if args.trace.is_recording() {
+        recording::record(&args)?
+    } else {
+        (args.trace.open()?, recording::Probed::default())
+    };
     // With no events of its own, a function may still be in a function_graph trace.
-    let graph_function = args.function.as_deref().filter(|_| probes.is_none());
-    let endpoints = probes.unwrap_or_else(|| match &args.function {
+    let graph_function = args.function.as_deref().filter(|_| probed.endpoints.is_none());
+    let endpoints = probed.endpoints.unwrap_or_else(|| match &args.function {
         Some(function) => endpoints_for(function, &source),
         None => args.endpoints(),
     });
-    let (timer, threads) = source.analyse(&endpoints, || {
-        SpanTimer::new(source.symbols(), graph_function, args.answer.top)
-    })?;
-    let report = timer.spans.finish(&timer.scheduler);
-    let Some(wall) = &report.wall else {
-        return Err(args.nothing_found(
-            &source,
-            report.unfinished,
-            report.unstarted,
-            report.left_out,
-        ));
+    let pairing = source
+        .files()
+        .iter()
+        .map(|file| Pairing::of(&endpoints, file.trace.metadata()))
+        .max()
+        .unwrap_or(Pairing::Sound);
+    if pairing == Pairing::Goroutines {
+        bail!(
+            "these probes cannot be paired: a goroutine may return on another thread\n  {RECORD_AGAIN}"
+        );
+    }
+    let start = |graph_function| {
+        let mut timer = SpanTimer::new(source.symbols(), graph_function, args.answer.top);
+        timer.awaits_exec = probed.starts_at_exec;
+        timer.spans.select_cpus(&source.subject);
+        timer
+    };
+    let (timer, threads) = source.analyse(&endpoints, || start(graph_function))?;
+    let mut report = timer.spans.finish(&timer.scheduler);
+    let has_dropped_calls = pairing.has_dropped_calls(&report);
+    if has_dropped_calls {
+        let (again, _) = source.analyse(&endpoints, || {
+            let mut timer = start(None);
+            timer.spans = timer.spans.doubting(&report.doubts);
+            timer
+        })?;
+        report = again.spans.finish(&again.scheduler);
+        warn_of_dropped_calls(pairing, &report);
+    }
+    let Some(wall) = &report.wall else { return Err(args.nothing_found(&source, &report)) };
+    let open_for_ns =
+        report.open_since.map(|since| timer.end.saturating_sub(since)).filter(|&time_ns| {
+            args.function.is_some() && !has_dropped_calls && time_ns > wall.totals.max_ns
+        });
+    let coverage = if has_dropped_calls || report.given_up > 0 && args.function.is_some() {
+        Coverage::Skewed
+    } else if source.is_incomplete() || open_for_ns.is_some() {
+        Coverage::Partial
+    } else {
+        Coverage::Whole
     };
 
     let (subject, noun) = match &args.function {
@@ -87,7 +124,10 @@ pub fn run(args: Args) -> Result<Outcome> {
         ),
     };
     let names = TaskNames::new(&threads, &timer.scheduler);
-    let causes = root_causes::find(&source, &Cases::of_spans(&report.slowest))?;
+    // What delayed a goroutine's thread need not have delayed the goroutine.
+    let is_go = report.slowest.iter().any(|span| span.key.is_goroutine());
+    let cases = Cases::of_spans(if is_go { &[] } else { &report.slowest });
+    let causes = root_causes::find(&source, &cases)?;
     let places = Places::without_lines(source.symbols());
     let view = View {
         subject,
@@ -97,6 +137,9 @@ pub fn run(args: Args) -> Result<Outcome> {
         wall,
         names: &names,
         roots: RootCauses { answer: &causes, names: &names, places: &places },
+        owner: probed.owner.as_deref(),
+        coverage,
+        open_for_ns,
     };
     args.answer.print(|| view.to_json(), |out| view.write(out))?;
     if !timer.scheduler.saw_switches() {
@@ -104,7 +147,33 @@ pub fn run(args: Args) -> Result<Outcome> {
             "for time on the CPU and causes, record with -e sched_switch -e sched_waking as well"
         );
     }
-    Ok(args.answer.judge_all(noun, wall, source.finish()))
+    let may_break_limit = open_for_ns
+        .zip(args.answer.longest_allowed())
+        .is_some_and(|(open_for, limit)| open_for > limit);
+    if may_break_limit {
+        note!("a call that had not returned was already past --max");
+    }
+    let outcome = match source.finish() {
+        Outcome::Done if coverage == Coverage::Skewed || may_break_limit => Outcome::Partial,
+        outcome => outcome,
+    };
+    Ok(args.answer.judge_all(noun, wall, outcome))
+}
+
+fn warn_of_dropped_calls(pairing: Pairing, report: &SpanReport) {
+    match pairing {
+        Pairing::Returns { missed: Some(missed @ 1..) } => {
+            warn!(
+                "the kernel's probes missed {missed} hits, so calls are missing from the figures"
+            );
+        }
+        _ => warn!(
+            "{} calls have no return, and those after them in their threads cannot be paired\n  \
+             a return probe misses calls that are inlined, left by longjmp, nested past 64, or too many at once\n  \
+             {RECORD_AGAIN}",
+            report.unfinished
+        ),
+    }
 }
 
 impl Args {
@@ -117,13 +186,12 @@ impl Args {
         }
     }
 
-    fn nothing_found(
-        &self,
-        source: &TraceInput,
-        unfinished: u64,
-        unstarted: u64,
-        left_out: u64,
-    ) -> anyhow::Error {
+    fn nothing_found(&self, source: &TraceInput, report: &SpanReport) -> anyhow::Error {
+        let SpanReport { unfinished, unstarted, left_out, doubted, .. } = *report;
+        if doubted > 0 {
+            source.finish();
+            return anyhow::anyhow!("{} has no call whose return is certain", source.name());
+        }
         let (subject, flags) = match (&self.function, &self.from, &self.to) {
             (Some(name), ..) => {
                 (format!("whole call of {name}"), format!("--probe {name} --probe {name}%return"))
@@ -147,6 +215,9 @@ impl Args {
 
 /// The first pair of events named after `function` that the trace has.
 fn endpoints_for(function: &str, source: &TraceInput) -> Endpoints {
+    if let Some(framed) = framed_endpoints(function, source.formats()) {
+        return framed;
+    }
     let (system, name) = function.split_at(function.find(':').map_or(0, |colon| colon + 1));
     let named =
         |(before, after): (&str, &str)| Endpoint::of([format!("{system}{before}{name}{after}")]);
@@ -154,38 +225,4 @@ fn endpoints_for(function: &str, source: &TraceInput) -> Endpoints {
     let mut possible =
         pairs.filter(|pair| source.may_have(&pair.from) && source.may_have(&pair.to));
     possible.next().unwrap_or_default()
-}
-
-/// Gives the recording, and the events of a function's probes.
-fn record(args: &Args) -> Result<(TraceInput, Option<Endpoints>)> {
-    let (mut recipe, mut probes) = (Recipe::new()?, None);
-    if let Some(function) = &args.function {
-        if function.contains([' ', '%']) && !function.contains("operator") {
-            return Err(UsageError::new(
-                "FUNC is a function's name alone\n  to time other events, use --from and --to",
-            )
-            .into());
-        }
-        let own = args.trace.program()?.filter(|program| {
-            !args.kernel && trace_record::probing::has_function(program, function)
-        });
-        let program = args.exec.clone().or(own);
-        // There a probe on a function's first instruction can crash the kernel.
-        if program.is_none()
-            && cfg!(target_arch = "arm")
-            && trace_record::probing::running_symbols()?.is_thumb()
-        {
-            recipe.tracer("function_graph");
-            recipe.plan().top.functions.push(function.clone());
-        } else {
-            let [from, to] =
-                recipe.probe(program, [function.clone(), format!("{function}%return")])?;
-            probes = Some(Endpoints { from, to });
-        }
-    }
-    args.from.iter().chain(&args.to).for_each(|event| recipe.event(event));
-    recipe.causes();
-    // Events that a field ties together, such as a disk's, often happen outside the command.
-    let scope = if args.by.is_empty() { Scope::Command } else { Scope::System };
-    Ok((args.trace.record(recipe, scope, args.answer.is_json())?, probes))
 }

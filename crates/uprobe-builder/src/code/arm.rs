@@ -1,6 +1,8 @@
 //! Classifies 32-bit ARM instructions (not Thumb).
 
-use super::{Effect, Store, register, signed};
+use std::ops::Range;
+
+use super::{Effect, Flow, Return, Store, register, signed};
 use crate::arch::Arch;
 
 const ALWAYS: u32 = 0xe;
@@ -50,10 +52,67 @@ pub(super) fn is_probeable(word: u32) -> bool {
         return is(0xfc30_0000, 0xf410_0000) || is(0xfe00_0000, 0xfa00_0000);
     }
     let is_coprocessor_or_svc = is(0x0c00_0000, 0x0c00_0000);
-    let is_exclusive = is(0x0f00_00f0, 0x0100_0090);
     let is_division = is(0x0fd0_00f0, 0x0710_0010);
     let is_trap = is(0x0ff0_00f0, 0x07f0_00f0) || is(0x0ff0_00f0, 0x0120_0070);
-    !(is_coprocessor_or_svc || is_exclusive || is_division || is_trap)
+    !(is_coprocessor_or_svc || is_exclusive(word) || is_division || is_trap)
+}
+
+pub(super) fn is_exclusive(word: u32) -> bool {
+    word & 0x0f00_00f0 == 0x0100_0090
+}
+
+/// A condition makes no difference: a probe fires only when it holds.
+pub(super) fn flow(word: u32, address: u64) -> Flow {
+    let is = |mask: u32, pattern: u32| word & mask == pattern;
+    let target = address.wrapping_add_signed(8 + signed(word, 24) * 4);
+    let writes_pc = word >> 12 & 0xf == PC;
+    match word >> 25 & 7 {
+        0b101 if word >> 28 > ALWAYS => Flow::Call(Some(target)),
+        _ if word >> 28 > ALWAYS => Flow::Next,
+        0b101 if word >> 24 & 1 == 1 => Flow::Call(Some(target)),
+        0b101 => Flow::Jump(target),
+        _ if is(0x0fff_fff0, 0x012f_ff30) => Flow::Call(None),
+        // bx lr; mov pc, lr; and Go's add pc, lr, #0.
+        _ if matches!(word & 0x0fff_ffff, 0x012f_ff1e | 0x01a0_f00e | 0x028e_f000) => {
+            Flow::Return(Return::default())
+        }
+        _ if is(0x0fff_fff0, 0x012f_ff10) || is(0x0fff_fff0, 0x01a0_f000) => Flow::Pointer(None),
+        // pop {..., pc} without sp and lr, which the kernel cannot step over.
+        _ if is(0x0fff_e000, 0x08bd_8000) => {
+            let popped = 4 * (word & 0xffff).count_ones() as i16;
+            Flow::Return(Return { popped, address_at: Some(popped - 4) })
+        }
+        0b100 if is(0x0010_8000, 0x0010_8000) => Flow::OpaqueReturn,
+        // ldr pc, [sp], #N.
+        _ if is(0x0fff_f000, 0x049d_f000) => {
+            Flow::Return(Return { popped: (word & 0xfff) as i16, address_at: Some(0) })
+        }
+        0b010 if is(0x0050_0000, 0x0010_0000) && writes_pc => Flow::Pointer(None),
+        _ if effect(word, address) == Effect::IndirectJump => Flow::Table,
+        _ if is(0x0ff0_00f0, 0x07f0_00f0) => Flow::Trap,
+        _ => Flow::Next,
+    }
+}
+
+/// The bytes that a load relative to pc reads, or that an `adr` points at.
+pub(super) fn constant(word: u32, address: u64) -> Option<Range<u64>> {
+    let is = |mask: u32, pattern: u32| word & mask == pattern;
+    let (distance, size) = match word {
+        // ldr; ldrd; vldr; then adr into any register but lr and pc.
+        _ if is(0x0fff_0000, 0x059f_0000) => (word & 0xfff, 4),
+        _ if is(0x0fff_00f0, 0x01cf_00d0) => (word >> 4 & 0xf0 | word & 0xf, 8),
+        _ if is(0x0fbf_0e00, 0x0d9f_0a00) => ((word & 0xff) * 4, if is(0x100, 0) { 4 } else { 8 }),
+        _ if is(0x0fff_0000, 0x028f_0000) && !is(0xe000, 0xe000) => {
+            ((word & 0xff).rotate_right(2 * (word >> 8 & 0xf)), 8)
+        }
+        _ => return None,
+    };
+    let start = address.checked_add(8 + u64::from(distance))?;
+    Some(start..start.saturating_add(size))
+}
+
+pub(super) fn vector_push(word: u32) -> i16 {
+    if word & 0x0fbf_0e00 == 0x0d2d_0a00 { 4 * (word & 0xff) as i16 } else { 0 }
 }
 
 fn is_floating_point(word: u32) -> bool {

@@ -9,7 +9,7 @@ use gimli::{
     RunTimeEndian, UnwindContext, UnwindSection, Vendor,
 };
 
-use super::{Index, Slice};
+use super::Slice;
 use crate::arch::Arch;
 
 /// The stack pointer's value before the call, as a register plus an offset.
@@ -37,7 +37,7 @@ struct Description {
 }
 
 impl<'a> CallFrames<'a> {
-    pub fn load(binary: &'a Binary, index: &Index<'_>, arch: Arch) -> Self {
+    pub fn load(binary: &'a Binary, arch: Arch) -> Self {
         let elf = binary.elf();
         let address_of = |name| elf.section(name).map_or(0, |section| section.address);
         // A module's .eh_frame is relocated only when it is loaded.
@@ -59,7 +59,10 @@ impl<'a> CallFrames<'a> {
         };
         let mut descriptions = frames.describe(&frames.debug_frame(), false);
         descriptions.extend(frames.describe(&frames.eh_frame(), true));
-        descriptions.retain(|description| index.is_code(description.code.start));
+        let code: Vec<_> = elf.sections().iter().filter(|section| section.executable).collect();
+        descriptions.retain(|description| {
+            code.iter().any(|section| section.contains(description.code.start))
+        });
         descriptions.sort_by_key(|description| description.code.start);
         frames.descriptions = descriptions;
         frames
@@ -67,17 +70,23 @@ impl<'a> CallFrames<'a> {
 
     /// The CFA over the stretch of code around `address`; `None` where it needs an expression.
     pub fn table(&self, address: u64) -> Vec<(Range<u64>, Option<Cfa>)> {
-        let after =
-            self.descriptions.partition_point(|description| description.code.start <= address);
-        let table = match self.descriptions[..after]
-            .last()
-            .filter(|description| description.code.contains(&address))
-        {
+        let table = match self.description(address) {
             Some(found) if found.in_eh_frame => self.run(&self.eh_frame(), found.offset),
             Some(found) => self.run(&self.debug_frame(), found.offset),
             None => return Vec::new(),
         };
         table.unwrap_or_default()
+    }
+
+    /// The function, or the part of one, around `address`.
+    pub fn extent(&self, address: u64) -> Option<Range<u64>> {
+        self.description(address).map(|description| description.code.clone())
+    }
+
+    fn description(&self, address: u64) -> Option<&Description> {
+        let after =
+            self.descriptions.partition_point(|description| description.code.start <= address);
+        self.descriptions[..after].last().filter(|description| description.code.contains(&address))
     }
 
     fn vendor(&self) -> Vendor {

@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use debug_info::{Binary, DwarfData, ElfFile};
+use debug_info::{Binary, DwarfData, ElfFile, SplitUnit};
 use gimli::{AttributeValue, UnitHeader, UnitOffset, UnitType};
 use rustc_hash::FxHashMap;
 
@@ -24,6 +24,8 @@ pub(super) struct Slot<'a> {
     pub header: UnitHeader<Slice<'a>>,
     pub origin: Origin,
     parsed: OnceCell<Option<Box<Parsed<'a>>>>,
+    /// The sections of the unit that takes its place, if it is only a skeleton.
+    split: OnceCell<Box<SplitUnit<'a>>>,
 }
 
 /// Where a unit is stored. Slots are sorted by this, then by offset.
@@ -61,7 +63,12 @@ impl<'a> Index<'a> {
         mut next: impl FnMut() -> gimli::Result<Option<UnitHeader<Slice<'a>>>>,
     ) {
         while let Some(header) = self.ok(next()).flatten() {
-            self.slots.push(Slot { header, origin, parsed: OnceCell::new() });
+            self.slots.push(Slot {
+                header,
+                origin,
+                parsed: OnceCell::new(),
+                split: OnceCell::new(),
+            });
         }
     }
 
@@ -97,9 +104,28 @@ impl<'a> Index<'a> {
         let slot = self.slots.get(number)?;
         let dwarf = if slot.origin == Origin::Supplement { self.dwarf.sup()? } else { &self.dwarf };
         let parsed = slot.parsed.get_or_init(|| {
-            self.ok(dwarf.unit(slot.header)).map(|unit| Box::new(Parsed::new(unit)))
+            let unit = self.ok(dwarf.unit(slot.header))?;
+            Some(Box::new(Parsed::new(self.split_half(slot, &unit).unwrap_or(unit))))
         });
+        let dwarf = slot.split.get().map_or(dwarf, |split| &split.dwarf);
         Some(Unit::new(self, number, dwarf, parsed.as_deref()?))
+    }
+
+    /// The unit that `-gsplit-dwarf` moved out of `skeleton`, with the skeleton's line table.
+    fn split_half(
+        &self,
+        slot: &Slot<'a>,
+        skeleton: &gimli::Unit<Slice<'a>>,
+    ) -> Option<gimli::Unit<Slice<'a>>> {
+        let split = self.sections.split_unit(skeleton.dwo_id?)?;
+        let mut headers = split.dwarf.units();
+        let mut units = std::iter::from_fn(|| self.ok(split.dwarf.unit(self.ok(headers.next())??)));
+        let mut unit = units.find(|unit| unit.dwo_id == skeleton.dwo_id)?;
+        unit.copy_relocated_attributes(skeleton);
+        unit.comp_dir = skeleton.comp_dir;
+        unit.line_program.clone_from(&skeleton.line_program);
+        slot.split.set(Box::new(split)).ok()?;
+        Some(unit)
     }
 
     pub fn units(&'a self) -> impl Iterator<Item = Unit<'a>> {
@@ -131,13 +157,18 @@ impl<'a> Index<'a> {
                 }
             }
         }
-        let mut unlisted = (0..self.slots.len())
-            .filter(|&number| !listed[number])
-            .filter_map(|number| self.unit(number));
-        unlisted.find(|unit| {
-            unit.root()
-                .is_some_and(|root| root.ranges().iter().any(|range| range.contains(&address)))
-        })
+        // A skeleton has the ranges, not its split half.
+        let covers = |slot: &Slot<'a>| {
+            let mut ranges = self.dwarf.unit_ranges(&self.dwarf.unit(slot.header).ok()?).ok()?;
+            let mut ranges = std::iter::from_fn(|| ranges.next().ok()?);
+            ranges.find(|range| {
+                (range.begin..range.end).contains(&address) && self.is_code(range.begin)
+            })
+        };
+        let mut slots = self.slots.iter().zip(listed);
+        self.unit(slots.position(|(slot, is_listed)| {
+            !is_listed && slot.origin == Origin::Info && covers(slot).is_some()
+        })?)
     }
 
     /// The entry that an attribute of an entry in `from` refers to.
@@ -149,6 +180,11 @@ impl<'a> Index<'a> {
         let in_supplement = self.slots[from.number].origin == Origin::Supplement;
         let (origin, offset) = match value {
             AttributeValue::UnitRef(offset) => return from.die(offset),
+            AttributeValue::DebugInfoRef(offset)
+                if self.slots[from.number].split.get().is_some() =>
+            {
+                return from.die(offset.to_unit_offset(&from.raw.header)?);
+            }
             AttributeValue::DebugInfoRef(offset) if !in_supplement => (Origin::Info, offset.0),
             AttributeValue::DebugInfoRef(offset) | AttributeValue::DebugInfoRefSup(offset) => {
                 (Origin::Supplement, offset.0)
@@ -178,13 +214,24 @@ impl<'a> Index<'a> {
         after.checked_sub(1).filter(|&number| self.slots[number].origin == origin)
     }
 
-    /// The section that holds the location lists of a DWARF version.
-    pub(super) fn location_section(&self, version: u16) -> Slice<'a> {
-        self.sections.locations(version)
+    /// The section that holds the location lists of `unit`, unless it is packed with others.
+    pub(super) fn location_section(&self, unit: Unit<'a>) -> Option<Slice<'a>> {
+        match self.slots[unit.number].split.get() {
+            Some(split) => split.locations,
+            None => Some(self.sections.locations(unit.raw.header.version())),
+        }
     }
 
-    /// Whether the compiler left the descriptions of functions in `.dwo` files.
-    pub fn is_split(&self) -> bool {
+    /// Whether the compiler may have left the descriptions of functions in `.dwo` files.
+    pub(super) fn is_split(&self) -> bool {
+        /// `DW_AT_GNU_dwo_id` and its form, by which DWARF 4 marks a skeleton.
+        const GNU_DWO_ID: &[u8] = &[0xb1, 0x42, 0x07];
+        let abbreviations = gimli::Section::reader(&self.dwarf.debug_abbrev).slice();
         self.slots.iter().any(|slot| matches!(slot.header.type_(), UnitType::Skeleton(_)))
+            || memchr::memmem::find(abbreviations, GNU_DWO_ID).is_some()
+    }
+
+    pub fn missing_split_files(&self) -> Vec<&'a std::path::Path> {
+        self.sections.missing_split_files()
     }
 }

@@ -46,7 +46,7 @@ fn views<'a>(die: &Die<'a>) -> Option<Slice<'a>> {
     let AttributeValue::SecOffset(offset) = die.entry.attr_value_raw(DW_AT_GNU_LOCVIEWS)? else {
         return None;
     };
-    let mut section = die.unit.index.location_section(die.unit.raw.header.version());
+    let mut section = die.unit.index.location_section(die.unit)?;
     section.skip(offset).ok().map(|()| section)
 }
 

@@ -22,6 +22,9 @@ const FOREIGN_REFERENCES: [&[u8]; 6] = [
 const FEW: usize = 6;
 
 pub(super) fn units_mentioning<'a>(index: &'a Index<'a>, name: &str) -> Vec<usize> {
+    if index.is_split() {
+        return (0..index.slots.len()).collect();
+    }
     let dwarf = &index.dwarf;
     let (info, strings) = (dwarf.debug_info.reader().slice(), dwarf.debug_str.reader().slice());
     let (name, is_start) =

@@ -13,6 +13,8 @@ pub(crate) enum Type<'a> {
         size: u64,
         signed: bool,
         is_char: bool,
+        /// Whether it is called `size_t`.
+        is_size: bool,
     },
     Bool {
         size: u64,
@@ -48,8 +50,10 @@ impl<'a> Type<'a> {
     /// The type of a variable, member or function, or what a pointer or array is made of.
     pub fn of(holder: &Die<'a>) -> Self {
         let mut next = holder.reference(DW_AT_type);
+        let mut is_size = false;
         for _ in 0..MAX_DEPTH {
             let Some(die) = next else { return Self::Void };
+            is_size |= die.tag() == gimli::DW_TAG_typedef && die.name() == Some("size_t");
             next = match die.tag() {
                 _ if die.own(DW_AT_signature).is_some() => die.reference(DW_AT_signature),
                 gimli::DW_TAG_typedef
@@ -57,7 +61,14 @@ impl<'a> Type<'a> {
                 | gimli::DW_TAG_volatile_type
                 | gimli::DW_TAG_restrict_type
                 | gimli::DW_TAG_atomic_type => die.reference(DW_AT_type),
-                _ => return Self::classify(die),
+                _ => {
+                    return match Self::classify(die) {
+                        Self::Integer { size, signed, is_char, .. } => {
+                            Self::Integer { size, signed, is_char, is_size }
+                        }
+                        other => other,
+                    };
+                }
             };
         }
         Self::Other
@@ -88,10 +99,10 @@ impl<'a> Type<'a> {
         let is_char = size == 1 && matches!(die.name(), Some("char" | "char8_t"));
         Some(match encoding {
             gimli::DW_ATE_signed | gimli::DW_ATE_signed_char => {
-                Self::Integer { size, signed: true, is_char }
+                Self::Integer { size, signed: true, is_char, is_size: false }
             }
             gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char | gimli::DW_ATE_UTF => {
-                Self::Integer { size, signed: false, is_char }
+                Self::Integer { size, signed: false, is_char, is_size: false }
             }
             gimli::DW_ATE_boolean => Self::Bool { size },
             gimli::DW_ATE_float => Self::Float { size },

@@ -1,5 +1,6 @@
 //! Matches functions by their source names.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use super::scan::{self, tokens};
@@ -15,7 +16,7 @@ pub(crate) struct NamePattern {
     components: Vec<Component>,
     anchored: bool,
     parameters: Option<String>,
-    /// An ELF symbol version, from `name\@VERSION`.
+    /// An ELF symbol version, from `name@VERSION` or `name@@VERSION`.
     pub version: Option<String>,
 }
 
@@ -69,7 +70,10 @@ impl NamePattern {
     pub fn search_text(&self) -> Option<String> {
         const SHORTEST_START: usize = 4;
         let Component::Glob(glob) = self.components.last()? else {
-            return self.literal().map(str::to_owned);
+            // A Go name may go on with its type arguments.
+            let any_rest =
+                |name: &str| if name.contains('.') { format!("{name}*") } else { name.to_owned() };
+            return self.literal().map(any_rest);
         };
         let start = glob.as_str().split(['*', '?', '[']).next()?;
         (start.len() >= SHORTEST_START).then(|| format!("{start}*"))
@@ -79,7 +83,8 @@ impl NamePattern {
     pub fn may_match(&self, name: &str) -> bool {
         match self.components.last() {
             Some(Component::Glob(glob)) => glob.matches(without_generics(name)),
-            _ => self.literal() == Some(without_generics(name)),
+            _ => [without_generics(name), &without_go_details(name)]
+                .contains(&self.literal().unwrap_or_default()),
         }
     }
 
@@ -120,8 +125,8 @@ impl Component {
     fn parse(text: &str) -> Result<Self, String> {
         Ok(if without_generics(text) != text || text.starts_with('<') {
             Self::Generic(text.replace(' ', ""))
-        } else if !scan::is_operator(text) && text.contains(['*', '?', '[']) {
-            Self::Glob(glob(text)?)
+        } else if !scan::is_operator(text) && text.replace(".(*", "").contains(['*', '?', '[']) {
+            Self::Glob(glob(&text.replace(".(*", ".([*]"))?)
         } else {
             Self::Plain(text.to_owned())
         })
@@ -130,7 +135,9 @@ impl Component {
     fn matches(&self, name: &str) -> bool {
         let name = name.split("[abi:").next().unwrap_or(name);
         match self {
-            Self::Plain(own) => own == without_generics(name),
+            Self::Plain(own) => {
+                own == without_generics(name) || own == without_go_details(name).as_ref()
+            }
             Self::Generic(own) => *own == name.replace(' ', ""),
             Self::Glob(glob) => glob.matches(without_generics(name)),
         }
@@ -155,10 +162,27 @@ pub(crate) fn without_generics(name: &str) -> &str {
         .map_or(name, |open| name[..open.at].trim_end())
 }
 
+/// As in `main.(*Pump).Step`.
+fn is_go_method(name: &str) -> bool {
+    name.contains(".(*")
+}
+
+/// `net/http.Get` also goes by `http.Get`, and `main.Max[go.shape.int]` by `main.Max`.
+fn without_go_details(name: &str) -> Cow<'_, str> {
+    let (before, after) = match (name.split_once('['), name.rsplit_once(']')) {
+        (Some((before, _)), Some((_, after))) if before.contains('.') => (before, after),
+        _ => (name, ""),
+    };
+    let before = before.rsplit('/').next().filter(|last| last.contains('.')).unwrap_or(before);
+    if after.is_empty() { before.into() } else { [before, after].concat().into() }
+}
+
 fn split_parameters(name: &str) -> (&str, Option<&str>) {
     // A list that `::` follows belongs to the function around a local class or lambda.
     match tokens(name).filter(|token| token.outside && matches!(token.text, "(" | "::")).last() {
-        Some(open) if open.text == "(" => (&name[..open.at], Some(&name[open.at..])),
+        Some(open) if open.text == "(" && !is_go_method(name) => {
+            (&name[..open.at], Some(&name[open.at..]))
+        }
         _ => (name, None),
     }
 }
@@ -214,6 +238,11 @@ mod tests {
         assert!(matches("operator<<", "ns::operator<< <int>(int)"));
         assert!(matches("f(const char *)", "ns::f(char const*)"));
         assert!(matches("vfs_[rw]*", "vfs_read"));
+        assert!(matches("main.(*Pump).Step", "main.(*Pump).Step"));
+        assert!(matches("main.(*Pump).*", "main.(*Pump).Step"));
+        assert!(matches("http.Get", "net/http.Get"));
+        assert!(matches("main.Max", "main.Max[go.shape.int_0]"));
+        assert!(!matches("main.(*Pump).Step", "main.(*BigPump).Step"));
         assert!(!matches("::shift", "Gear::shift"));
         assert!(!matches("f(int)", "ns::f(double)"));
         assert!(!matches("operator<", "operator<<"));

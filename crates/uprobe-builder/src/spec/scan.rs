@@ -104,11 +104,22 @@ pub(super) fn subject(text: &str) -> Result<(String, Option<String>, &str), Stri
     if name.is_empty() {
         return Err("it names no function or file".to_owned());
     }
+    let (version, after) = unescaped_name(rest.trim_start_matches('@'));
+    if rest.starts_with("@@") && !version.is_empty()
+        || rest.starts_with('@') && is_version(&version)
+    {
+        return Ok((format!("{name}@{version}"), None, after));
+    }
     match rest.strip_prefix('@').map(unescaped_name) {
         Some((file, _)) if file.is_empty() => Err("a file name must follow @".to_owned()),
         Some((file, rest)) => Ok((name, Some(file), rest)),
         None => Ok((name, None, rest)),
     }
+}
+
+/// Whether `text` is like `GLIBC_2.2.5`, and not like a source file.
+fn is_version(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_uppercase()) && !is_file_name(text)
 }
 
 fn unescaped_name(text: &str) -> (String, &str) {

@@ -260,6 +260,7 @@ fn scalar(kind: &Type<'_>) -> Read<Scalar> {
             ));
         }
         Type::Integer { signed: true, .. } => ('s', Meaning::Plain),
+        Type::Integer { is_size: true, .. } => ('x', Meaning::Size),
         Type::Bool { .. } => ('u', Meaning::Bool),
         Type::Float { .. } => ('x', Meaning::Float),
         Type::Enum(die) => {
@@ -290,7 +291,7 @@ fn array_type(element: Option<(Type<'_>, Option<u64>)>) -> Read<String> {
     };
     let Some((kind, Some(length @ 1..=MAX_ELEMENTS))) = element else { return Err(too_much()) };
     match scalar(&kind) {
-        Ok(Scalar { size, letter, meaning: Meaning::Plain }) => {
+        Ok(Scalar { size, letter, meaning: Meaning::Plain | Meaning::Size }) => {
             Ok(format!("{letter}{}[{length}]", 8 * size))
         }
         _ => Err(too_much()),

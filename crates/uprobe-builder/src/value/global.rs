@@ -131,7 +131,7 @@ impl<'a> Reader<'_, 'a> {
             .unwrap_or_else(|| Word::new(Base::Image, symbol.address.cast_signed()));
         Some(Located::new(
             Place::Memory(address),
-            Type::Integer { size: symbol.size, signed: false, is_char: false },
+            Type::Integer { size: symbol.size, signed: false, is_char: false, is_size: false },
         ))
     }
 
@@ -156,7 +156,16 @@ impl<'a> Reader<'_, 'a> {
 
     pub(super) fn return_value(&self) -> Read<Located<'a>> {
         let function = self.spot.function.as_ref().ok_or_else(|| self.without_dwarf())?;
-        let (arch, kind) = (self.arch()?, Type::of(&function.die));
+        let result = match self.go() {
+            Some(go) => {
+                go.value_registers().ok_or_else(super::raw::go_uses_stack)?;
+                let mut parameters = function.die.children().into_iter();
+                parameters.find(|parameter| parameter.flag(DW_AT_variable_parameter))
+            }
+            None => None,
+        };
+        let result = result.unwrap_or_else(|| function.die.clone());
+        let (arch, kind) = (self.arch()?, Type::of(&result));
         let is_reshaped = self
             .program
             .image
@@ -177,7 +186,7 @@ impl<'a> Reader<'_, 'a> {
             _ if kind.is_aggregate() || kind.size().is_none_or(|size| size > arch.word_size()) => {
                 format!(
                     "its type, {}, is not returned as one number in one register",
-                    Type::spell(&function.die)
+                    Type::spell(&result)
                 )
             }
             _ if is_reshaped => {

@@ -2,8 +2,9 @@
 
 use super::format::MAX_OPERAND;
 use super::path::impossible;
-use super::{Read, Reading, not_a_return};
+use super::{Read, Reading, Refusal, not_a_return};
 use crate::arch::Arch;
+use crate::go::GoFunction;
 use crate::spec::{Argument, Expression, Style};
 use crate::{Meaning, ProbeKind};
 
@@ -11,6 +12,7 @@ use crate::{Meaning, ProbeKind};
 pub(crate) fn read_raw(
     argument: &Argument,
     arch: Option<Arch>,
+    go: Option<GoFunction<'_>>,
     kind: ProbeKind,
     at_entry: bool,
     is_return: bool,
@@ -21,13 +23,18 @@ pub(crate) fn read_raw(
         Expression::ReturnValue { steps } if steps.is_empty() => "$retval",
         _ => {
             return Err(impossible(
-                "that needs the kernel's debug information; give its vmlinux with -k\n  $arg1, $retval and registers work without it",
+                "that needs the kernel's debug information; give its vmlinux with --vmlinux\n  $arg1, $retval and registers work without it",
             ));
         }
     };
     let start = text.rfind('(').map_or(0, |open| open + 1);
     let core = text[start..].trim_end_matches(')');
     let spelled = match arch {
+        Some(arch)
+            if let Some(go) = go.filter(|_| core.starts_with("$arg") || core == "$retval") =>
+        {
+            spell_for_go(core, arch, go, at_entry)?
+        }
         Some(arch) => spell(core, arch, kind, at_entry)?,
         None => core.to_owned(),
     };
@@ -57,6 +64,37 @@ pub(crate) fn read_raw(
     Ok(Reading { operand, kernel_type, meaning })
 }
 
+/// Go numbers its registers otherwise than C, and returns results in the same ones.
+fn spell_for_go(core: &str, arch: Arch, go: GoFunction<'_>, at_entry: bool) -> Read<String> {
+    let registers = go.value_registers().ok_or_else(go_uses_stack)?;
+    let number = match core.strip_prefix("$arg") {
+        Some(_) if !at_entry => return Err(not_at_entry()),
+        Some(number) => number.parse().unwrap_or(0_usize),
+        None => 1,
+    };
+    let register =
+        number.checked_sub(1).and_then(|index| arch.register_name(*registers.get(index)?));
+    register.map(|name| format!("%{name}")).ok_or_else(|| not_in_register(registers.len()))
+}
+
+pub(super) fn go_uses_stack() -> Refusal {
+    impossible(
+        "this Go function passes its arguments and results on the stack; use a parameter's name or $stackN",
+    )
+}
+
+fn not_at_entry() -> Refusal {
+    impossible(
+        "arguments are in their registers only at a function's first instruction; use the parameter's name",
+    )
+}
+
+fn not_in_register(count: usize) -> Refusal {
+    impossible(format!(
+        "only $arg1 to $arg{count} are in registers; use the parameter's name or $stackN"
+    ))
+}
+
 fn spell(core: &str, arch: Arch, kind: ProbeKind, at_entry: bool) -> Read<String> {
     if let Some(name) = core.strip_prefix('%') {
         let unknown = || {
@@ -75,12 +113,7 @@ fn spell(core: &str, arch: Arch, kind: ProbeKind, at_entry: bool) -> Read<String
     match register.and_then(|register| arch.register_name(register)) {
         Some(name) if at_entry => Ok(format!("%{name}")),
         _ if kind == ProbeKind::Kprobe => Ok(core.to_owned()),
-        Some(_) => Err(impossible(
-            "arguments are in their registers only at a function's first instruction; use the parameter's name",
-        )),
-        None => Err(impossible(format!(
-            "only $arg1 to $arg{} are in registers; use the parameter's name or $stackN",
-            arch.argument_registers().count()
-        ))),
+        Some(_) => Err(not_at_entry()),
+        None => Err(not_in_register(arch.argument_registers().count())),
     }
 }

@@ -115,7 +115,9 @@ impl<'a> Local<'a> {
     fn new(die: Die<'a>, spot: &Spot<'a>, depth: usize) -> Option<Self> {
         let (name, is_parameter) = (die.name()?, die.tag() == DW_TAG_formal_parameter);
         // Such as `__func__` and `__for_range`; a lambda's captures are artificial too, but wanted.
+        // Go describes the results that have no name as parameters.
         if die.is_declaration()
+            || name.starts_with("~r")
             || (!is_parameter && name.starts_with("__") && die.flag(DW_AT_artificial))
         {
             return None;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use trace_record::Notifier;
-use trace_record::probing::install::{Clash, Installer, name_of};
+use trace_record::probing::install::{Clash, Installer, name_of, options_for};
 use trace_record::probing::locate::Use;
 use trace_record::probing::{parse_specs, registry, resolve};
 use tracefs::Tracefs;
@@ -40,7 +40,12 @@ pub fn add(args: &Args, out: &mut impl Write) -> Result<()> {
     let specs = parse_specs(&args.add)?;
     let purpose = if args.dry_run && args.program.is_some() { Use::Offline } else { Use::Live };
     let target = args.target(purpose)?;
-    let mut events = resolve(&target, &specs, &args.options(), purpose, &warnings(args))?;
+    let options = if args.dry_run {
+        args.options()
+    } else {
+        options_for(&Tracefs::locate()?, args.options())
+    };
+    let mut events = resolve(&target, &specs, &options, purpose, &warnings(args))?;
     if !args.delete.is_empty() {
         defined::delete(args, out)?;
     }
