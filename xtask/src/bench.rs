@@ -7,6 +7,7 @@ mod measure;
 mod probe;
 mod record;
 mod report;
+mod text;
 mod view;
 
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ use crate::{build, install, paths};
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Area {
     Report,
+    Text,
     Record,
     Probe,
     Answers,
@@ -62,6 +64,7 @@ pub fn run(args: &Args) -> Result<()> {
     for area in if args.areas.is_empty() { Area::value_variants() } else { &args.areas } {
         match area {
             Area::Report => report::run(&bench)?,
+            Area::Text => text::run(&bench)?,
             Area::Record => record::run(&bench)?,
             Area::Probe => probe::run(&bench)?,
             Area::Answers => answers::run(&bench)?,

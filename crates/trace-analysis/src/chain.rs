@@ -64,6 +64,8 @@ pub struct Chain {
     pub has_ending: bool,
     /// Lines between the entries that the tracer did not write.
     pub foreign_lines: u64,
+    /// Pieces of the tracer's lines that could not be put together, so that names may be cut short.
+    pub broken_lines: u64,
     /// Whether the trace clock was a counter, so that a "microsecond" is a thousand ticks.
     pub counts_ticks: bool,
 }
@@ -136,6 +138,7 @@ impl ChainBuilder {
         match entry {
             Entry::Step(step) => self.step(step),
             Entry::Frame(frame) => self.frame(frame),
+            Entry::Broken(_) => self.chain.broken_lines += 1,
             Entry::Omitted => self.omission(),
             _ => self.pending_foreign_lines += 1,
         }

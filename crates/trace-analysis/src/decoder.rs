@@ -72,6 +72,10 @@ impl<'m> Decoder<'m> {
             .get_or_init(|| self.metadata.symbols().address_of("_stext").unwrap_or(0));
         let narrow = self.metadata.abi().word_size == WordSize::Bits32;
         let address = |offset: u64| {
+            // An imported text has no `_stext`, and holds whole addresses.
+            if *start == 0 && offset > u32::MAX.into() {
+                return offset;
+            }
             let address = start.wrapping_add_signed((offset as i32).into());
             if narrow { address & u64::from(u32::MAX) } else { address }
         };

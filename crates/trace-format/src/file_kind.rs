@@ -53,13 +53,13 @@ const MAGIC_NUMBERS: &[(&[u8], FileKind)] = &[
     (b"PAR1", FileKind::Other("a Parquet file")),
     (b"\x89PNG", FileKind::Other("a PNG image")),
     (b"%PDF", FileKind::Other("a PDF document")),
-    (b"<!DOCTYPE html", FileKind::Other("an HTML page")),
-    (b"<!doctype html", FileKind::Other("an HTML page")),
-    (b"<html", FileKind::Other("an HTML page")),
     (b"version https://git-lfs", FileKind::Other("a Git LFS pointer")),
 ];
 
 impl FileKind {
+    #[doc(hidden)]
+    pub const HTML: Self = Self::Other("an HTML page");
+
     /// Tells a file's kind from its first bytes.
     pub(crate) fn of(head: &[u8]) -> Self {
         if let Some((_, kind)) = MAGIC_NUMBERS.iter().find(|(magic, _)| head.starts_with(magic)) {
@@ -67,8 +67,14 @@ impl FileKind {
         }
         let head = &head[..head.len().min(8192)];
         let has = |text: &str| find(head, text.as_bytes()).is_some();
+        let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start();
+        let starts = |start: &str| {
+            text.get(..start.len()).is_some_and(|text| text.eq_ignore_ascii_case(start.as_bytes()))
+        };
         if head.is_empty() {
             Self::Empty
+        } else if starts("<!doctype html") || starts("<html") {
+            Self::HTML
         } else if head.get(257..262) == Some(b"ustar") {
             Self::Archive("tar")
         } else if head.iter().any(|&byte| byte < 7) {
@@ -95,9 +101,10 @@ impl FileKind {
             Self::Directory => "name a trace file",
             Self::PerfData => "read it with `tcmd perf report` or `tcmd flame`",
             Self::Ctf => "read it with babeltrace2",
-            Self::EventText | Self::Text => {
-                "of saved text, only a latency tracer's can be read; \
-                 save events with `tcmd record` or `tcmd extract`"
+            Self::EventText => "`tcmd convert` turns it into one",
+            Self::Text => {
+                "it has no line of a trace; give tracefs's `trace` file, \
+                 a report, or a log with a dump of the buffer"
             }
             Self::Archive(_) => "unpack it first",
             _ => "give a file written by `tcmd record` or `trace-cmd record`",

@@ -80,7 +80,12 @@ impl Content {
                     ("zstd", Box::new(zstd::Decoder::new(content)?))
                 }
                 _ if content.is_trace_dat() => return Ok(content),
-                _ => return content.extend_head(HEAD_SIZE).map(|()| content),
+                _ => {
+                    content.extend_head(HEAD_SIZE)?;
+                    let Some(start) = atrace_stream(content.head()) else { return Ok(content) };
+                    content.head.set_position(start as u64);
+                    ("zlib", Box::new(flate2::read::ZlibDecoder::new(content)))
+                }
             };
             let (packed_size, damage) = (packed_size.clone(), damage.clone());
             let rest =
@@ -180,6 +185,13 @@ impl Read for Content {
             count => Ok(count),
         }
     }
+}
+
+/// Where the zlib stream starts that `atrace -z` writes after its progress and a `TRACE:` line.
+fn atrace_stream(head: &[u8]) -> Option<usize> {
+    const LABEL: &[u8] = b"TRACE:\n";
+    let start = memchr::memmem::find(&head[..head.len().min(256)], LABEL)? + LABEL.len();
+    matches!(head[start..], [0x78, 0x01 | 0x9c | 0xda, ..]).then_some(start)
 }
 
 fn folder_kind(path: &Path) -> FileKind {

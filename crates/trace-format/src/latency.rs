@@ -2,8 +2,8 @@
 //!
 //! These tracers keep their worst section in a buffer that the kernel gives out only as text.
 //! [`LatencyReader`] reads that text as a stream, from a trace.dat or from a file that someone
-//! saved: a prompt above it, a serial console's line ends and time stamps, and lines left out
-//! with `[...]` are all accepted.
+//! saved: a prompt above it, a serial console's line ends, a logger's prefixes, wrapped lines, and
+//! lines left out with `[...]` are all accepted.
 //!
 //! ```
 //! use trace_format::latency::{Entry, LatencyReader};
@@ -61,9 +61,7 @@ pub enum LatencyError {
 
 /// Whether `head`, the first bytes of a file, holds the header of a latency tracer.
 pub fn looks_like_latency_text(head: &[u8]) -> bool {
-    let Ok(mut lines) = Lines::new(head) else {
-        return false;
-    };
+    let mut lines = Lines::new(head);
     while let Ok(true) = lines.advance() {
         if header::tracer_named_in(lines.current()).is_some() {
             return true;
@@ -82,7 +80,7 @@ pub struct LatencyReader<R> {
 impl<R: BufRead> LatencyReader<R> {
     /// Reads up to the end of the first header that has a section.
     pub fn new(text: R) -> Result<Self, LatencyError> {
-        let mut lines = Lines::new(text)?;
+        let mut lines = Lines::new(text);
         let header = read_header(&mut lines)?;
         Ok(Self { lines, header })
     }
@@ -103,7 +101,14 @@ impl<R: BufRead> LatencyReader<R> {
                 return Ok(None);
             }
             if !entry::is_decoration(self.lines.current()) {
-                return Ok(Some(entry::parse(self.lines.current())));
+                let line = self.lines.current();
+                return Ok(Some(match entry::parse(line) {
+                    Entry::Foreign(_) if self.lines.may_be_wrapped() => Entry::Broken(line),
+                    Entry::Frame(frame) if !self.lines.is_ended() && !entry::ends_stack(frame) => {
+                        Entry::Broken(line)
+                    }
+                    entry => entry,
+                }));
             }
         }
     }
@@ -124,12 +129,11 @@ impl<R: BufRead> LatencyReader<R> {
 fn read_header<R: BufRead>(lines: &mut Lines<R>) -> Result<Header, LatencyError> {
     let mut found: Option<HeaderLines> = None;
     while lines.advance()? {
-        if let Some((tracer, column)) = header::tracer_named_in(lines.current()) {
+        if let Some(tracer) = header::tracer_named_in(lines.current()) {
             if found.as_ref().is_some_and(HeaderLines::has_latency) {
                 lines.put_back();
                 break;
             }
-            lines.note_margin(column);
             found = Some(HeaderLines::new(tracer));
         }
         let Some(header) = &mut found else { continue };

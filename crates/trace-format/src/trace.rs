@@ -57,6 +57,16 @@ impl Trace {
     }
 
     pub(crate) fn from_trace_dat(source: Source, damage: DamageLog) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Self::read_index(source, damage)?)))
+    }
+
+    /// Opens the trace.dat that another kind of input was converted into.
+    pub(crate) fn from_scratch(source: Source) -> Result<Self, Error> {
+        let opened = Self::read_index(source, DamageLog::default())?;
+        Ok(Self(Arc::new(Opened { version: None, ..opened })))
+    }
+
+    fn read_index(source: Source, damage: DamageLog) -> Result<Opened, Error> {
         let Contents { version, compression, facts, mut buffers, latency, outline } =
             Contents::read(&source, &damage)?;
         let metadata = Arc::new(Metadata::from_facts(facts, damage.clone()));
@@ -64,9 +74,7 @@ impl Trace {
             buffer.is_scaled = metadata.time.scale.is_some();
         }
         let version = Some(version);
-        let opened =
-            Opened { source, damage, latency, metadata, buffers, version, compression, outline };
-        Ok(Self(Arc::new(opened)))
+        Ok(Opened { source, damage, latency, metadata, buffers, version, compression, outline })
     }
 
     /// The event formats, symbols, task names and options.
@@ -121,7 +129,7 @@ impl Trace {
         self.0.damage.all()
     }
 
-    /// The file's version; `None` for a text file.
+    /// The file's version; `None` if the input is no trace.dat.
     pub fn version(&self) -> Option<FileVersion> {
         self.0.version
     }

@@ -7,6 +7,7 @@ mod ctf;
 mod kind;
 #[doc(hidden)]
 pub mod perf;
+mod text;
 mod writer;
 
 use std::io;
@@ -67,7 +68,7 @@ pub fn from_content(content: Content) -> Result<Trace, ImportError> {
                 "draw it with `tcmd flame`",
             ))
         }
-        Some(InputKind::EventText) => Err(refusal(content.kind())),
+        Some(InputKind::EventText) => text::import(content),
         Some(InputKind::Ctf) => Err(ctf::lone_file()),
         None => Err(refusal(content.kind())),
     }

@@ -86,6 +86,12 @@ impl Section {
                 "the text is cut short: it ends after {found} of the section's {kept} entries"
             ));
         }
+        if self.chain.broken_lines > 0 {
+            return Some(format!(
+                "{} lines are wrapped or cut off, so some names may be cut short",
+                self.chain.broken_lines
+            ));
+        }
         let unreadable = self.chain.foreign_lines;
         (unreadable > 0 && self.missing_entries() > 0 && !self.chain.abridged).then(|| {
             format!("{unreadable} lines are unreadable: only {found} of {kept} entries were read")

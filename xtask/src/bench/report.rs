@@ -17,7 +17,7 @@ use crate::paths;
 use crate::process::Run;
 
 /// A benchmark trace: its name, what is traced, and the rounds and blocks of its load.
-const TRACES: [(&str, &str, u32, u32); 3] = [
+pub const TRACES: [(&str, &str, u32, u32); 3] = [
     ("function", "-p function", 4, 4000),
     ("graph", "-p function_graph", 2, 4000),
     (

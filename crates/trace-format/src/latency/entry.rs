@@ -14,6 +14,8 @@ pub enum Entry<'a> {
     Omitted,
     /// A line that the tracer did not write, such as a prompt or a console message.
     Foreign(&'a str),
+    /// A piece of one of the tracer's lines, so that a name may be cut short.
+    Broken(&'a str),
 }
 
 /// One record of the tracer.
@@ -155,11 +157,35 @@ fn parse_step(line: &str) -> Option<Step<'_>> {
     graph_layout::parse(line).or_else(|| function_layout::parse(line))
 }
 
+/// `...`, `[...]`, `--- snip ---` or `[20 lines cut here]`.
 fn is_omission(line: &str) -> bool {
+    const WORDS: [&str; 9] =
+        ["snip", "cut", "omit", "skip", "remov", "trim", "trunc", "delet", "elid"];
     let inner = line.trim_matches(['[', ']', '(', ')', '<', '>', ' ', '-', '8']);
     let dots = inner.chars().all(|c| matches!(c, '.' | '…' | ' '));
+    let words = inner.trim_matches(['.', '…', ' ']).to_ascii_lowercase();
+    let is_enclosed = line.trim_matches(char::is_alphanumeric) == line && !line.contains('_');
+    // The kernel starts each of its warnings with "cut here".
+    let is_remark = is_enclosed && words != "cut here" && words.len() < 48;
     dots && (inner.contains('…') || inner.matches('.').count() > 1)
-        || inner.trim_matches(['.', ' ']).eq_ignore_ascii_case("snip")
+        || words == "snip"
+        || is_remark
+            && words.split(' ').any(|word| WORDS.iter().any(|start| word.starts_with(start)))
+}
+
+/// Whether the kernel's stacks commonly end with this frame, so that it is no start of another name.
+pub(super) fn ends_stack(frame: &str) -> bool {
+    const OUTERMOST: &str = "ret_from_fork ret_from_fork_asm ret_from_kernel_thread kthread \
+        entry_SYSCALL_64_after_hwframe entry_SYSCALL_64_fastpath do_syscall_64 system_call_fastpath \
+        tracesys ret_fast_syscall __sys_trace_return el0_svc el0_svc_naked el0_sync el0t_64_sync \
+        el0t_32_sync work_pending ret_from_exception handle_exception system_call_common \
+        common_startup_64 secondary_startup_64 secondary_startup_64_no_verify start_secondary \
+        start_kernel x86_64_start_kernel secondary_start_kernel __secondary_switched \
+        __primary_switched cpu_startup_entry ret_from_intr common_interrupt apic_timer_interrupt \
+        asm_sysvec_apic_timer_interrupt asm_common_interrupt asm_exc_page_fault page_fault 0";
+    let place = super::Place::parse(frame);
+    // An offset shows that the name before it is whole.
+    place.offset.is_some() || OUTERMOST.split(' ').any(|name| name == place.function)
 }
 
 /// The context that flags such as `dNh4.` show.

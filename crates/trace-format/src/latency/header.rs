@@ -93,17 +93,18 @@ pub struct Header {
     pub ended_at: Option<String>,
 }
 
-/// The latency tracer that a header line names, and the column of that line's `#`.
-pub(super) fn tracer_named_in(line: &str) -> Option<(Tracer, usize)> {
-    let (before, after) = match line.split_once("tracer:") {
-        Some((before, after)) => (before, after.trim()),
+/// The latency tracer that a header line names. A prompt may come first, and a commit message has
+/// lost the comment sign.
+pub(super) fn tracer_named_in(line: &str) -> Option<Tracer> {
+    let (before, name) = match line.split_once("tracer:") {
+        Some((before, name)) => (before, name.trim()),
         None => {
-            let (before, _) = line.split_once(" latency trace v")?;
-            before.rsplit_once([' ', '#']).map(|(start, name)| (&before[..=start.len()], name))?
+            let (start, _) = line.split_once(" latency trace v")?;
+            start.split_at(start.rfind([' ', '#']).map_or(0, |end| end + 1))
         }
     };
-    let column = before.trim_end().strip_suffix('#')?.len();
-    Some((Tracer::from_name(after)?, column))
+    let before = before.trim_end();
+    Tracer::from_name(name).filter(|_| before.is_empty() || before.ends_with('#'))
 }
 
 /// A header whose lines are still arriving.

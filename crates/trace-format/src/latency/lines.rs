@@ -1,74 +1,72 @@
-//! Lines of a saved text, without what editors, terminals and loggers add to them.
+//! A saved text's lines, joined again where a terminal or a console message has split them.
 
-use std::io::{self, BufRead};
+use std::io::{self, Read};
+use std::mem;
 
-/// The kernel's lines are shorter than a page; the rest of a longer one is dropped.
-const LONGEST_LINE: usize = 8192;
+use super::entry::{self, Entry};
+use crate::saved_text::{self, Advance};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Encoding {
-    Utf8,
-    Utf16 { big_endian: bool },
-}
+/// The width at which a terminal breaks a line, even inside a word.
+const TERMINAL_WIDTH: usize = 80;
+/// Mail programs break lines between words, at this width or a little more.
+const MAIL_WIDTH: usize = 72;
+/// A kernel line is shorter than a page.
+const LONGEST_JOINED: usize = 8192;
 
-/// What a logger wrote before each of the kernel's lines.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Margin {
-    None,
-    /// A stamp in brackets, whose width may vary.
-    Bracketed,
-    /// A stamp of this many words.
-    Words(usize),
-    /// The quotation marks of an e-mail.
-    Quoted,
+#[derive(Debug, Default)]
+struct Piece {
+    /// With its indentation.
+    text: String,
+    /// All else that is known of it.
+    facts: saved_text::Line<'static>,
+    exists: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct Lines<R> {
-    source: R,
-    encoding: Encoding,
-    margin: Margin,
-    bytes: Vec<u8>,
-    line: String,
+    source: saved_text::Lines<R>,
+    line: Piece,
+    /// `None` before the first line.
+    next: Option<Piece>,
+    previous_width: usize,
     repeat: bool,
 }
 
-impl<R: BufRead> Lines<R> {
-    pub(super) fn new(mut source: R) -> io::Result<Self> {
-        let (encoding, mark) = match source.fill_buf()? {
-            [0xef, 0xbb, 0xbf, ..] => (Encoding::Utf8, 3),
-            [0xff, 0xfe, ..] => (Encoding::Utf16 { big_endian: false }, 2),
-            [0xfe, 0xff, ..] => (Encoding::Utf16 { big_endian: true }, 2),
-            [1..=0x7f, 0, 1..=0x7f, 0, ..] => (Encoding::Utf16 { big_endian: false }, 0),
-            [0, 1..=0x7f, 0, 1..=0x7f, ..] => (Encoding::Utf16 { big_endian: true }, 0),
-            _ => (Encoding::Utf8, 0),
-        };
-        source.consume(mark);
-        Ok(Self {
-            source,
-            encoding,
-            margin: Margin::None,
-            bytes: Vec::new(),
-            line: String::new(),
-            repeat: false,
-        })
+impl<R: Read> Lines<R> {
+    pub(super) fn new(source: R) -> Self {
+        let source = saved_text::Lines::new(source);
+        Self { source, line: Piece::default(), next: None, previous_width: 0, repeat: false }
     }
 
     /// Moves to the next line. Returns false at the end of the text.
     pub(super) fn advance(&mut self) -> io::Result<bool> {
-        if std::mem::take(&mut self.repeat) {
+        if mem::take(&mut self.repeat) {
             return Ok(true);
         }
-        self.bytes.clear();
-        self.line.clear();
-        let more = match self.encoding {
-            Encoding::Utf8 => self.read_utf8()?,
-            Encoding::Utf16 { big_endian } => self.read_utf16(big_endian)?,
+        self.previous_width = self.line.facts.width;
+        let line = match self.next.take() {
+            Some(line) => line,
+            None => self.read(Piece::default())?,
         };
-        if !self.line.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-            self.line = without_controls(&self.line);
+        let spare = mem::replace(&mut self.line, line);
+        let mut next = self.read(spare)?;
+        while next.exists && self.line.text.len() < LONGEST_JOINED && self.line.join(&next) {
+            next = self.read(next)?;
         }
-        Ok(more)
+        self.next = Some(next);
+        Ok(self.line.exists)
+    }
+
+    fn read(&mut self, mut piece: Piece) -> io::Result<Piece> {
+        piece.exists = self.source.advance()? != Advance::End;
+        let line = self.source.current();
+        piece.text.clear();
+        piece.text.push_str(&String::from_utf8_lossy(line.text));
+        if piece.text.contains('\t') {
+            piece.text = piece.text.replace('\t', " ");
+        }
+        piece.facts = saved_text::Line { text: b"", ..line };
+        Ok(piece)
     }
 
     /// Makes the next [`advance`](Self::advance) stay on this line.
@@ -76,103 +74,70 @@ impl<R: BufRead> Lines<R> {
         self.repeat = true;
     }
 
-    /// The line, without its margin and the space around it.
+    /// The line, without its prefix and the space around it.
     pub(super) fn current(&self) -> &str {
-        let line = self.line.trim();
-        match self.margin {
-            Margin::None => line,
-            Margin::Bracketed if line == "[...]" => line,
-            Margin::Bracketed => line
-                .strip_prefix('[')
-                .and_then(|rest| rest.split_once(']'))
-                .map_or(line, |(_, rest)| rest.trim_start()),
-            Margin::Words(count) => (0..count).fold(line, |rest, _| {
-                rest.split_once(' ').map_or("", |(_, rest)| rest.trim_start())
-            }),
-            Margin::Quoted => line.trim_start_matches(['>', ' ']),
-        }
+        self.line.text.trim()
     }
 
-    /// Learns the margin from a header line whose own text starts at `column` of the current line.
-    pub(super) fn note_margin(&mut self, column: usize) {
-        if self.margin != Margin::None {
-            return;
-        }
-        // A prompt may precede the first header line too, but it does not start like a stamp.
-        let before = self.current()[..column].trim();
-        let stamp_like = |c: char| c.is_ascii_digit() || " :.-/+,TZ|".contains(c);
-        self.margin = if before.starts_with('[') && before.ends_with(']') {
-            Margin::Bracketed
-        } else if before.starts_with('>') {
-            Margin::Quoted
-        } else if !before.is_empty() && before.chars().all(stamp_like) {
-            Margin::Words(before.split_whitespace().count())
-        } else {
-            Margin::None
-        };
+    /// False for a last line that no line end follows.
+    pub(super) fn is_ended(&self) -> bool {
+        self.line.facts.is_ended
     }
 
-    fn read_utf8(&mut self) -> io::Result<bool> {
-        let mut more = false;
-        loop {
-            let available = self.source.fill_buf()?;
-            if available.is_empty() {
-                break;
-            }
-            more = true;
-            let end = available.iter().position(|&b| b == b'\n' || b == b'\r');
-            let part = &available[..end.unwrap_or(available.len())];
-            let room = LONGEST_LINE - self.bytes.len();
-            self.bytes.extend_from_slice(&part[..part.len().min(room)]);
-            let used = part.len() + usize::from(end.is_some());
-            self.source.consume(used);
-            if end.is_some() {
-                break;
-            }
-        }
-        self.line.push_str(&String::from_utf8_lossy(&self.bytes));
-        Ok(more)
-    }
-
-    fn read_utf16(&mut self, big_endian: bool) -> io::Result<bool> {
-        let mut units = Vec::new();
-        let more = loop {
-            let mut pair = [0; 2];
-            match self.source.read_exact(&mut pair) {
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                    break !units.is_empty();
-                }
-                result => result?,
-            }
-            if big_endian {
-                pair.reverse();
-            }
-            match u16::from_le_bytes(pair) {
-                0x0a | 0x0d => break true,
-                unit if units.len() < LONGEST_LINE => units.push(unit),
-                _ => {}
-            }
-        };
-        self.line.push_str(&String::from_utf16_lossy(&units));
-        Ok(more)
+    /// Whether this line would not have fitted on the one above.
+    pub(super) fn may_be_wrapped(&self) -> bool {
+        let first_word = self.current().split(' ').next().unwrap_or_default();
+        self.previous_width + first_word.len() >= MAIL_WIDTH && self.line.is_fragment()
     }
 }
 
-/// Drops terminal escape sequences and control characters, and makes every blank a space.
-fn without_controls(line: &str) -> String {
-    let mut clean = String::with_capacity(line.len());
-    let mut chars = line.chars();
-    while let Some(c) = chars.next() {
-        match c {
-            '\x1b' => match chars.next() {
-                Some('[') => _ = chars.find(|c| ('@'..='~').contains(c)),
-                Some(']') => _ = chars.find(|&c| c == '\x07' || c == '\\'),
-                _ => {}
-            },
-            c if c.is_whitespace() => clean.push(' '),
-            c if c.is_control() || matches!(c, '\u{feff}' | '\u{200b}') => {}
-            c => clean.push(c),
-        }
+impl Piece {
+    /// Whether it is nothing by itself: no entry, legend, console message or prompt.
+    fn is_fragment(&self) -> bool {
+        let text = self.text.trim();
+        let is_prompt = text.ends_with(['#', '$']) || text.contains("# ") || text.contains("$ ");
+        !self.facts.is_from_kernel_log
+            && !is_prompt
+            && matches!(entry::parse(text), Entry::Foreign(_))
     }
-    clean
+
+    /// Takes `next` in, if it is surely the rest of this line.
+    fn join(&mut self, next: &Self) -> bool {
+        let saved_text::Line { width, end_blanks, .. } = self.facts;
+        if let Some(start) = console_message_in(&self.text) {
+            if next.facts.is_from_kernel_log && !self.facts.is_from_kernel_log {
+                return true;
+            }
+            if !next.is_fragment() {
+                return false;
+            }
+            self.text.truncate(start);
+        } else if width + end_blanks == TERMINAL_WIDTH
+            && !next.text.is_empty()
+            && next.is_fragment()
+        {
+            self.text.extend(std::iter::repeat_n(
+                ' ',
+                end_blanks.max(next.text.starts_with("<-").into()),
+            ));
+        } else if next.text.trim_start().starts_with("<-") && next.is_fragment() {
+            self.text.push(' ');
+        } else {
+            return false;
+        }
+        self.text.push_str(&next.text);
+        self.facts = next.facts;
+        true
+    }
+}
+
+/// Where a stamp such as `[   51.100002] ` starts.
+fn console_message_in(line: &str) -> Option<usize> {
+    line.match_indices('[').map(|(start, _)| start).take(8).find(|&start| {
+        let stamp = line[start + 1..].split_once(']').and_then(|(stamp, _)| stamp.split_once('.'));
+        stamp.is_some_and(|(seconds, micros)| {
+            micros.len() == 6
+                && [seconds.trim_start(), micros].iter().all(|it| it.parse::<u32>().is_ok())
+        })
+    })
 }

@@ -52,6 +52,7 @@ impl InputKind {
         match content.kind() {
             FileKind::PerfData => Some(Self::PerfData),
             FileKind::Ctf => Some(Self::Ctf),
+            FileKind::HTML => Some(Self::EventText),
             _ if content.is_latency_text() => Some(Self::LatencyText),
             kind if kind.may_be_text() => Some(Self::of_text(content.head())),
             _ => None,

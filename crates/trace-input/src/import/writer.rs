@@ -28,10 +28,10 @@ const MOST_EVENT_TYPES: usize = 16_000;
 const FIRST_ID: u16 = 100;
 /// Rounding, and an event that interrupts another, put times out of order by less than this.
 const JITTER_NS: u64 = 2000;
-/// Each step back in time costs a page, so only this many keep their time.
-const MOST_STEPS_BACK: u64 = 256;
 /// The key, among a trace's notes, of lines that give a thread's id and then its process's.
 const TGIDS_NOTE: &str = "tgids";
+/// How the keys start of the notes that say what an input cannot tell.
+const LACK_NOTE: &str = "lacks";
 
 /// A type of event that a [`Writer`] has been told of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -56,6 +56,8 @@ pub struct EventHead {
 
 struct Stream {
     pages: PageBuilder,
+    /// A loss that waits for the next event, and its time if none comes.
+    lost: Option<(u64, Lost)>,
     last_time: u64,
 }
 
@@ -74,6 +76,7 @@ struct Faults {
 /// Nothing that an input can hold makes it fail: what does not fit becomes [`Trace::damage`].
 pub struct Writer {
     abi: Abi,
+    page_layout: PageLayout,
     description: Description,
     scratch: ScratchTrace,
     buffers: Vec<BufferSpec>,
@@ -83,7 +86,7 @@ pub struct Writer {
     stack_types: [Option<EventType>; 2],
     symbols: Symbols,
     tasks: FxHashMap<i32, Vec<u8>>,
-    tgids: BTreeMap<i32, i32>,
+    tgids: FxHashMap<i32, i32>,
     record: Vec<u8>,
     faults: Faults,
 }
@@ -101,17 +104,19 @@ impl Writer {
         description.long_size = abi.word_bytes() as u8;
         description.header_page = PageLayout::header_page(abi.word_bytes(), PAGE_SIZE as usize);
         description.extras.notes.insert(KIND_NOTE.into(), kind.name().into());
+        let page_layout = PageLayout::of(&description);
         Self {
             abi,
+            page_layout,
             description,
-            scratch: ScratchTrace::default(),
+            scratch: ScratchTrace::new(page_layout, PAGE_SIZE as usize),
             buffers: vec![BufferSpec::new("", "local", PAGE_SIZE)],
             streams: FxHashMap::default(),
             layouts: Vec::new(),
             stack_types: [None; 2],
             symbols: Symbols::new(abi.word_size),
             tasks: FxHashMap::default(),
-            tgids: BTreeMap::new(),
+            tgids: FxHashMap::default(),
             record: Vec::new(),
             faults: Faults::default(),
         }
@@ -164,7 +169,8 @@ impl Writer {
         EventType(index)
     }
 
-    /// Appends an event, with a value for each declared field.
+    /// Appends an event, with a value for each declared field. If no field has a length, the last
+    /// values may be left out.
     pub fn event(
         &mut self,
         head: &EventHead,
@@ -233,9 +239,40 @@ impl Writer {
 
     /// Marks a loss ahead of the CPU's next event. Of `head`, the buffer, CPU and time count.
     pub fn lost(&mut self, head: &EventHead, lost: Lost) {
-        if let Some(stream) = self.stream(head) {
-            stream.pages.lost_at(head.time.max(stream.last_time), lost);
-        }
+        let Some(stream) = self.stream(head) else { return };
+        // Each mark needs a page, so those with no event between them become one.
+        stream.lost = Some(match (stream.lost, lost) {
+            (None, lost) => (head.time, lost),
+            (Some((_, Lost::Counted(before))), Lost::Counted(count)) => {
+                (head.time, Lost::Counted(before.saturating_add(count)))
+            }
+            _ => (head.time, Lost::Unknown),
+        });
+    }
+
+    /// Marks a loss ahead of the CPU's first event, however many have come since.
+    pub fn lost_at_start(&mut self, head: &EventHead, lost: Lost) -> Result<(), ImportError> {
+        let Some(stream) = self.streams.get_mut(&(head.buffer, head.cpu)) else { return Ok(()) };
+        let empty = PageBuilder::new(self.page_layout, PAGE_SIZE as usize);
+        let pages = std::mem::replace(&mut stream.pages, empty).finish();
+        self.scratch.write_pages(head.buffer, head.cpu, &pages)?;
+        Ok(self.scratch.mark_first_page(head.buffer, head.cpu, lost)?)
+    }
+
+    /// The buffer, CPU and time of the latest event on each CPU.
+    pub fn latest_heads(&self) -> Vec<EventHead> {
+        let head = |(&(buffer, cpu), stream): (_, &Stream)| EventHead {
+            buffer,
+            cpu,
+            time: stream.last_time,
+            ..EventHead::default()
+        };
+        self.streams.iter().map(head).collect()
+    }
+
+    /// The name that a thread has been given.
+    pub fn task_name(&self, pid: i32) -> Option<&[u8]> {
+        self.tasks.get(&pid).map(Vec::as_slice)
     }
 
     /// Names a thread. The last name given is the one that the trace keeps.
@@ -262,6 +299,11 @@ impl Writer {
         self.scratch.note_damage(sentence.to_string());
     }
 
+    /// Says, in one sentence, what the input cannot tell although it is whole.
+    pub fn note_lack(&mut self, what: &str, sentence: impl Into<String>) {
+        self.description.extras.notes.insert(format!("{LACK_NOTE} {what}"), sentence.into());
+    }
+
     fn stream(&mut self, head: &EventHead) -> Option<&mut Stream> {
         let key = (head.buffer, head.cpu);
         let has_room = self.streams.len() < MOST_STREAMS || self.streams.contains_key(&key);
@@ -270,7 +312,8 @@ impl Writer {
             return None;
         }
         Some(self.streams.entry(key).or_insert_with(|| Stream {
-            pages: PageBuilder::new(PageLayout::of(&self.description), PAGE_SIZE as usize),
+            pages: PageBuilder::new(self.page_layout, PAGE_SIZE as usize),
+            lost: None,
             last_time: 0,
         }))
     }
@@ -278,12 +321,11 @@ impl Writer {
     fn push_record(&mut self, head: &EventHead, event_type: EventType) -> Result<(), ImportError> {
         let mut record = std::mem::take(&mut self.record);
         record[..2].copy_from_slice(&self.abi.u16_bytes(FIRST_ID + event_type.0 as u16));
-        let may_step_back = self.faults.steps_back < MOST_STEPS_BACK;
         let Some(stream) = self.stream(head) else { return Ok(()) };
+        stream.mark_loss();
         let before = stream.last_time;
         let steps_back = before.saturating_sub(head.time) > JITTER_NS;
-        stream.last_time =
-            if steps_back && may_step_back { head.time } else { head.time.max(before) };
+        stream.last_time = if steps_back { head.time } else { head.time.max(before) };
         stream.pages.push(stream.last_time, &record);
         let pages = stream.pages.take_pages();
         self.record = record;
@@ -303,7 +345,8 @@ impl Writer {
     pub fn finish(self) -> Result<Trace, ImportError> {
         self.faults.sentences().for_each(|sentence| self.scratch.note_damage(sentence));
         let Self { mut description, mut scratch, .. } = self;
-        for ((buffer, cpu), stream) in self.streams {
+        for ((buffer, cpu), mut stream) in self.streams {
+            stream.mark_loss();
             scratch.write_pages(buffer, cpu, &stream.pages.finish())?;
         }
         for (layout, id) in self.layouts.iter().zip(FIRST_ID..) {
@@ -316,10 +359,20 @@ impl Writer {
             description.cmdlines.extend(on_one_line(&name).chain([b'\n']));
         }
         if !self.tgids.is_empty() {
-            let lines = self.tgids.iter().map(|(pid, tgid)| format!("{pid} {tgid}\n"));
+            let tgids: BTreeMap<_, _> = self.tgids.into_iter().collect();
+            let lines = tgids.iter().map(|(pid, tgid)| format!("{pid} {tgid}\n"));
             description.extras.notes.insert(TGIDS_NOTE.into(), lines.collect());
         }
         Ok(scratch.finish(&description, &self.buffers)?)
+    }
+}
+
+impl Stream {
+    #[inline]
+    fn mark_loss(&mut self) {
+        if let Some((time, lost)) = self.lost.take() {
+            self.pages.lost_at(time.max(self.last_time), lost);
+        }
     }
 }
 

@@ -198,7 +198,10 @@ pub fn notices(section: &Section, places: &Places<'_>) -> Vec<String> {
         notices.push("the text is cut short, so the end is missing".to_owned());
     } else if chain.abridged || section.missing_entries() > 0 {
         let (found, kept) = (chain.entries, header.entries_kept);
-        notices.push(format!("the text is abridged: it holds {found} of {kept} entries"));
+        let lacks_middle = chain.first.is_some() && chain.last.is_some() && found < kept;
+        let middle =
+            if lacks_middle && !chain.is_graph { ", and the middle is missing" } else { "" };
+        notices.push(format!("the text is abridged: it holds {found} of {kept} entries{middle}"));
     }
     let ends = [&header.started_at, &header.ended_at].into_iter().flatten();
     if ends.chain(&chain.stack).any(|place| places.is_nameless(place)) {

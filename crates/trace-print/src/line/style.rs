@@ -56,6 +56,8 @@ impl Style {
         match options.treatment(format) {
             Treatment::Raw => Self::Raw,
             Treatment::Plain => Self::AsInKernel,
+            // An event that was imported from text is printed as it was.
+            Treatment::Styled if format.field("common_text").is_some() => Self::Plain,
             Treatment::Styled => {
                 let is_safe = format.system() == "ftrace" && SAFE_STYLES.contains(&format.name());
                 let text = if is_safe { Text::Safe } else { Text::Unchecked };

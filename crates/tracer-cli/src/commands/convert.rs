@@ -4,15 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use trace_format::{Compression, Encoding, FileVersion, Trace, write};
+use trace_input::import::InputKind;
 
 use crate::exit::{Outcome, UsageError};
 use crate::input::DEFAULT_TRACE;
 use crate::input::{open_trace, report_damage};
 use crate::output_file::OutputFile;
 
-/// Rewrite a trace in another file version or compression
+/// Write a text or CTF trace as a trace.dat, or change a file's version or compression
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
+  tcmd convert -i trace.txt -o trace.dat
   tcmd convert -i old.dat -o small.dat
   tcmd convert --file-version 6 for-old-tools.dat")]
 #[command(group(clap::ArgGroup::new("target").required(true).args(["output", "output_operand"])))]
@@ -74,10 +76,10 @@ impl Args {
     }
 }
 
-/// Opens a trace for a command that works on the file itself, which saved text is not.
+/// Opens a trace for a command that works on the file itself, which a latency tracer's text is not.
 pub fn open_trace_dat(path: &Path) -> Result<Trace> {
     let trace = open_trace(path)?;
-    if trace.version().is_none() {
+    if InputKind::of(&trace) == InputKind::LatencyText {
         bail!(
             "{} is a latency tracer's text, not a trace.dat file\n  read it with `tcmd report`",
             path.display()

@@ -6,7 +6,7 @@ mod tables;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use trace_format::{Description, FileVersion, Trace};
 
 use super::convert::open_trace_dat;
@@ -130,6 +130,9 @@ fn parse_level(text: &str) -> Result<usize, String> {
 pub fn run(args: Args) -> Result<Outcome> {
     let path = args.input.or(args.input_operand).unwrap_or_else(|| DEFAULT_TRACE.into());
     let trace = open_trace_dat(&path)?;
+    if trace.version().is_none() {
+        bail!("{} is not a trace.dat file\n  `tcmd convert` turns it into one", path.display());
+    }
     let mut topics = if args.all { Topics::ALL } else { args.topics };
     topics.summary |= topics == Topics::default() && !args.validate;
 

@@ -121,6 +121,8 @@ pub(super) struct Layout {
     slots: Vec<Slot>,
     fixed_size: usize,
     word: usize,
+    /// The fields past this many have never had a value, and are left out of the format.
+    most_values: Option<usize>,
 }
 
 impl Layout {
@@ -157,18 +159,33 @@ impl Layout {
             slots.push(Slot { name, field_type, offset, has_text, has_negative, has_top_bit });
         }
         let source = Source::Declared { name: identifier(name), print: print.map(str::to_owned) };
-        Self { system: system.replace('\0', "_"), source, slots, fixed_size: end, word }
+        Self {
+            system: system.replace('\0', "_"),
+            source,
+            slots,
+            fixed_size: end,
+            word,
+            most_values: None,
+        }
     }
 
     pub fn adopted(system: &str, format: &[u8]) -> Self {
         let source = Source::Adopted(format.to_vec());
-        Self { system: system.into(), source, slots: Vec::new(), fixed_size: COMMON_SIZE, word: 8 }
+        Self {
+            system: system.into(),
+            source,
+            slots: Vec::new(),
+            fixed_size: COMMON_SIZE,
+            word: 8,
+            most_values: None,
+        }
     }
 
     /// Appends the values to the common fields in `record`. Returns whether all of them fitted.
     #[inline]
     pub fn encode(&mut self, values: &[FieldValue<'_>], abi: Abi, record: &mut Vec<u8>) -> bool {
-        record.resize(self.fixed_size, 0);
+        record.resize(self.slots.get(values.len()).map_or(self.fixed_size, |slot| slot.offset), 0);
+        self.most_values = self.most_values.max(Some(values.len()));
         let mut record = Record { bytes: record, abi, is_whole: values.len() <= self.slots.len() };
         for (slot, value) in self.slots.iter_mut().zip(values) {
             let (number, text, numbers): (u64, &[u8], &[u64]) = match *value {
@@ -232,7 +249,7 @@ impl Layout {
         text.extend(self.slots.iter().filter(is_printed).map(|slot| self.declaration(slot)));
         text.push('\n');
         text.extend(
-            self.slots.iter().filter(|slot| !is_printed(slot)).map(|slot| self.declaration(slot)),
+            self.used_slots().filter(|slot| !is_printed(slot)).map(|slot| self.declaration(slot)),
         );
         let print = match (print, self.slots.iter().find(is_printed)) {
             (Some(print), _) => print.clone(),
@@ -240,6 +257,10 @@ impl Layout {
             (None, None) => self.print_by_name(),
         };
         format!("{text}\nprint fmt: {print}\n").into_bytes()
+    }
+
+    fn used_slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().take(self.most_values.unwrap_or(usize::MAX))
     }
 
     fn declaration(&self, slot: &Slot) -> String {
@@ -269,7 +290,7 @@ impl Layout {
 
     fn print_by_name(&self) -> String {
         let (mut template, mut arguments) = (String::new(), String::new());
-        for slot in &self.slots {
+        for slot in self.used_slots() {
             let name = &slot.name;
             let Some((conversion, argument)) = slot.settled().0.conversion(name, self.word) else {
                 continue;

@@ -79,7 +79,7 @@ impl Facts {
     fn check_file(&self, InputFile { path, trace, .. }: &InputFile) -> anyhow::Result<()> {
         let (path, remedy) = (path.display(), "`tcmd report` alone shows the section");
         ensure!(
-            trace.version().is_some(),
+            trace.version().is_some() || !trace.has_latency_text(),
             "{path} is a latency tracer's saved text, which lacks what a trace.dat records\n  {remedy}"
         );
         ensure!(
