@@ -47,6 +47,10 @@ pub struct Args {
     #[arg(short = 'D', long, value_name = "PROBE", conflicts_with_all = ["add", "delete"])]
     definition: Vec<String>,
 
+    /// With -D FUNC, print the probes with which `tcmd time` times it
+    #[arg(long, requires_all = ["definition", "program"])]
+    timing: bool,
+
     /// List the defined probes, or those that match
     #[arg(short, long, group = "query", value_name = "[GROUP:]EVENT", num_args = 0..=1, default_missing_value = "*")]
     list: Option<String>,

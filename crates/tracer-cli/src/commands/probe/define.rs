@@ -3,25 +3,29 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use trace_record::Notifier;
 use trace_record::probing::install::{Clash, Installer, name_of, options_for};
 use trace_record::probing::locate::Use;
 use trace_record::probing::{parse_specs, registry, resolve};
+use trace_record::{Notice, Notifier};
 use tracefs::Tracefs;
 use uprobe_builder::{Event, ProbeKind, Target};
 
 use super::{Args, defined, print_line};
 use crate::console;
+use crate::exit::UsageError;
 
 pub fn print(args: &Args, out: &mut impl Write) -> Result<()> {
     let specs = parse_specs(&args.definition)?;
-    let events = resolve(
-        &args.target(Use::Offline)?,
-        &specs,
-        &args.options(),
-        Use::Offline,
-        &warnings(args),
-    )?;
+    let (target, options, notifier) = (args.target(Use::Offline)?, args.options(), warnings(args));
+    let events = match specs.as_slice() {
+        [function] if args.timing => {
+            let timing = target.time(function, &[], &options)?;
+            timing.warnings.into_iter().for_each(|warning| notifier.tell(Notice::Probe(warning)));
+            timing.events
+        }
+        _ if args.timing => return Err(UsageError::new("--timing takes one function").into()),
+        specs => resolve(&target, specs, &options, Use::Offline, &notifier)?,
+    };
     let mut places = events.iter().flat_map(|event| &event.sites).map(|site| &site.place);
     if let Some(place) =
         places.find(|place| place.contains(|c: char| c.is_whitespace() || c == '#'))
