@@ -55,6 +55,11 @@ pub fn control() -> Result<Control> {
     Ok(Control::new(catch_stop_signals()?, console::tell))
 }
 
+/// For opening a destination. That can block, so a signal must still end tcmd at once.
+pub fn unwired_control() -> Result<Control> {
+    Ok(Control::new(stop_handle()?, console::tell))
+}
+
 /// Holds `command` just before its `exec`. From here on, signals only ask to stop.
 pub fn hold(command: &[OsString], user: Option<&str>) -> Result<Workload> {
     Ok(Workload::hold(command, user, &catch_stop_signals()?)?)

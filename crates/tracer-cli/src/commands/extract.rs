@@ -7,6 +7,7 @@ use tracefs::{Instance, Tracefs};
 
 use super::record::{FileArgs, Verbosity, summary};
 use crate::exit::Outcome;
+use crate::workload::{control, unwired_control};
 
 /// Save what the kernel's buffers hold into a file, which empties them
 #[derive(Debug, clap::Args)]
@@ -61,11 +62,10 @@ pub fn run(args: Args) -> Result<Outcome> {
     if let Some(holder) = buffers.iter().find_map(|buffer| tracefs.holder(buffer)) {
         return Err(holder.refusal("a buffer to extract").into());
     }
-    let control = crate::workload::control()?;
-    let destination = LocalFile::create(&args.file.output, storage, &control)?;
+    let destination = LocalFile::create(&args.file.output, storage, &unwired_control()?)?;
     let job =
         Extraction { buffers, snapshot: args.snapshot, options: args.options, date: args.date };
-    let mut extracted = extract(&tracefs, &job, Box::new(destination), &control)?;
+    let mut extracted = extract(&tracefs, &job, Box::new(destination), &control()?)?;
     if !args.verbosity.is_quiet() {
         summary::print(&extracted);
         if extracted.latency.is_none() && extracted.events() == 0 {

@@ -113,13 +113,8 @@ pub fn run_over(args: Args, link: Option<Arc<Link>>) -> Result<Outcome> {
 pub fn record_quietly(request: &Request, output: &Path) -> Result<Summary> {
     require_subject(request)?;
     Tracefs::locate()?.check_writable()?;
-    let file = LocalFile::create(output, Storage::default(), &unwired_control()?)?;
+    let file = LocalFile::create(output, Storage::default(), &workload::unwired_control()?)?;
     record(request, Box::new(file), true)
-}
-
-/// For making a destination, during which a signal still ends tcmd at once.
-fn unwired_control() -> Result<Control> {
-    Ok(Control::new(workload::stop_handle()?, console::tell))
 }
 
 fn record(request: &Request, destination: Box<dyn Destination>, quiet: bool) -> Result<Summary> {
@@ -151,9 +146,11 @@ impl Args {
         let destination = match (self.remote.connect(&request, &storage)?, link) {
             (Some(listener), _) => listener,
             (None, Some(link)) => Box::new(Sender::new(link, storage.encoding)),
-            (None, None) => {
-                Box::new(LocalFile::create(&self.file.output, storage, &unwired_control()?)?)
-            }
+            (None, None) => Box::new(LocalFile::create(
+                &self.file.output,
+                storage,
+                &workload::unwired_control()?,
+            )?),
         };
         let summary = record(&request, destination, self.session.verbosity.is_quiet())?;
         if self.session.fail_on_loss && summary.lost() > 0 {
