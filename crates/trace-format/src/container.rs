@@ -195,6 +195,7 @@ impl Contents {
                 tables,
                 options,
                 extras,
+                trimming_is_marked: false,
                 attachments: Vec::new(),
             },
             buffers: Vec::new(),

@@ -23,6 +23,8 @@ pub(crate) struct Facts {
     pub tables: TableSet,
     pub options: Vec<FileOption>,
     pub extras: Extras,
+    /// The pages mark any start that a flight recorder gave up. tcmd 0.1.0 did not mark them.
+    pub trimming_is_marked: bool,
     /// Sections that newer writers add, such as BTF, each with the id of its option.
     pub attachments: Vec<(u16, Stored)>,
 }
@@ -42,6 +44,7 @@ impl Facts {
             tables,
             options: description.options.clone(),
             extras: description.extras.clone(),
+            trimming_is_marked: false,
             attachments: Vec::new(),
         }
     }

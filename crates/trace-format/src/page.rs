@@ -93,6 +93,19 @@ impl PageLayout {
     }
 }
 
+/// Marks that an unknown number of events were lost just before `page`.
+#[doc(hidden)]
+pub fn mark_lost(page: &mut [u8], layout: PageLayout) {
+    // Both flags are in the top byte of the commit's lower 32 bits.
+    let at = match layout.abi.byte_order {
+        ByteOrder::Little => 3,
+        ByteOrder::Big => layout.abi.word_bytes() - 4,
+    };
+    if let Some(flags) = page.get_mut(TIMESTAMP_SIZE + at) {
+        *flags = *flags & !((LOST_COUNT_STORED >> 24) as u8) | (LOST_EVENTS >> 24) as u8;
+    }
+}
+
 /// A page that contradicts itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

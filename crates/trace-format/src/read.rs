@@ -14,6 +14,7 @@ mod prefetch;
 mod records;
 mod selection;
 mod text;
+mod trimmed;
 
 pub use batch::Batch;
 pub(crate) use blocks::{Block, BlockReader, Scratch};
@@ -23,3 +24,4 @@ pub use event::{Event, Loss, Record, Stream};
 pub use records::Records;
 pub use selection::Selection;
 pub(crate) use text::TextReader;
+pub(crate) use trimmed::{TrimmedStart, infer as infer_trimmed_starts, is_by_tcmd};

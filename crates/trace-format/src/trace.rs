@@ -2,12 +2,12 @@
 
 use std::io::BufRead;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::container::{Contents, LatencyData};
 use crate::damage::DamageLog;
 use crate::input::Content;
-use crate::read::{self, TextReader};
+use crate::read::{self, TextReader, TrimmedStart};
 use crate::source::Source;
 use crate::{
     Buffer, Compression, Damage, Description, Error, FileVersion, Metadata, Outline, Records,
@@ -28,6 +28,7 @@ pub(crate) struct Opened {
     version: Option<FileVersion>,
     compression: Compression,
     outline: Outline,
+    trimmed: OnceLock<Vec<TrimmedStart>>,
 }
 
 impl Trace {
@@ -53,6 +54,7 @@ impl Trace {
             version: None,
             compression: Compression::None,
             outline: Outline::default(),
+            trimmed: OnceLock::new(),
         }))
     }
 
@@ -74,7 +76,17 @@ impl Trace {
             buffer.is_scaled = metadata.time.scale.is_some();
         }
         let version = Some(version);
-        Ok(Opened { source, damage, latency, metadata, buffers, version, compression, outline })
+        Ok(Opened {
+            source,
+            damage,
+            latency,
+            metadata,
+            buffers,
+            version,
+            compression,
+            outline,
+            trimmed: OnceLock::new(),
+        })
     }
 
     /// The event formats, symbols, task names and options.
@@ -122,6 +134,19 @@ impl Trace {
     ) -> Option<(u64, u64)> {
         let buffer = self.buffers().get(buffer)?;
         read::time_span(self, selection, buffer, buffer.cpus.iter().find(|data| data.cpu == cpu)?)
+    }
+
+    /// The starts that a flight recorder gave up without marking them.
+    pub(crate) fn unmarked_starts(&self) -> &[TrimmedStart] {
+        self.0.trimmed.get_or_init(|| read::infer_trimmed_starts(self))
+    }
+
+    /// Each buffer's name and CPU whose first loss is what a flight recorder gave up.
+    #[doc(hidden)]
+    pub fn trimmed_cpus(&self) -> Vec<(String, u32)> {
+        let inferred =
+            self.unmarked_starts().iter().map(|start| (start.instance.clone(), start.cpu));
+        self.metadata().extras().trimmed.iter().cloned().chain(inferred).collect()
     }
 
     /// What was found missing or broken, on opening and by all reading since. Ask after reading.

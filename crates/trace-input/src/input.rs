@@ -41,7 +41,10 @@ impl Input {
             let unknown = tally.unknown_events(index, file);
             unknown.into_iter().chain(Problem::damage_of(&file.path, &file.trace))
         });
-        losses.chain(damage).collect()
+        losses
+            .chain(self.files.iter().flat_map(crate::losses::other_losses))
+            .chain(damage)
+            .collect()
     }
 }
 

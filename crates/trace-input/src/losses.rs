@@ -93,12 +93,29 @@ impl Tally {
             places.push(format!("and on {} more", losses.len() - LISTED));
         }
         let (total, places) = (total.describe(), places.join(", "));
-        let advice = match crate::import::InputKind::of(&file.trace) {
+        let for_overruns = match crate::import::InputKind::of(&file.trace) {
             crate::import::InputKind::PerfData => {
                 "record with -a and a larger buffer (-m), or fewer samples"
             }
             _ => "record with a larger buffer (-b), or fewer events",
         };
+        let extras = file.trace.metadata().extras();
+        let causes = [
+            (
+                !file.trace.trimmed_cpus().is_empty(),
+                "-m kept only the newest events, so the CPUs start at different times",
+            ),
+            (
+                !extras.interference.is_empty(),
+                "let no other program use the buffer, or record in an instance (-B)",
+            ),
+        ];
+        let mut advice: Vec<_> =
+            causes.iter().filter(|(applies, _)| *applies).map(|(_, text)| *text).collect();
+        if advice.is_empty() || recorded_losses(file).values().any(|count| *count > 0) {
+            advice.push(for_overruns);
+        }
+        let advice = advice.join("\n  ");
         let message = format!("{total} events were lost while recording\n  {places}\n  {advice}");
         Some(Problem::loss(&file.path, message))
     }
@@ -113,6 +130,14 @@ impl Tally {
         );
         Some(Problem::damage(&file.path, message))
     }
+}
+
+/// What the recorder knew to be missing, apart from the buffers' own losses.
+pub(crate) fn other_losses(file: &InputFile) -> impl Iterator<Item = Problem> {
+    let extras = file.trace.metadata().extras();
+    let missed = extras.missed_hits.iter().filter(|(_, count)| **count > 0);
+    let missed = missed.map(|(event, count)| format!("the kernel missed {count} hits of {event}"));
+    missed.chain(extras.interference.iter().cloned()).map(|what| Problem::loss(&file.path, what))
 }
 
 fn describe_place(((instance, cpu), amount): (&BufferCpu, &Amount)) -> String {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -41,6 +42,7 @@ impl AtomicFile {
         } else {
             target.to_owned()
         };
+        check_replaceable(&target)?;
         let (file, draft) = tempfile::Builder::new()
             .prefix(".tcmd-")
             .suffix(".part")
@@ -90,6 +92,44 @@ impl AtomicFile {
         let placed = self.draft.map_or(Ok(()), |draft| draft.persist_noclobber(&self.target));
         placed.map_err(|failure| failure.error).with_context(cannot)
     }
+}
+
+/// Fails if `target` exists, and could not be renamed to `TARGET.old` at the end.
+fn check_replaceable(target: &Path) -> Result<()> {
+    if !target.exists() {
+        return Ok(());
+    }
+    let old = target.with_added_extension("old");
+    let refusal = |path: &Path, fault: &str, remedy: &str| {
+        Err(Error::Refused(format!(
+            "{} {fault}, so the old file cannot be kept\n  {remedy}",
+            path.display()
+        )))
+    };
+    let user = nix::unistd::geteuid();
+    let is_guarded = folder_of(target).metadata().is_ok_and(|folder| {
+        folder.mode() & libc::S_ISVTX != 0 && !user.is_root() && folder.uid() != user.as_raw()
+    });
+    for path in [target, &old] {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        if found.is_dir() {
+            return refusal(path, "is a folder", "move it");
+        }
+        if is_guarded && found.uid() != user.as_raw() {
+            return refusal(path, "is another user's", "choose another file with -o");
+        }
+        // A file's mode gives EACCES, and does not hinder a rename. Its attributes give EPERM.
+        let opened = || OpenOptions::new().write(true).open(path);
+        if found.is_file() && opened().is_err_and(|error| error.raw_os_error() == Some(libc::EPERM))
+        {
+            return refusal(
+                path,
+                "is immutable or append-only",
+                "use `chattr -ia` on it, or choose another file with -o",
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The folder that holds `path`.

@@ -3,7 +3,8 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use trace_format::Description;
+use trace_format::write::Addition;
+use trace_format::{Description, Extras};
 use tracefs::Tracefs;
 
 use crate::checkpoint::Checkpointer;
@@ -11,6 +12,7 @@ use crate::counts::{Counts, PageDecoder};
 use crate::destination::Store;
 use crate::error::Context;
 use crate::event_names::EventNames;
+use crate::interference::{Fingerprint, GapWatch};
 use crate::latency;
 use crate::live::{self, LiveView, Tapped, Watcher};
 use crate::losses::Losses;
@@ -40,6 +42,8 @@ pub struct Captured {
     pub counts: Vec<Counts>,
     pub losses: Losses,
     pub latency: Option<LatencySection>,
+    /// The missed hits and the interference.
+    pub found: Extras,
     pub failures: Vec<Error>,
 }
 
@@ -47,6 +51,9 @@ pub struct Captured {
 struct Run {
     ending: Ending,
     elapsed: Duration,
+    /// The buffers as they were at the start.
+    fingerprint: Fingerprint,
+    found: Extras,
     failures: Vec<Error>,
 }
 
@@ -71,7 +78,7 @@ impl Capture<'_> {
         let mut losses = Losses::before(self.rings)?;
         let mut checkpointer = Checkpointer::new(self.tracefs, self.rings, self.store);
         let readers = Readers::new()?;
-        let (run, thread_failures) = thread::scope(|scope| {
+        let (mut run, thread_failures) = thread::scope(|scope| {
             let mut threads = Threads::new(scope, &readers, &self.control.stop);
             let pacing = self.request.pacing;
             for (cpu, streams) in self.rings.cpus.iter().zip(&mut streams) {
@@ -90,23 +97,48 @@ impl Capture<'_> {
             Ok::<_, Error>((run, threads.join()))
         })?;
 
+        let marked = self.mark_interference(&mut streams, &mut run);
         let mut counts = vec![Counts::default(); self.rings.binary.len()];
         for (cpu, streams) in self.rings.cpus.iter().zip(streams) {
             for (buffer, stream) in streams.into_iter().enumerate() {
                 losses.saved(buffer, *cpu, stream.counts.events);
+                losses.overrun_at_least(buffer, *cpu, stream.counts.marked_lost);
                 counts[buffer].merge(&stream.counts);
             }
         }
         let mut failures = run.failures;
         failures.extend(thread_failures);
+        failures.extend(marked.err());
         let latency = self.rings.latency.as_ref().map(|buffer| latency::save(buffer, self.store));
         let latency = latency.and_then(|saved| saved.map_err(|error| failures.push(error)).ok());
         failures.extend(losses.settle(self.rings, self.store).err());
         failures.extend(checkpointer.save_names(&readers).err());
         let needed = self.names.has_surprises(&counts);
         failures.extend(symbols.finish(self.tracefs, self.store, needed).err());
-        let Run { ending, elapsed, .. } = run;
-        Ok(Captured { ending, elapsed, counts, losses, latency, failures })
+        let Run { ending, elapsed, found, .. } = run;
+        Ok(Captured { ending, elapsed, counts, losses, latency, found, failures })
+    }
+
+    /// Stores what others did to the buffers, and marks the losses that no event has followed.
+    fn mark_interference(&self, streams: &mut [Vec<CpuStream>], run: &mut Run) -> Result<()> {
+        let was_cleared = |buffer: usize| {
+            let mut watches =
+                streams.iter().filter_map(|streams| streams.get(buffer)?.gaps.as_ref());
+            watches.any(|gaps| gaps.was_cleared)
+        };
+        let changes =
+            Fingerprint::of(self.rings)?.changes_since(&run.fingerprint, self.rings, was_cleared);
+        run.found.interference.extend(changes.iter().flat_map(|changes| changes.sentences.clone()));
+        for (cpu, streams) in self.rings.cpus.iter().zip(streams) {
+            for ((stream, ring), changes) in
+                streams.iter_mut().zip(&self.rings.binary).zip(&changes)
+            {
+                if stream.after_gap || changes.is_narrowed {
+                    stream.end_with_loss(ring.now(*cpu)?)?;
+                }
+            }
+        }
+        self.store.add(&Addition::Extras(run.found.clone())).context("cannot store the losses")
     }
 
     /// For each CPU, a stream from each buffer. With no binary buffer, no CPU needs a thread.
@@ -114,7 +146,10 @@ impl Capture<'_> {
         let streams_of = |cpu: u32| {
             let stream = |(buffer, ring): (usize, &RingBuffer)| {
                 let sink = self.store.cpu_sink(buffer, cpu).context("cannot store the trace")?;
-                Ok(CpuStream::new(ring, ring.instance.reader(cpu)?, sink, decoder.clone()))
+                let mut stream =
+                    CpuStream::new(ring, ring.instance.reader(cpu)?, sink, decoder.clone());
+                stream.gaps = Some(GapWatch::new(&ring.instance, cpu)?);
+                Ok(stream)
             };
             self.rings.binary.iter().enumerate().map(stream).collect()
         };
@@ -129,24 +164,34 @@ impl Capture<'_> {
         ids: &[u32],
         live: Option<&mut Tapped<'_>>,
     ) -> Result<Run> {
-        if let Err(error) = tracing.start(ids, workload, self.request, self.control) {
-            let _ = tracing.session().stop();
-            return Err(error);
-        }
+        tracing.aim(ids, workload)?;
+        let fingerprint = Fingerprint::of(self.rings)?;
+        let kept = serde_json::to_vec(&fingerprint)
+            .map_err(Into::into)
+            .and_then(|bytes| self.store.keep_fingerprint(&bytes));
+        kept.context("cannot store the trace")?;
+        let missed = tracing.missed_hits(self.tracefs);
+        let switched = tracing
+            .start(self.rings, workload, self.request, self.control)
+            .inspect_err(|_| drop(tracing.session().stop()))?;
         let Control { stop, notifier } = self.control;
         let (start, started) = (Instant::now(), !stop.is_stopped());
         if started {
             notifier.tell(Notice::Started);
         }
         let ending = self.wait(workload, start, live);
+        let mut found = Extras::default();
+        found.interference = switched.pauses(self.rings);
         let turned_off = self.rings.instances().any(|buffer| matches!(buffer.is_on(), Ok(false)));
         let mut failures = Vec::from_iter(tracing.session().stop().err().map(Into::into));
+        let elapsed = start.elapsed();
+        found.missed_hits = missed.growth(self.tracefs);
         notifier.tell(Notice::Stopped);
         if turned_off && started {
             notifier.tell(Notice::TurnedOff);
         }
         let ending = ending.map_err(|error| failures.push(error)).unwrap_or(Ending::Interrupted);
-        Ok(Run { ending, elapsed: start.elapsed(), failures })
+        Ok(Run { ending, elapsed, fingerprint, found, failures })
     }
 
     /// Waits for the workload, and meanwhile serves the watcher and tells of the progress.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
@@ -58,6 +58,7 @@ impl<N> Clone for Notifier<N> {
 #[derive(Debug, Clone)]
 pub struct StopHandle {
     stopped: Arc<AtomicBool>,
+    signals: Arc<AtomicU32>,
     /// A self-pipe. Nobody reads it, so one byte ends every wait, now and later.
     pipe: Arc<(UnixStream, UnixStream)>,
 }
@@ -68,7 +69,11 @@ impl StopHandle {
         let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
         writer.set_nonblocking(true)?;
-        Ok(Self { stopped: Arc::default(), pipe: Arc::new((reader, writer)) })
+        Ok(Self {
+            stopped: Arc::default(),
+            signals: Arc::default(),
+            pipe: Arc::new((reader, writer)),
+        })
     }
 
     /// Asks for the stop, and returns at once.
@@ -85,9 +90,24 @@ impl StopHandle {
     }
 
     /// Makes `signal` ask for the stop, for as long as the process lives.
+    #[allow(unsafe_code, reason = "signal-hook's safe forms take a descriptor for each signal")]
     pub fn stop_on_signal(&self, signal: c_int) -> io::Result<()> {
-        signal_hook::flag::register(signal, Arc::clone(&self.stopped))?;
-        signal_hook::low_level::pipe::register(signal, self.pipe.1.try_clone()?).map(drop)
+        if signal_hook::consts::FORBIDDEN.contains(&signal) {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let handle = self.clone();
+        let on_signal = move || {
+            handle.signals.fetch_add(1, Ordering::SeqCst);
+            handle.stop();
+        };
+        // SAFETY: it only changes atomics and writes to a socket, which a signal handler may do.
+        unsafe { signal_hook::low_level::register(signal, on_signal) }.map(drop)
+    }
+
+    /// Whether a second signal has come, after which a silent peer is not waited for.
+    #[doc(hidden)]
+    pub fn is_urgent(&self) -> bool {
+        self.signals.load(Ordering::SeqCst) > 1
     }
 
     /// A socket that is readable from the stop on. It must not be read.

@@ -32,7 +32,7 @@ impl Sighting {
 /// What it takes to look into a sub-buffer.
 #[derive(Clone)]
 pub struct PageDecoder {
-    layout: PageLayout,
+    pub layout: PageLayout,
     /// The id of `sched_switch`, and its `prev_comm`.
     switch: Option<(u16, Field)>,
 }

@@ -39,6 +39,11 @@ pub trait Store: Sync {
     /// The bytes stored so far.
     fn size(&self) -> u64;
 
+    /// Keeps the state of the kernel's buffers, by which a recovery knows them for its own.
+    fn keep_fingerprint(&self, _fingerprint: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Why it asked for an early stop, if it did.
     fn trouble(&self) -> Option<Error> {
         None

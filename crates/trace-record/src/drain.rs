@@ -1,12 +1,13 @@
 //! Empties buffers that nothing writes to any more.
 
+use std::io;
 use std::num::NonZero;
 use std::thread;
 
 use tracefs::{CpuReader, Instance};
 
 use crate::counts::{Counts, PageDecoder};
-use crate::destination::Store;
+use crate::destination::CpuSink;
 use crate::error::Context;
 use crate::pump::CpuStream;
 use crate::readers::Readers;
@@ -24,11 +25,11 @@ pub struct Drained {
     pub result: Result<()>,
 }
 
-/// Moves everything from `rings` to `store`, on as many threads as there are processors.
+/// Moves everything from `rings` to its sink, on as many threads as there are processors.
 pub fn drain_all(
     rings: &RingBuffers,
     open: Opener,
-    store: &dyn Store,
+    sink_for: &(dyn Fn(usize, u32) -> io::Result<Box<dyn CpuSink>> + Sync),
     decoder: &PageDecoder,
     readers: &Readers,
 ) -> Result<Vec<Drained>> {
@@ -36,7 +37,7 @@ pub fn drain_all(
         let ring = &rings.binary[buffer];
         let mut counts = Counts::default();
         let mut attempt = || {
-            let sink = store.cpu_sink(buffer, cpu).context("cannot store the trace")?;
+            let sink = sink_for(buffer, cpu).context("cannot store the trace")?;
             let mut stream =
                 CpuStream::new(ring, open(&ring.instance, cpu)?, sink, decoder.clone());
             let result = stream.drain(&mut Vec::new(), readers);

@@ -14,6 +14,7 @@ use crate::event_names::{EventNames, describe};
 use crate::last_boot::Shift;
 use crate::latency;
 use crate::losses::Losses;
+use crate::missed_hits::MissedHits;
 use crate::readers::Readers;
 use crate::ring_buffers::{RingBuffer, RingBuffers};
 use crate::symbols::Symbols;
@@ -49,6 +50,10 @@ pub fn extract(
     let mut description = describe(tracefs, &rings, formats)?;
     description.options.extend(job.date_option(&rings)?);
     description.extras.probes = crate::probing::notes();
+    let enabled =
+        rings.binary.iter().flat_map(|ring| ring.instance.enabled_events().unwrap_or_default());
+    let missed_hits = MissedHits::of(tracefs, enabled).into_counts();
+    description.extras.missed_hits.clone_from(&missed_hits);
     description.kallsyms = Symbols::new(notifier).into_text();
     match_last_boot(&rings, &mut description, notifier);
     let head = Head::new(&description, rings.specs(), destination.encoding())?;
@@ -66,7 +71,9 @@ pub fn extract(
     let open: Opener = if job.snapshot { Instance::snapshot_reader } else { Instance::reader };
     let mut counts = vec![Counts::default(); rings.binary.len()];
     let mut failures = Vec::new();
-    for stream in drain_all(&rings, open, &*store, &decoder, &readers)? {
+    for stream in
+        drain_all(&rings, open, &|buffer, cpu| store.cpu_sink(buffer, cpu), &decoder, &readers)?
+    {
         losses.saved(stream.buffer, stream.cpu, stream.counts.events);
         losses.marked(stream.buffer, stream.cpu, &stream.counts);
         counts[stream.buffer].merge(&stream.counts);
@@ -80,6 +87,7 @@ pub fn extract(
     failures.extend(names.complete(tracefs, &counts, &*store).err());
     Ok(Summary {
         latency,
+        missed_hits,
         failures,
         ..Summary::new(store.finish()?, &rings, &names, &counts, &losses)
     })

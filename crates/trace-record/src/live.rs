@@ -1,6 +1,7 @@
 //! Shows a watcher the events of live buffers: decoded, in order, and with their tasks' names.
 
 mod merge;
+mod tables;
 mod tap;
 
 use std::io;
@@ -13,6 +14,7 @@ use trace_format::{Description, Event, Loss, Metadata, Record, Stream};
 use tracefs::Tracefs;
 
 use self::merge::Merge;
+pub(crate) use self::tables::LiveTables;
 pub(crate) use self::tap::{Tap, Tapped, tap};
 use crate::Result;
 use crate::ring_buffers::RingBuffers;
@@ -31,6 +33,9 @@ pub trait Watcher {
         next: Option<Event<'_>>,
         task: Option<&[u8]>,
     ) -> io::Result<bool>;
+
+    /// Called when later records have new symbols, so that what it has looked up is stale.
+    fn forget_symbols(&mut self) {}
 
     /// Called when no more records are due for now.
     fn end_round(&mut self) -> io::Result<()> {
@@ -82,6 +87,13 @@ impl<'w> LiveView<'w> {
             streams,
             task_names: TaskNames::new(tracefs),
         }
+    }
+
+    /// Decodes later events with other tables.
+    pub fn describe(&mut self, description: &Description) {
+        let metadata = Arc::new(Metadata::new(description));
+        self.streams.iter_mut().for_each(|stream| stream.metadata = Arc::clone(&metadata));
+        self.watcher.forget_symbols();
     }
 
     /// Shows the events up to `limit` that are known to be in order.

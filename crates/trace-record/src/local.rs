@@ -48,13 +48,6 @@ impl LocalFile {
             Some(_) => std::env::temp_dir().join(format!("tcmd-{}.dat", std::process::id())),
             None => absolute(output),
         };
-        let old = path.with_added_extension("old");
-        if old.is_dir() && path.exists() {
-            return Err(Error::Refused(format!(
-                "{} is a folder, so the old file cannot be kept\n  move it",
-                old.display()
-            )));
-        }
         let folder = SpoolFolder::create(&path, storage.temp.as_deref(), &control.notifier)?;
         Ok(Self {
             shown: output.to_owned(),
@@ -143,6 +136,9 @@ impl LocalStore {
     pub fn reopen(path: &Path, folder: SpoolFolder, control: &Control) -> Result<Self> {
         let spool = Spool::open(&folder.data())
             .with_context(|| format!("cannot read the spool in {}", folder.home().display()))?;
+        // The release that left no trim marks left no fingerprint either.
+        let is_marked = !folder.has(Mark::Trimmed) || folder.fingerprint().exists();
+        let spool = if is_marked { spool.with_trim_marks() } else { spool };
         let storage = Storage { compress_later: folder.has(Mark::Raw), ..Storage::default() };
         let file = LocalFile {
             shown: path.into(),
@@ -159,6 +155,10 @@ impl LocalStore {
 
     pub fn head(&self) -> &Head {
         self.disk.spool.head()
+    }
+
+    pub fn folder(&self) -> &SpoolFolder {
+        &self.file.folder
     }
 
     pub fn is_trimmed(&self) -> bool {
@@ -251,6 +251,10 @@ impl Store for LocalStore {
         self.disk.spool.size().unwrap_or_default()
     }
 
+    fn keep_fingerprint(&self, fingerprint: &[u8]) -> io::Result<()> {
+        fs::write(self.file.folder.fingerprint(), fingerprint)
+    }
+
     fn trouble(&self) -> Option<Error> {
         self.disk.room.ran_out().then(|| {
             Error::DiskFull(format!(
@@ -262,12 +266,11 @@ impl Store for LocalStore {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Delivered> {
+        // Without it, a later recovery only takes the file for a partial one.
+        let _ = self.file.folder.mark(Mark::Complete);
         let assembled = self.assemble().with_context(|| {
-            format!(
-                "cannot finish {}\n  the data is kept: mend that, then run `tcmd recover {}`",
-                self.file.shown.display(),
-                self.file.path.display()
-            )
+            let LocalFile { shown, path, folder, .. } = &self.file;
+            format!("cannot finish {}\n  {}", shown.display(), folder.advice(path))
         })?;
         for warning in &assembled.warnings {
             self.file.control.notifier.tell(Notice::SpoolDamaged(warning.to_string()));

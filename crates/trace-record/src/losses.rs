@@ -27,6 +27,8 @@ pub struct CpuAccount {
     saved: Option<u64>,
     /// Replaces the kernel's count of overwritten events.
     marked_lost: Option<u64>,
+    /// The overwritten events that the pages tell of. Clearing a buffer zeroes the kernel's count.
+    least_overrun: u64,
     /// Still in the kernel.
     left: u64,
     /// Still in the kernel, or read from it.
@@ -39,7 +41,7 @@ impl CpuAccount {
     }
 
     fn update(&mut self, stats: &CpuStats) {
-        self.overrun = self.marked_lost.unwrap_or(stats.overrun);
+        self.overrun = self.marked_lost.unwrap_or(stats.overrun.max(self.least_overrun));
         self.left = stats.entries;
         self.dropped = stats.dropped + stats.commit_overrun;
         self.kept_by_kernel = (stats.read + stats.entries).saturating_sub(self.read_before);
@@ -74,6 +76,11 @@ impl Losses {
     /// Enters how many events were stored.
     pub fn saved(&mut self, buffer: usize, cpu: u32, events: u64) {
         self.0.entry((buffer, cpu)).or_default().saved = Some(events);
+    }
+
+    /// Enters how many overwritten events the stored pages tell of.
+    pub fn overrun_at_least(&mut self, buffer: usize, cpu: u32, events: u64) {
+        self.0.entry((buffer, cpu)).or_default().least_overrun = events;
     }
 
     /// Goes by the marks in what was read. The kernel's own count includes what an earlier reader

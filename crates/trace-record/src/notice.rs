@@ -29,6 +29,15 @@ pub enum Notice {
     /// What a probe's events will miss.
     #[error("{0}")]
     Probe(String),
+    /// A signal that did not stop the recording has killed the command.
+    #[error("{} was killed by {signal}", program.display())]
+    #[non_exhaustive]
+    Killed {
+        /// The command's file.
+        program: PathBuf,
+        /// Such as `SIGABRT`.
+        signal: &'static str,
+    },
     /// The stop came before tracing was on.
     #[error("told to stop while tracing was still being set up, so it never ran")]
     NeverStarted,
@@ -97,6 +106,11 @@ pub enum Notice {
     #[doc(hidden)]
     #[error("the kernel holds no more of this recording, so its last seconds may be missing")]
     EndNotInKernel,
+    #[doc(hidden)]
+    #[error(
+        "the buffers were cleared or reused after the recorder died, so their events were not added"
+    )]
+    BuffersReused,
     #[doc(hidden)]
     #[error("CPU {cpu} lost {lost} events, {unsaved} of them with the recorder")]
     LostInCrash { cpu: u32, lost: u64, unsaved: u64 },

@@ -12,7 +12,7 @@ use nix::unistd::{getgid, getuid};
 use trace_perf::Scope;
 
 use crate::workload::{Workload, find_executable};
-use crate::{Error, Result, StopHandle};
+use crate::{Control, Error, Result};
 pub use counting::count;
 pub use events::{Events, system_call_format};
 pub use session::{Recorded, Session};
@@ -42,8 +42,8 @@ impl Target {
     }
 
     /// Starts the command, held before its `exec`.
-    fn hold(&self, stop: &StopHandle) -> Result<(Workload, Scope)> {
-        let workload = Workload::hold(&self.command, None, stop)?;
+    fn hold(&self, control: &Control) -> Result<(Workload, Scope)> {
+        let workload = Workload::hold(&self.command, None, control)?;
         let scope = self.scope.clone().or(workload.pid().map(Scope::Command));
         Ok((workload, scope.unwrap_or(Scope::System)))
     }

@@ -9,12 +9,15 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
+use trace_format::Lost;
+use trace_format::page::{PageBuilder, mark_lost};
 use tracefs::CpuReader;
 
 use crate::checkpoint::CHECKPOINT_PERIOD;
 use crate::counts::{Counts, PageDecoder, SeenTasks};
 use crate::destination::CpuSink;
 use crate::error::Context;
+use crate::interference::GapWatch;
 use crate::live::{ROUND, Tap};
 use crate::readers::Readers;
 use crate::ring_buffers::RingBuffer;
@@ -44,6 +47,10 @@ pub struct CpuStream {
     pub counts: Counts,
     /// Gets a copy of the sub-buffers, if someone watches.
     pub tap: Option<Tap>,
+    /// Looks for events that others take, while a recording lasts.
+    pub gaps: Option<GapWatch>,
+    /// Events are missing before the next sub-buffer.
+    pub after_gap: bool,
 }
 
 impl CpuStream {
@@ -63,6 +70,8 @@ impl CpuStream {
             mid_page: false,
             counts,
             tap: None,
+            gaps: None,
+            after_gap: false,
         }
     }
 
@@ -73,7 +82,13 @@ impl CpuStream {
     /// Moves a batch of full sub-buffers, and returns its size.
     fn move_full(&mut self, batch: &mut Vec<u8>) -> Result<usize> {
         self.sink.make_room(BATCH).context(CANNOT_STORE)?;
-        let moved = if let Some(file) = self.sink.raw_file().filter(|_| self.tap.is_none()) {
+        if let Some(gaps) = &mut self.gaps {
+            // What is spliced straight to a file is counted only at the end.
+            self.after_gap |=
+                gaps.has_gap(self.sink.raw_file().is_none().then_some(self.counts.events))?;
+        }
+        let may_splice = self.tap.is_none() && !self.after_gap;
+        let moved = if let Some(file) = self.sink.raw_file().filter(|_| may_splice) {
             self.reader.splice_to(file, BATCH)?
         } else {
             self.reader.read_full(batch, BATCH)?;
@@ -96,7 +111,10 @@ impl CpuStream {
         stored.map(|()| size).context(CANNOT_STORE)
     }
 
-    fn write(&mut self, batch: &[u8]) -> io::Result<()> {
+    fn write(&mut self, batch: &mut [u8]) -> io::Result<()> {
+        if std::mem::take(&mut self.after_gap) {
+            mark_lost(batch, self.decoder.layout);
+        }
         self.sink.write(batch)?;
         if let Some(tap) = &mut self.tap {
             tap.send(batch);
@@ -149,6 +167,13 @@ impl CpuStream {
         self.tap = None;
         let counted = self.count_raw_file(batch).context("cannot read the spool back");
         self.flush(readers).and(counted)
+    }
+
+    /// Marks a loss that no event follows, which lasted until `time`.
+    pub fn end_with_loss(&mut self, time: u64) -> Result<()> {
+        let mut page = PageBuilder::new(self.decoder.layout, self.subbuf_size());
+        page.lost_at(time, Lost::Unknown);
+        self.sink.write(&page.finish()).and_then(|()| self.sink.flush()).context(CANNOT_STORE)
     }
 
     /// Data that was spliced straight to a file has not been looked at yet.

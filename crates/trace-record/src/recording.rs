@@ -60,7 +60,7 @@ pub fn record_to(
     watcher: Option<&mut dyn Watcher>,
 ) -> Result<Summary> {
     let tracefs = Tracefs::locate()?;
-    let mut workload = Workload::hold(&request.command, request.user.as_deref(), &control.stop)?;
+    let mut workload = Workload::hold(&request.command, request.user.as_deref(), control)?;
     let command_pid = workload.pid().inspect(|pid| control.notifier.tell(Notice::Forked(*pid)));
     request.companion.iter().for_each(|it| it.start(command_pid, &control.notifier));
     let mut symbols = Symbols::new(&control.notifier);
@@ -113,6 +113,8 @@ pub fn record_to(
         elapsed: Some(captured.elapsed),
         asked,
         latency: captured.latency,
+        missed_hits: captured.found.missed_hits,
+        interference: captured.found.interference,
         failures,
         ..Summary::new(store.finish()?, &rings, &names, &captured.counts, &captured.losses)
     })

@@ -1,16 +1,20 @@
 //! Finishes a recording whose recorder died.
 
+mod own_events;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use trace_format::Trace;
 use tracefs::{DeadRecording, Instance, Tracefs};
 
+use self::own_events::OwnEvents;
 use crate::checkpoint::Checkpointer;
 use crate::counts::{Counts, PageDecoder};
 use crate::destination::Store;
 use crate::drain::drain_all;
 use crate::event_names::{EventNames, describe};
+use crate::interference::Fingerprint;
 use crate::latency;
 use crate::local::{LocalStore, absolute};
 use crate::losses::Losses;
@@ -19,7 +23,7 @@ use crate::ring_buffers::RingBuffers;
 use crate::spool_folder::SpoolFolder;
 use crate::summary::first_failure;
 use crate::symbols::{Symbols, store_lines};
-use crate::{Control, Error, Notice, Notifier, Result};
+use crate::{Context, Control, Error, Notice, Notifier, Result};
 
 /// Recovers the recording to `file`; without one, every dead recording, or else `default`.
 pub fn recover(file: Option<&Path>, default: &Path, control: &Control) -> Result<()> {
@@ -61,14 +65,22 @@ fn recover_file(file: &Path, control: &Control) -> Result<()> {
     let store = LocalStore::reopen(&path, folder, control)?;
     let buffers: Vec<_> = journals.iter().flat_map(DeadRecording::buffers).collect();
     let mut failures = Vec::new();
-    let contents = if buffers.is_empty() {
+    let added = if buffers.is_empty() {
         notifier.tell(Notice::EndNotInKernel);
-        store.preview().map(Contents::of)
+        None
     } else {
         add_from_kernel(&store, buffers, notifier)
             .map_err(|error| failures.push(error))
             .ok()
             .flatten()
+    };
+    let contents = match added {
+        Some(Added(contents)) => contents,
+        None => {
+            let marked = store.folder().missing_end().map_or(Ok(()), |mark| store.add(&mark));
+            failures.extend(marked.context("cannot mark the file as partial").err());
+            store.preview().map(Contents::of)
+        }
     };
     // The kernel's buffers are given up only once the file is safe.
     let delivered = Box::new(store).finish()?;
@@ -98,14 +110,24 @@ fn restore(mut journals: Vec<DeadRecording>, notifier: &Notifier) -> Result<()> 
     Ok(())
 }
 
-/// Adds what the kernel still holds, and returns what the file then has.
+/// The kernel's part is in the spool. With room for a preview, this is what the file then has.
+struct Added(Option<Contents>);
+
+/// Adds what the kernel still holds, unless that is no longer this recording's.
 fn add_from_kernel(
     store: &LocalStore,
     buffers: Vec<(String, Instance)>,
     notifier: &Notifier,
-) -> Result<Option<Contents>> {
+) -> Result<Option<Added>> {
     let tracefs = Tracefs::locate()?;
     let rings = RingBuffers::new(buffers)?;
+    let then = std::fs::read(store.folder().fingerprint()).ok();
+    if let Some(then) = then.and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        && Fingerprint::of(&rings)?.is_cleared_since(&then)
+    {
+        notifier.tell(Notice::BuffersReused);
+        return Ok(None);
+    }
     rings.instances().try_for_each(|buffer| buffer.set_on(false))?;
     let spooled = store.head().buffers().iter().map(|spec| (&spec.name, spec.page_size as usize));
     if !spooled.eq(rings.binary.iter().map(|ring| (&ring.name, ring.subbuf_size))) {
@@ -115,7 +137,14 @@ fn add_from_kernel(
     }
     let decoder = PageDecoder::new(&describe(&tracefs, &rings, tracefs.formats(&[])?)?, &tracefs);
     let readers = Readers::new()?;
-    for stream in drain_all(&rings, Instance::reader, store, &decoder, &readers)? {
+    let own = OwnEvents::new(store);
+    for stream in drain_all(
+        &rings,
+        Instance::reader,
+        &|buffer, cpu| own.sink(buffer, cpu),
+        &decoder,
+        &readers,
+    )? {
         stream.result?;
     }
     Checkpointer::new(&tracefs, &rings, store).save_names(&readers)?;
@@ -131,7 +160,11 @@ fn add_from_kernel(
         found.names.complete(&tracefs, std::slice::from_ref(&found.counts), store)?;
         for (buffer, cpu) in rings.streams().filter(|_| !store.is_trimmed()) {
             let key = (rings.binary[buffer].name.clone(), cpu);
-            losses.saved(buffer, cpu, found.events.get(&key).copied().unwrap_or(0));
+            losses.saved(
+                buffer,
+                cpu,
+                found.events.get(&key).copied().unwrap_or(0) + own.left_out(buffer, cpu),
+            );
         }
     }
     losses.settle(&rings, store)?;
@@ -143,7 +176,7 @@ fn add_from_kernel(
         symbols.skip_kernel();
     }
     store_lines(&symbols.into_text(), store)?;
-    Ok(contents)
+    Ok(Some(Added(contents)))
 }
 
 /// What a spool holds.

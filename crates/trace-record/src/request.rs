@@ -1,5 +1,6 @@
 //! What to record, as plain data.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -40,6 +41,12 @@ pub struct Request {
     pub timestamp_offset: Option<i64>,
     #[doc(hidden)]
     pub companion: Option<std::sync::Arc<crate::causes::Companion>>,
+    /// For tcmd's own section: what the caller has kept out of the trace, one sentence each.
+    #[doc(hidden)]
+    pub filters: Vec<String>,
+    /// For tcmd's own section: other facts, by name.
+    #[doc(hidden)]
+    pub notes: BTreeMap<String, String>,
     /// How often to tell of the progress.
     #[doc(hidden)]
     pub progress_period: Option<Duration>,

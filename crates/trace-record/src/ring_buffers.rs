@@ -102,6 +102,17 @@ impl RingBuffer {
         })
     }
 
+    /// The trace clock's time.
+    pub fn now(&self, cpu: u32) -> Result<u64> {
+        let stats = self.instance.stats(cpu)?;
+        let now = stats.text.lines().find_map(|line| line.strip_prefix("now ts:"));
+        // The text is rounded to a microsecond, and this must not be before the last event.
+        let time = |now: &str| {
+            parse_seconds(now).map(|time| time + 500).or_else(|| now.trim().parse().ok())
+        };
+        Ok(now.and_then(time).unwrap_or_default())
+    }
+
     /// More than a CPU's buffer can hold: a drain that gets this far is chasing a live writer.
     pub fn drain_limit(&self) -> u64 {
         (self.size_kb + 1024) * 2048

@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use trace_format::Extras;
-use tracefs::{EventRequest, Mode, Plan, Session, Tracefs};
+use tracefs::{BufferRequest, EventRequest, Mode, Plan, Session, Tracefs};
 
+use crate::interference::SwitchTimes;
+use crate::missed_hits::MissedHits;
 use crate::probing::{self, TemporaryProbes};
 use crate::ring_buffers::RingBuffers;
 use crate::workload::Workload;
@@ -13,6 +15,9 @@ use crate::{Asked, Control, Notice, Request, Result, Subject};
 
 /// How full a buffer is when its reader wakes. The kernel's 50 leaves too little for a burst.
 const WAKE_AT_PERCENT: u8 = 15;
+
+/// A rare event that every kernel has.
+const NAMING_EVENT: &str = "sched:sched_kthread_stop";
 
 /// Function tracers fill the kernel's default buffer in a few milliseconds.
 const FUNCTION_BUFFER_KB: u64 = 16 * 1024;
@@ -56,7 +61,18 @@ impl Request {
             if traces_functions && buffer.size_kb.is_none() && !self.plan.keep_contents {
                 buffer.size_kb = roomier_buffer_kb(tracefs)?;
             }
-            // With offsets in its text, a latency trace can be mapped to ring lines.
+            if !self.keep_settings && !self.plan.keep_contents && names_no_tasks(buffer) {
+                // The kernel remembers names while any event is enabled, even one that never passes.
+                let mut event = EventRequest::new(NAMING_EVENT);
+                event.filter = Some("common_pid < 0".to_owned());
+                buffer.events.extend(
+                    tracefs
+                        .top()
+                        .has(&format!("events/{}", NAMING_EVENT.replace(':', "/")))
+                        .then_some(event),
+                );
+            }
+            // With offsets in its text, a latency trace can be mapped to source lines.
             let is_latency = buffer.tracer.as_deref().is_some_and(tracefs::is_latency_tracer);
             if is_latency && !buffer.options.iter().any(|option| option.ends_with("sym-offset")) {
                 buffer.options.push("sym-offset".to_owned());
@@ -64,6 +80,15 @@ impl Request {
         }
         Ok(plan)
     }
+}
+
+/// Whether a buffer has only a tracer that does not make the kernel remember the names of tasks.
+fn names_no_tasks(buffer: &BufferRequest) -> bool {
+    buffer.events.is_empty()
+        && matches!(
+            buffer.tracer.as_deref(),
+            Some("nop" | "timerlat" | "osnoise" | "hwlat" | "blk")
+        )
 }
 
 /// A larger size for each CPU's buffer, where memory is plentiful and nobody has chosen one.
@@ -98,7 +123,11 @@ impl Tracing {
             control.notifier.tell(Notice::Plan(line.clone()));
         }
         let session = plan.apply(output)?;
-        let optional_patterns = request.optional_events.iter().map(|e| e.pattern.clone()).collect();
+        let mut optional_patterns: Vec<_> =
+            request.optional_events.iter().map(|e| e.pattern.clone()).collect();
+        if request.buffers().any(|(_, buffer)| names_no_tasks(buffer)) {
+            optional_patterns.push(NAMING_EVENT.to_owned());
+        }
         Ok(Self { session, probes, optional_patterns, keep_settings: request.keep_settings })
     }
 
@@ -111,24 +140,35 @@ impl Tracing {
         RingBuffers::new(buffers.map(|buffer| (buffer.name.clone(), buffer.instance.clone())))
     }
 
-    /// Turns tracing on for all but `own_threads`, and lets the workload run.
+    /// Aims the trace at the workload if that was asked for, and away from `own_threads`.
+    pub fn aim(&mut self, own_threads: &[u32], workload: &Workload) -> Result<()> {
+        self.session.hide_threads(own_threads)?;
+        Ok(workload.pid().map_or(Ok(()), |pid| self.session.follow(pid))?)
+    }
+
+    /// The counts of missed hits until now.
+    pub fn missed_hits(&self, tracefs: &Tracefs) -> MissedHits {
+        MissedHits::of(
+            tracefs,
+            self.session.buffers().iter().flat_map(|buffer| buffer.events.iter().cloned()),
+        )
+    }
+
+    /// Turns tracing on, and lets the workload run.
     pub fn start(
-        &mut self,
-        own_threads: &[u32],
+        &self,
+        rings: &RingBuffers,
         workload: &mut Workload,
         request: &Request,
         control: &Control,
-    ) -> Result<()> {
-        self.session.hide_threads(own_threads)?;
-        if let Some(pid) = workload.pid() {
-            self.session.follow(pid)?;
-        }
+    ) -> Result<SwitchTimes> {
         if control.stop.is_stopped() {
             control.notifier.tell(Notice::NeverStarted);
-            return Ok(());
+            return Ok(SwitchTimes::of(rings));
         }
         self.session.start()?;
-        workload.release(request.duration)
+        let switched = SwitchTimes::of(rings);
+        workload.release(request.duration).map(|()| switched)
     }
 
     /// Puts the kernel back, or with `-k` leaves it. Every reader has been closed.
@@ -163,6 +203,7 @@ impl Tracing {
         let mut extras = Extras::default();
         extras.probes = probing::notes();
         extras.filters = filters_of(request);
+        extras.notes.clone_from(&request.notes);
         if !request.command.is_empty() {
             extras.notes.insert("command".to_owned(), quoted(&request.command));
         }
@@ -176,7 +217,7 @@ impl Tracing {
 
 /// What was kept out of the trace, so that an analysis does not take a gap for a long event.
 fn filters_of(request: &Request) -> Vec<String> {
-    let mut filters = Vec::new();
+    let mut filters = request.filters.clone();
     if request.plan.follow_command {
         filters.push("only the command's task was traced".to_owned());
     }

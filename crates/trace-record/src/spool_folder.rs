@@ -6,6 +6,8 @@
 //! | `data` | The spool |
 //! | `elsewhere` | With `--temp`: the path of the folder that holds `data` instead |
 //! | `raw`, `trimmed` | Present for `--compress-later` and `-m` |
+//! | `complete` | The recording's end is in the spool |
+//! | `fingerprint` | The state of the kernel's buffers when tracing began |
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -13,6 +15,9 @@ use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+
+use trace_format::Extras;
+use trace_format::write::Addition;
 
 use crate::atomic_file::folder_of;
 use crate::error::Context;
@@ -28,6 +33,7 @@ const TEMP_PREFIX: &str = "tcmd-spool-";
 pub enum Mark {
     Raw,
     Trimmed,
+    Complete,
 }
 
 /// The locked folder. Dropped before it holds any data, it is removed.
@@ -89,6 +95,26 @@ impl SpoolFolder {
         self.home.join("data")
     }
 
+    pub fn fingerprint(&self) -> PathBuf {
+        self.path.join("fingerprint")
+    }
+
+    /// What to say after a file could not be made of it.
+    pub fn advice(&self, output: &Path) -> String {
+        if self.data().join("journal").exists() {
+            format!("the data is kept: mend that, then run `tcmd recover {}`", output.display())
+        } else {
+            format!("{} was deleted in mid-recording, so the data is lost", self.home.display())
+        }
+    }
+
+    /// What makes the file say that its end is missing, unless the spool has it.
+    pub fn missing_end(&self) -> Option<Addition> {
+        let mut extras = Extras::default();
+        extras.missing.push("the recording broke off, so its end is missing".to_owned());
+        (!self.has(Mark::Complete)).then_some(Addition::Extras(extras))
+    }
+
     pub fn mark(&self, mark: Mark) -> io::Result<()> {
         File::create(self.mark_path(mark)).map(drop)
     }
@@ -118,6 +144,7 @@ impl SpoolFolder {
         self.path.join(match mark {
             Mark::Raw => "raw",
             Mark::Trimmed => "trimmed",
+            Mark::Complete => "complete",
         })
     }
 

@@ -1,16 +1,19 @@
 //! Tracing for a watcher alone: one thread reads every CPU in rounds, and nothing is stored.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use nix::unistd::gettid;
+use trace_format::Description;
 use tracefs::{CpuReader, Tracefs};
 
 use crate::event_names::describe;
+use crate::interference::{ClearTimes, Fingerprint};
 use crate::limits::{allow_descriptors, run_in_real_time};
-use crate::live::{LiveView, ROUND, Watcher};
+use crate::live::{LiveTables, LiveView, ROUND, Watcher};
 use crate::losses::Losses;
+use crate::ring_buffers::RingBuffers;
 use crate::setup::Tracing;
-use crate::symbols::Symbols;
 use crate::workload::Workload;
 use crate::{Control, Ending, Request, Result};
 
@@ -20,45 +23,65 @@ const BACKLOG: usize = 256 * 1024;
 pub struct Streamed {
     pub ending: Ending,
     pub lost: u64,
+    /// By `system:name`, the hits that each kernel probe missed.
+    pub missed_hits: BTreeMap<String, u64>,
+    pub interference: Vec<String>,
 }
 
 /// Shows `watcher` the events until the workload ends, and puts the kernel back as it was.
 pub fn stream(request: &Request, control: &Control, watcher: &mut dyn Watcher) -> Result<Streamed> {
     let tracefs = Tracefs::locate()?;
-    let mut workload = Workload::hold(&request.command, request.user.as_deref(), &control.stop)?;
-    let kallsyms = Symbols::new(&control.notifier).into_text();
+    let mut workload = Workload::hold(&request.command, request.user.as_deref(), control)?;
+    let tables = LiveTables::new(&tracefs, &control.notifier);
     let mut tracing = Tracing::set_up(&tracefs, request, None, control)?;
     let rings = tracing.rings()?;
     allow_descriptors(&rings)?;
     let mut description = describe(&tracefs, &rings, tracing.session().formats()?)?;
     description.extras = tracing.extras(request);
-    description.kallsyms = kallsyms;
+    tables.fill(&mut description)?;
     let shift = if request.date { rings.date_offset_us()?.wrapping_mul(1000) } else { 0 };
     let readers = rings.streams().map(|(buffer, cpu)| rings.binary[buffer].instance.reader(cpu));
     let mut rounds = Rounds {
         readers: readers.collect::<Result<_, _>>()?,
         view: LiveView::new(&tracefs, &rings, &description, shift, watcher),
+        cleared: clear_times(&rings),
+        rings: &rings,
+        tables,
+        description,
     };
-    drop(description);
     request.pacing.priority.map_or(Ok(()), run_in_real_time)?;
 
-    tracing.start(&[gettid().as_raw().cast_unsigned()], &mut workload, request, control)?;
+    tracing.aim(&[gettid().as_raw().cast_unsigned()], &workload)?;
+    let (before, missed) = (Fingerprint::of(&rings)?, tracing.missed_hits(&tracefs));
+    let switched = tracing.start(&rings, &mut workload, request, control)?;
     let followed = rounds.follow(&mut workload, request.pacing.interval.unwrap_or(ROUND));
+    let mut interference = switched.pauses(&rings);
     tracing.session().stop()?;
+    let missed_hits = missed.growth(&tracefs);
     let ending = followed?;
     rounds.finish(rings.capacity())?;
     let lost = Losses::so_far(&rings)?.total();
+    let changes = Fingerprint::of(&rings)?.changes_since(&before, &rings, |_| false);
+    interference.extend(changes.into_iter().flat_map(|changes| changes.sentences));
     tracing.finish()?;
-    Ok(Streamed { ending, lost })
+    Ok(Streamed { ending, lost, missed_hits, interference })
 }
 
-struct Rounds<'w> {
+fn clear_times(rings: &RingBuffers) -> Vec<ClearTimes> {
+    rings.binary.iter().map(|ring| ClearTimes::of(&ring.instance, &[])).collect()
+}
+
+struct Rounds<'a, 'w> {
     /// In the order of the view's streams.
     readers: Vec<CpuReader>,
     view: LiveView<'w>,
+    rings: &'a RingBuffers,
+    cleared: Vec<ClearTimes>,
+    tables: LiveTables,
+    description: Description,
 }
 
-impl Rounds<'_> {
+impl Rounds<'_, '_> {
     fn follow(&mut self, workload: &mut Workload, pause: Duration) -> Result<Ending> {
         loop {
             let start = Instant::now();
@@ -72,7 +95,17 @@ impl Rounds<'_> {
 
     /// Reads every CPU and shows what is known to be in order; true if a buffer has more.
     fn round(&mut self) -> Result<bool> {
+        if self.tables.has_new_module() {
+            self.tables.fill(&mut self.description)?;
+            self.view.describe(&self.description);
+        }
         let merge = &mut self.view.merge;
+        let before = std::mem::replace(&mut self.cleared, clear_times(self.rings));
+        for (stream, (buffer, _)) in self.rings.streams().enumerate() {
+            if before[buffer] != self.cleared[buffer] {
+                merge.push_gap(stream);
+            }
+        }
         let (horizon, mut behind, mut page) = (merge.horizon(), false, Vec::new());
         for (stream, reader) in self.readers.iter_mut().enumerate() {
             while merge.waiting_bytes(stream) < BACKLOG && reader.read_partial(&mut page)? > 0 {

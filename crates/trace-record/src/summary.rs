@@ -48,6 +48,12 @@ pub struct Summary {
     /// Only the CPUs that lost events.
     #[doc(hidden)]
     pub losses: Vec<CpuLosses>,
+    /// By `system:name`, the hits that each kernel probe missed.
+    #[doc(hidden)]
+    pub missed_hits: BTreeMap<String, u64>,
+    /// What other programs did to the buffers, one sentence each. It may have cost events that
+    /// [`Summary::lost`] cannot count.
+    pub interference: Vec<String>,
     /// The lost events that the kernel still holds.
     #[doc(hidden)]
     pub left_in_kernel: u64,
@@ -141,6 +147,8 @@ impl Summary {
             asked: Vec::new(),
             buffers: buffers.collect(),
             losses: losing.collect(),
+            missed_hits: BTreeMap::new(),
+            interference: Vec::new(),
             left_in_kernel: losses.left_in_kernel(),
             latency: None,
             failures: Vec::new(),
@@ -154,7 +162,8 @@ impl Summary {
 
     /// How many events are known to be lost.
     pub fn lost(&self) -> u64 {
-        self.losses.iter().map(|cpu| cpu.overflowed + cpu.unsaved).sum()
+        let in_buffers = self.losses.iter().map(|cpu| cpu.overflowed + cpu.unsaved);
+        in_buffers.chain(self.missed_hits.values().copied()).sum()
     }
 
     /// `system:name` of each event that was asked for by name or pattern, or as a probe.

@@ -66,13 +66,29 @@ impl Symbols {
     /// Reads the symbols of the kernel and of the loaded modules, and gets ready for the next one.
     pub fn load(&mut self) {
         self.read_new();
-        while self.table.as_mut().is_some_and(Kallsyms::approach_modules) {}
+        while self.approach_modules() {}
     }
 
     /// Leaves out most of the kernel's own symbols, for a file that has them.
     pub fn skip_kernel(&mut self) {
         self.read_core();
         self.pending.clear();
+    }
+
+    /// The lines that come before the modules'.
+    pub fn kernel_lines(&mut self) -> Vec<u8> {
+        self.read_core();
+        self.take()
+    }
+
+    /// The lines that follow [`Symbols::kernel_lines`], as they are now.
+    pub fn module_lines(&mut self) -> Vec<u8> {
+        self.table.as_mut().and_then(|table| table.read_rest().ok()).unwrap_or_default()
+    }
+
+    /// Takes a short step towards being ready for the next module; false if it is.
+    pub fn approach_modules(&mut self) -> bool {
+        self.table.as_mut().is_some_and(Kallsyms::approach_modules)
     }
 
     /// Every symbol there is now.
@@ -108,7 +124,7 @@ impl Symbols {
         let period = if uevents.is_some() { CHECKPOINT_PERIOD } else { UNANNOUNCED_PERIOD };
         let start = Instant::now();
         loop {
-            let busy = self.table.as_mut().is_some_and(Kallsyms::approach_modules);
+            let busy = self.approach_modules();
             let timeout = if busy { Duration::ZERO } else { period };
             let called = readers.stop.wait(uevents.iter().map(AsFd::as_fd), timeout);
             if readers.stop.is_stopped() {

@@ -17,7 +17,7 @@ pub use executable::find_executable;
 
 use self::held::{Credentials, Gate};
 use crate::error::Context;
-use crate::{Ending, Result, StopHandle};
+use crate::{Control, Ending, Notice, Result};
 
 /// How long a signal that killed the command may take to reach this process as well.
 const GROUP_SIGNAL_LAG: Duration = Duration::from_millis(50);
@@ -35,13 +35,13 @@ pub struct Workload {
     deadline: Option<Instant>,
     /// Readable once the command has ended.
     pidfd: Option<OwnedFd>,
-    stop: StopHandle,
+    control: Control,
 }
 
 impl Workload {
     /// Checks the command and the user, forks, and holds the child just before its `exec`.
-    pub fn hold(command: &[OsString], user: Option<&str>, stop: &StopHandle) -> Result<Self> {
-        let stop = stop.clone();
+    pub fn hold(command: &[OsString], user: Option<&str>, control: &Control) -> Result<Self> {
+        let control = control.clone();
         let credentials = user.map(Credentials::find).transpose()?;
         let Some(name) = command.first() else {
             return Ok(Self {
@@ -50,7 +50,7 @@ impl Workload {
                 gate: None,
                 deadline: None,
                 pidfd: None,
-                stop,
+                control,
             });
         };
         let executable = find_executable(name)?;
@@ -63,7 +63,7 @@ impl Workload {
             gate: Some(gate),
             deadline: None,
             pidfd: held::pidfd_of(child),
-            stop,
+            control,
         })
     }
 
@@ -73,7 +73,7 @@ impl Workload {
 
     /// Lets the command run and starts the clock. After a stop signal it is not run at all.
     pub fn release(&mut self, limit: Option<Duration>) -> Result<()> {
-        if !self.stop.is_stopped()
+        if !self.control.stop.is_stopped()
             && let (Some(gate), Some(executable)) = (self.gate.take(), &self.executable)
         {
             gate.open().with_context(|| cannot_run(executable))?;
@@ -100,7 +100,7 @@ impl Workload {
                 .chain(is_polled.then_some(REAP_PERIOD))
                 .fold(left, Duration::min);
             let pidfd = self.child.and(self.pidfd.as_ref());
-            self.stop.wait(pidfd.map(AsFd::as_fd), pause);
+            self.control.stop.wait(pidfd.map(AsFd::as_fd), pause);
         }
     }
 
@@ -109,16 +109,16 @@ impl Workload {
         let Some(child) = self.child.take() else { return };
         match self.gate.take() {
             Some(_) => termination::kill_and_reap(child),
-            None => termination::end_family(child, self.stop.is_stopped()),
+            None => termination::end_family(child, self.control.stop.is_stopped()),
         }
     }
 
     fn ending(&mut self) -> Result<Option<Ending>> {
-        if self.stop.is_stopped() {
+        if self.control.stop.is_stopped() {
             return Ok(Some(Ending::Interrupted));
         }
         if let Some(status) = self.reap()? {
-            return Ok(Some(if self.stop.is_stopped() {
+            return Ok(Some(if self.control.stop.is_stopped() {
                 Ending::Interrupted
             } else {
                 Ending::Exited(status)
@@ -135,6 +135,11 @@ impl Workload {
             WaitStatus::Signaled(_, signal, _) => {
                 if matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP) {
                     std::thread::sleep(GROUP_SIGNAL_LAG);
+                }
+                if let Some(program) =
+                    self.executable.clone().filter(|_| !self.control.stop.is_stopped())
+                {
+                    self.control.notifier.tell(Notice::Killed { program, signal: signal.as_str() });
                 }
                 128 + signal as u8
             }
@@ -160,8 +165,12 @@ mod tests {
     use super::*;
 
     fn shell(script: &str) -> Workload {
-        Workload::hold(&["sh", "-c", script].map(OsString::from), None, &StopHandle::new().unwrap())
-            .unwrap()
+        Workload::hold(
+            &["sh", "-c", script].map(OsString::from),
+            None,
+            &Control::new(crate::StopHandle::new().unwrap(), drop),
+        )
+        .unwrap()
     }
 
     fn run(workload: &mut Workload, limit: Option<Duration>) -> Ending {

@@ -47,8 +47,12 @@ pub use notice::{Notice, Notifier};
 
 /// How long either end waits for the other to answer or to take data.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// The same after a second stop signal. A peer that is busy says so sooner than this.
+const URGENT_PATIENCE: Duration = Duration::from_secs(3);
 /// How often an end that has nothing to send says that it is there.
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(2);
+/// How soon a wait notices a stop signal.
+const TICK: Duration = Duration::from_millis(50);
 /// What a tcmd recorder answers the listener's greeting with. trace-cmd takes it for a newer
 /// version of its own protocol, and offers the one that it knows.
 const NATIVE_REQUEST: &[u8] = b"-1Vtcmd1\0";

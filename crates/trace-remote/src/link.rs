@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use trace_record::{Error, Result, StopHandle, patient_write};
 
-use crate::PATIENCE;
 use crate::frame::{Frame, Kind, MOST_UNPRINTED, check_length};
+use crate::{PATIENCE, TICK, URGENT_PATIENCE};
 
 pub struct Link {
     /// The other end, for messages.
@@ -104,7 +104,7 @@ impl Link {
         if let Some(failure) = self.failure() {
             return Err(io::Error::other(failure));
         }
-        let give_up = |stalled| (stalled >= PATIENCE).then(|| io::Error::other(silence(PATIENCE)));
+        let give_up = |stalled| give_up(stalled, PATIENCE, &self.recording);
         patient_write::write_all(output.as_fd(), &kind.with(payload), give_up)
             .map_err(|error| self.fail(error.to_string()))?;
         self.sent.fetch_add(payload.len() as u64, Ordering::Relaxed);
@@ -131,18 +131,24 @@ impl Link {
 
     /// The payload of the next frame of `kind`. Any other frame renews the patience.
     pub(crate) fn await_answer(&self, kind: Kind, patience: Duration) -> io::Result<Bytes> {
-        let mut inbox = self.inbox();
+        let (mut inbox, mut silent_for) = (self.inbox(), Duration::ZERO);
         loop {
             if let Some(frame) = inbox.answer.take_if(|frame| frame.kind == kind) {
                 return Ok(frame.payload);
             }
             let frames = inbox.frames;
             let is_silent = |inbox: &mut Inbox| inbox.failure.is_none() && inbox.frames == frames;
-            let waited = self.news.wait_timeout_while(inbox, patience, is_silent);
+            let waited = self.news.wait_timeout_while(inbox, TICK, is_silent);
             inbox = waited.unwrap_or_else(PoisonError::into_inner).0;
-            if inbox.frames == frames {
+            silent_for = if inbox.frames == frames { silent_for + TICK } else { Duration::ZERO };
+            if inbox.frames == frames
+                && let Some(reason) = inbox
+                    .failure
+                    .clone()
+                    .or_else(|| Some(give_up(silent_for, patience, &self.recording)?.to_string()))
+            {
                 drop(inbox);
-                return Err(self.fail(silence(patience)));
+                return Err(self.fail(reason));
             }
         }
     }
@@ -155,6 +161,16 @@ impl Link {
     }
 }
 
-pub(crate) fn silence(length: Duration) -> String {
+/// The error that ends a wait for a peer that has been silent for so long, if it is time for one.
+pub(crate) fn give_up(
+    silent_for: Duration,
+    patience: Duration,
+    stop: &StopHandle,
+) -> Option<io::Error> {
+    let patience = if stop.is_urgent() { URGENT_PATIENCE } else { patience };
+    (silent_for >= patience).then(|| io::Error::other(silence(silent_for)))
+}
+
+fn silence(length: Duration) -> String {
     format!("it has not answered for {} s", length.as_secs())
 }

@@ -11,7 +11,7 @@ use trace_format::write::{Addition, CpuSpool, Head, Piece, Space, Spool};
 use trace_record::atomic_file::{AtomicFile, folder_of};
 use trace_record::disk_space::free_bytes;
 use trace_record::local::assemble_file;
-use trace_record::spool_folder::SpoolFolder;
+use trace_record::spool_folder::{Mark, SpoolFolder};
 use trace_record::{Context, Error, Result, describe};
 
 use crate::frame::{Frame, Kind, MAX_PAYLOAD};
@@ -76,7 +76,7 @@ impl Reception {
         let Some(folder) = SpoolFolder::open(path)?.filter(|folder| folder.data().exists()) else {
             return Ok(None);
         };
-        let spool = Some(Spool::open(&folder.data())?);
+        let spool = Some(Spool::open(&folder.data())?.with_trim_marks());
         Ok(Some(Self { spool, ..Self::in_folder(path, Existing::Refuse, folder, notifier) }))
     }
 
@@ -106,7 +106,7 @@ impl Reception {
                 self.take_piece(&zstd::bulk::decompress(&frame.payload, MAX_PAYLOAD)?)?
             }
             Kind::Heartbeat => Some(Kind::Heartbeat),
-            Kind::Finish => return Ok(Step::Complete),
+            Kind::Finish => return self.mark_complete().map(|()| Step::Complete),
             Kind::Abandon => {
                 self.discard();
                 return Ok(Step::Abandoned);
@@ -185,11 +185,16 @@ impl Reception {
         Ok(true)
     }
 
+    /// Notes that the recorder has sent its all. Without this, the file says that its end is missing.
+    pub fn mark_complete(&mut self) -> Result<()> {
+        self.cpus.values_mut().try_for_each(CpuSpool::flush)?;
+        Ok(self.folder.mark(Mark::Complete)?)
+    }
+
     /// Makes the file from all that has come, and gives its size; `None` if nothing has.
     pub fn finish(&mut self) -> Result<Option<u64>> {
         let size = self.assemble().with_context(|| {
-            let shown = self.path.display();
-            format!("cannot finish {shown}\n  the data is kept: mend that, then run `tcmd recover {shown}`")
+            format!("cannot finish {}\n  {}", self.path.display(), self.folder.advice(&self.path))
         })?;
         self.discard();
         Ok(size)
@@ -198,6 +203,7 @@ impl Reception {
     fn assemble(&mut self) -> Result<Option<u64>> {
         std::mem::take(&mut self.cpus).values_mut().try_for_each(CpuSpool::flush)?;
         let Some(spool) = &self.spool else { return Ok(None) };
+        self.folder.missing_end().map_or(Ok(()), |mark| spool.add(&mark))?;
         let has_room = free_bytes(folder_of(&self.path)) > spool.room_to_finish(Space::Keep)?;
         let space = if has_room { Space::Keep } else { Space::Reclaim };
         let commit = match self.existing {

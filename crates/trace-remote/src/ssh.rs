@@ -13,16 +13,13 @@ use bytes::Bytes;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use trace_record::{Context, Result, StopHandle, workload};
 
-use crate::PATIENCE;
 use crate::board::{self, HELLO};
 use crate::download::Download;
 use crate::frame::{Frame, Kind, MOST_UNPRINTED};
-use crate::link::silence;
+use crate::link::give_up;
 use crate::reception::refusal;
-use crate::{Notice, Notifier};
+use crate::{Notice, Notifier, PATIENCE, TICK};
 
-/// How soon Ctrl-C is passed on.
-const TICK: Duration = Duration::from_millis(50);
 const COMMAND_NOT_FOUND: i32 = 127;
 const CANNOT_EXECUTE: i32 = 126;
 const SSH_FAILED: i32 = 255;
@@ -135,8 +132,10 @@ fn converse(
                 silent_for += TICK;
                 // Before the board has begun, ssh may be asking for a password.
                 let patience = if has_passed_stop { PATIENCE / 3 } else { PATIENCE * 2 };
-                if download.has_begun && silent_for > patience {
-                    bail!("{}", silence(patience));
+                if download.has_begun
+                    && let Some(error) = give_up(silent_for, patience, stop)
+                {
+                    return Err(error.into());
                 }
                 continue;
             }

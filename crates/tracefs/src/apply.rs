@@ -76,6 +76,9 @@ impl Plan {
             filters::set(editor, &events.filters, &events.given_filters, &whole.collect())?;
         set_triggers(editor, events)?;
         editor.set_functions(FILTER, &settings.functions)?;
+        if settings.tracer() == Some("function_graph") {
+            check_graph_filter(editor.instance)?;
+        }
         editor.set_functions(NOTRACE, &settings.not_functions)?;
         Ok(filters)
     }
@@ -204,6 +207,9 @@ impl Plan {
         }
         if self.mode == Mode::Record && settings.tracer().is_some_and(is_latency_tracer) {
             defaults.extend(TEXT_DEFAULTS);
+        } else if self.mode == Mode::Record {
+            // With it, events are dropped uncounted while anyone has `trace` open.
+            defaults.push(("pause-on-trace", false));
         }
         if self.replaces() && (self.mode == Mode::Start || settings.tracer().is_some()) {
             defaults.push(("function-trace", true));
@@ -287,6 +293,24 @@ fn check_tracer_fits(place: &Placement, tracer: Option<&str>) -> Result<()> {
         Some(by) => Error::Taken { what: "the top buffer".into(), by, advice: problem },
         None => Error::invalid(problem, "give -p before any -B"),
     })
+}
+
+/// The kernel holds back a module's filter until it matches something. Meanwhile the function
+/// tracer traces nothing, but `function_graph` traces everything.
+fn check_graph_filter(instance: &Instance) -> Result<()> {
+    let mut entries = instance.entries(FILTER)?;
+    entries.retain(|entry| !crate::functions::is_command(entry));
+    match entries.first() {
+        Some(waiting) if entries.iter().all(|entry| entry.contains(":mod:")) => {
+            Err(Error::invalid(
+                format!(
+                    "`{waiting}` matches no loaded function, so function_graph would trace the whole kernel"
+                ),
+                "load the module first, or use -p function, which waits for it",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn set_triggers(editor: &mut Editor<'_>, events: &Selection) -> Result<()> {

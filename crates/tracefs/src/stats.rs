@@ -26,7 +26,9 @@ impl CpuStats {
     fn parse(text: String) -> Self {
         let count = |label: &str| {
             let value = text.lines().find_map(|line| line.strip_prefix(label)?.strip_prefix(':'));
-            value.and_then(|value| value.trim().parse().ok()).unwrap_or(0)
+            let count: i64 = value.and_then(|value| value.trim().parse().ok()).unwrap_or(0);
+            // The kernel prints an unsigned long as signed, which shows on 32 bits.
+            u64::try_from(count).unwrap_or(u64::from(count as u32))
         };
         Self {
             entries: count("entries"),
@@ -60,6 +62,11 @@ impl Instance {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_32_bit_kernels_count_past_two_billion_is_not_zero() {
+        assert_eq!(CpuStats::parse("overrun: -2147483648\n".into()).lost(), 1 << 31);
+    }
 
     #[test]
     fn all_three_kinds_of_loss_are_counted() {

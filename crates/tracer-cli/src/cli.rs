@@ -76,6 +76,7 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<Outcome> {
     }
     let parse = || {
         let matches = Cli::command().try_get_matches_from(&words)?;
+        crate::output_file::protect_inputs(&matches);
         Ok((Cli::from_arg_matches(&matches)?, matches))
     };
     match parse() {

@@ -1,20 +1,58 @@
 //! A command's output file, which takes its place only when it is whole.
 
+mod scratch;
+
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
 use trace_record::atomic_file::AtomicFile;
 pub use trace_record::atomic_file::folder_of;
 
+pub use self::scratch::Scratch;
+
+/// The values of the command line's arguments, any of which may name a file that is read.
+static ARGUMENTS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Keeps every file that the command line names from being replaced as an output's `.old`.
+pub fn protect_inputs(matches: &clap::ArgMatches) {
+    let levels = std::iter::successors(Some(matches), |found| Some(found.subcommand()?.1));
+    let values = levels.flat_map(|level| {
+        level.ids().filter_map(|id| level.try_get_raw(id.as_str()).ok()?).flatten()
+    });
+    let _ = ARGUMENTS.set(values.map(PathBuf::from).chain(["/proc/self/fd/0".into()]).collect());
+}
+
+fn check_old_is_no_input(target: &Path) -> Result<()> {
+    let Ok(old) = target.canonicalize().map(|target| target.with_added_extension("old")) else {
+        return Ok(());
+    };
+    let mut named = ARGUMENTS.get().into_iter().flatten();
+    if named.any(|path| path.canonicalize().is_ok_and(|path| path == old)) {
+        bail!(
+            "{} is an input, and the present {} would replace it\n  name another file with -o, or rename the input",
+            old.display(),
+            target.display()
+        );
+    }
+    Ok(())
+}
+
 /// A file in the making. Dropped without [`OutputFile::commit`], it leaves no trace.
-pub struct OutputFile(AtomicFile);
+pub struct OutputFile(Scratch<AtomicFile>);
 
 impl OutputFile {
     /// Fails now, rather than after the work, if `target` cannot be written.
     pub fn create(target: &Path) -> Result<Self> {
-        Ok(Self(AtomicFile::create(target)?))
+        check_old_is_no_input(target)?;
+        // Opening a pipe can block, and needs no draft.
+        if target.metadata().is_ok_and(|found| !found.is_file()) {
+            let device = AtomicFile::create(target)?;
+            return Ok(Self(Scratch::new(|| anyhow::Ok(device), |_| None)?));
+        }
+        Ok(Self(Scratch::new(|| AtomicFile::create(target), |file| Some(file.draft_path()))?))
     }
 
     /// [`OutputFile::create`] for what is made from a recording, and must not take one's place.
@@ -32,17 +70,17 @@ impl OutputFile {
     }
 
     pub fn file(&mut self) -> &mut File {
-        self.0.file()
+        self.0.item.file()
     }
 
     /// Where the bytes are until [`OutputFile::commit`], for a writer that wants a path.
     pub fn draft_path(&self) -> &Path {
-        self.0.draft_path()
+        self.0.item.draft_path()
     }
 
     /// Puts the file in its place. One that was there becomes `FILE.old`.
     pub fn commit(self) -> Result<()> {
-        Ok(self.0.commit()?)
+        Ok(self.0.finish(AtomicFile::commit)?)
     }
 }
 

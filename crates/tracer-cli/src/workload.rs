@@ -1,11 +1,11 @@
 //! Wires this process's signals to the one handle that stops whatever it records.
 
-use std::ffi::OsString;
+use std::ffi::{OsString, c_int};
 use std::io;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGCHLD, SIGXFSZ};
 pub use trace_record::Ending;
 pub use trace_record::workload::{Workload, find_executable};
 use trace_record::{Control, StopHandle};
@@ -17,8 +17,7 @@ static WIRED: LazyLock<io::Result<()>> = LazyLock::new(wire_signals);
 
 fn wire_signals() -> io::Result<()> {
     let stop = stop_handle().map_err(io::Error::other)?;
-    let hang_up = (!runs_under_nohup()).then_some(SIGHUP);
-    for signal in [SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hang_up) {
+    for signal in ending_signals() {
         stop.stop_on_signal(signal)?;
     }
     // Caught, SIGCHLD cuts a wait short, and a write past `ulimit -f` fails instead of killing.
@@ -28,14 +27,37 @@ fn wire_signals() -> io::Result<()> {
     Ok(())
 }
 
-fn runs_under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let mask = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
-    mask.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
+/// The signals that would end this process and can be caught, but for those of its own faults.
+pub fn ending_signals() -> Vec<c_int> {
+    use libc::{
+        SIGABRT, SIGALRM, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGRTMAX, SIGRTMIN,
+        SIGSYS, SIGTERM, SIGTRAP, SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU,
+    };
+    let others = [
+        SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGIO, SIGPWR, SIGABRT,
+        SIGTRAP, SIGSYS,
+    ];
+    // One that is ignored, as SIGHUP is under nohup, stays so.
+    let ignored = ignored_signals();
+    let others =
+        others.into_iter().chain(SIGRTMIN()..=SIGRTMAX()).filter(|signal| !ignored(*signal));
+    [SIGINT, SIGTERM, SIGQUIT].into_iter().chain(others).collect()
 }
 
-/// From now on SIGINT, SIGTERM, SIGQUIT and SIGHUP only ask for a stop, however often they come.
+/// Tells the signals that are ignored now.
+pub fn ignored_signals() -> impl Fn(c_int) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
+    move |signal| mask & (1 << (signal - 1)) != 0
+}
+
+/// Whether [`catch_stop_signals`] has been called.
+pub fn signals_only_stop() -> bool {
+    LazyLock::get(&WIRED).is_some()
+}
+
+/// From now on the [`ending_signals`] only ask for a stop, however often they come.
 pub fn catch_stop_signals() -> Result<StopHandle> {
     WIRED.as_ref().map_err(|error| anyhow!("cannot catch signals: {error}"))?;
     stop_handle()
@@ -62,5 +84,5 @@ pub fn unwired_control() -> Result<Control> {
 
 /// Holds `command` just before its `exec`. From here on, signals only ask to stop.
 pub fn hold(command: &[OsString], user: Option<&str>) -> Result<Workload> {
-    Ok(Workload::hold(command, user, &catch_stop_signals()?)?)
+    Ok(Workload::hold(command, user, &control()?)?)
 }

@@ -1,5 +1,6 @@
 //! A program records with the libraries alone.
 // programs: record
+#![cfg(target_arch = "x86_64")]
 
 #[path = "../../../crates/trace-record/examples/probe_report.rs"]
 #[allow(dead_code, reason = "its `main` only passes the arguments on")]
@@ -11,7 +12,6 @@ use trace_format::Record;
 use trace_record::{Control, Ending, Request, StopHandle};
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 #[ignore = "needs the guest"]
 fn the_example_records_a_probe_and_prints_the_report() {
     let rig = Rig::new();

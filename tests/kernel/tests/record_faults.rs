@@ -110,7 +110,7 @@ fn the_spool_alone_has_all_but_the_last_seconds() {
     rig.sh("echo > $T/trace; tcmd reset").succeeds();
     rig.sh("for f in trace.dat.spool/data/*; do printf torn >> $f; done").succeeds();
     rig.sh("tcmd recover trace.dat").succeeds();
-    rig.assert_markers("trace.dat", 20);
+    rig.assert_partial_markers("trace.dat", 20);
 }
 
 #[test]

@@ -6,7 +6,7 @@
 mod recording;
 
 use kernel_tests::{Running, Signal, wait_until};
-use recording::{GETPPID, IRQ_DELAY, Rig, assert_run};
+use recording::{GETPPID, IRQ_DELAY, Rig};
 
 /// Starts `tcmd listen -d in`, and gives its address.
 fn listen(rig: &Rig) -> (Running, String) {
@@ -128,9 +128,9 @@ fn a_killed_listener_fails_the_recorder_and_leaves_what_had_arrived() {
 
     let [spool] = received(&rig, ".spool").try_into().unwrap();
     rig.sh(&format!("cp -r {spool} copy.dat.spool; tcmd recover copy.dat")).succeeds();
-    rig.assert_markers("copy.dat", 1000);
+    rig.assert_partial_markers("copy.dat", 1000);
     let _restarted = listen(&rig);
-    rig.assert_markers(&only_file(&rig), 1000);
+    rig.assert_partial_markers(&only_file(&rig), 1000);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_stopped_listener_fails_the_recorder_and_finishes_its_file() {
     listener.signal(Signal::SIGTERM);
     recorder.wait().exits(1).says("the listener was stopped");
     listener.wait().succeeds().says("holds only what had arrived");
-    rig.assert_markers(&only_file(&rig), 1000);
+    rig.assert_partial_markers(&only_file(&rig), 1000);
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn a_killed_recorder_leaves_a_readable_trace() {
     recorder.signal(Signal::SIGKILL);
     listener.wait_for("holds only what had arrived");
     rig.sh("tcmd recover").succeeds();
-    assert_run(&rig.markers(&only_file(&rig)), 0, 1000);
+    rig.assert_partial_markers(&only_file(&rig), 1000);
 }
 
 #[test]
@@ -165,4 +165,17 @@ fn without_a_listener_nothing_is_traced() {
     let rig = Rig::new();
     rig.sh("tcmd record -N 127.0.0.1:7009 -e sched_switch touch ran").exits(1).says("cannot reach");
     assert_eq!(rig.files(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_second_signal_ends_the_wait_for_a_silent_listener() {
+    let rig = Rig::new();
+    let (listener, address) = listen(&rig);
+    let recorder = rig.start(&format!("-N {address} -e {GETPPID}"));
+    listener.signal(Signal::SIGSTOP);
+    recorder.signal(Signal::SIGTERM);
+    wait_until("tracing is undone", || rig.read_tracefs("set_event").is_empty());
+    recorder.signal(Signal::SIGTERM);
+    recorder.wait().exits(1).says("has not answered for 3 s");
 }

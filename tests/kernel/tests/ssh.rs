@@ -70,7 +70,7 @@ fn a_broken_link_restores_the_board_and_keeps_what_had_arrived() {
     rig.wait_until_delivered();
     rig.sh(&format!("pkill -KILL -P {} -x ssh", recorder.pid())).succeeds();
     recorder.wait().exits(1).says("holds only what had arrived");
-    rig.assert_markers("pc/trace.dat", 100);
+    rig.assert_partial_markers("pc/trace.dat", 100);
     wait_until("the board's tcmd has ended", || rig.sh("pgrep -x tcmd").status == 1);
 }
 
@@ -122,7 +122,7 @@ fn ctrl_c_ends_the_wait_for_a_silent_board() {
     rig.sh(&format!("pkill -STOP -P {} -x ssh", recorder.pid())).succeeds();
     recorder.signal(Signal::SIGINT);
     recorder.wait().exits(1).says("has not answered");
-    rig.assert_markers("pc/trace.dat", 100);
+    rig.assert_partial_markers("pc/trace.dat", 100);
     wait_until("the board's tcmd has ended", || rig.sh("pgrep -x tcmd").status == 1);
 }
 

@@ -294,7 +294,11 @@ impl Reader<'_> {
     fn read_extras(&mut self, section: &Section) {
         let body = self.body_of(section).filter(|body| body.plain_size <= MAX_EXTRAS_SIZE as u64);
         match Extras::decode(&body.and_then(|body| body.load()).unwrap_or_default()) {
-            Ok(extras) => self.contents.facts.extras = extras,
+            Ok((extras, trimming_is_marked)) => {
+                extras.missing.iter().for_each(|sentence| self.damage.note(sentence));
+                let facts = &mut self.contents.facts;
+                (facts.extras, facts.trimming_is_marked) = (extras, trimming_is_marked);
+            }
             Err(sentence) => self.damage.note(sentence),
         }
     }

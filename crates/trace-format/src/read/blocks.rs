@@ -134,6 +134,11 @@ impl BlockReader {
         }
     }
 
+    pub(super) fn reporting_to(mut self, damage: DamageLog) -> Self {
+        self.data.damage = damage;
+        self
+    }
+
     /// Makes reading start at about the last page that is early.
     pub(super) fn skip_while(&mut self, is_early: IsEarly) {
         self.skip = Some(is_early);

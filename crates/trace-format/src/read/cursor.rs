@@ -32,6 +32,8 @@ pub(super) struct Cursor {
     page_time: u64,
     /// The page is cut, and that has been reported.
     is_cut: bool,
+    /// What is missing before the first page, which does not say so.
+    unmarked_loss: Option<Lost>,
     feed: Feed,
     layout: PageLayout,
     page_size: usize,
@@ -67,6 +69,7 @@ impl Cursor {
             next_page: 0,
             page_time: 0,
             is_cut: false,
+            unmarked_loss: None,
             feed: Feed::start(reader, pool),
             layout: trace.metadata().layout,
             page_size: buffer.page_size as usize,
@@ -77,6 +80,19 @@ impl Cursor {
             label: cpu_label(&buffer.name, data.cpu),
             damage: trace.0.damage.clone(),
         }
+    }
+
+    /// Makes it begin with a loss, if the CPU's start was given up and the selection reaches it.
+    pub fn with_trimmed_start(mut self, trace: &Trace, buffer: &Buffer, data: &CpuData) -> Self {
+        let mut starts = trace.unmarked_starts().iter();
+        if let Some(start) =
+            starts.find(|start| start.cpu == data.cpu && start.instance == buffer.name)
+            && time_span(trace, &self.selection, buffer, data)
+                .is_some_and(|(first, _)| first >= self.selection.since)
+        {
+            self.unmarked_loss = Some(Lost::Counted(start.events));
+        }
+        self
     }
 
     /// Moves to the first selected item; `false` if there is none.
@@ -191,7 +207,12 @@ impl Cursor {
             self.page_time = page.timestamp();
         }
         self.walk = page.walk(start);
-        page.lost()
+        match (self.unmarked_loss.take(), page.lost()) {
+            (Some(Lost::Counted(trimmed)), Some(Lost::Counted(overrun))) => {
+                Some(Lost::Counted(trimmed.saturating_add(overrun)))
+            }
+            (trimmed, marked) => marked.or(trimmed),
+        }
     }
 
     fn note_broken_page(&self) {

@@ -55,6 +55,7 @@ impl Records {
         let block_size = (BLOCK_BUDGET / 2 / busy.max(1)).min(LARGEST_BLOCK);
         let cursors = places.into_iter().map(|(trace, buffer, data, selection)| {
             Cursor::new(trace, buffer, data, selection, block_size, &pool)
+                .with_trimmed_start(trace, buffer, data)
         });
         let streams: Arc<[Stream]> = streams.into();
         let (cursors, lent) = (cursors.collect(), Batch::empty(streams.clone()));

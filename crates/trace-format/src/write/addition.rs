@@ -60,7 +60,7 @@ impl Addition {
                 out.u16(6).u32(*buffer as u32).u32(*cpu).string(text)
             }
             Self::LatencyText(text) => out.u16(7).raw(text),
-            Self::Extras(extras) => out.u16(8).raw(&extras.encode()),
+            Self::Extras(extras) => out.u16(8).raw(&extras.encode(false)),
         };
     }
 
@@ -76,7 +76,7 @@ impl Addition {
                 Self::CpuStats { buffer, cpu, text: fields.string()? }
             }
             7 => Self::LatencyText(fields.rest.to_vec()),
-            8 => Self::Extras(Extras::decode(fields.rest).ok()?),
+            8 => Self::Extras(Extras::decode(fields.rest).ok()?.0),
             _ => return None,
         })
     }

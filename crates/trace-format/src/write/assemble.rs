@@ -3,17 +3,21 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::addition::Gathered;
 use super::frames::FrameReader;
 use super::segment::Segment;
 use super::sink::Sink;
 use super::{Addition, Assembled, Part, Piece, Plan, Spool, write_file};
-use crate::page::Page;
+use crate::page::{Page, mark_lost};
+use crate::read::is_by_tcmd;
 use crate::table::Table;
 
 /// Room for the index and for tables that grow.
 const SLACK: u64 = 64 << 10;
+
+const DELETED: &str = "part of the spool was deleted in mid-recording, so events are missing";
 
 /// What assembling does about disk space.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,10 +49,14 @@ impl Spool {
         let segments = Segment::list(self.path())?;
         let written = out.try_clone()?;
         let mut torn_bytes = self.torn_bytes;
-        let assembled = write_file(out, self.plan(&segments)?, |part, sink| {
+        let mut plan = self.plan(&segments)?;
+        let lacks_segments = segments.len() < self.folder.segments.load(Relaxed);
+        plan.facts.extras.missing.extend(lacks_segments.then(|| DELETED.into()));
+        let mut assembled = write_file(out, plan, |part, sink| {
             let Part::Cpu { buffer, cpu } = part else { return self.copy_latency_text(sink) };
             let first =
                 segments.partition_point(|(found, _)| (found.buffer, found.cpu) < (buffer, cpu));
+            let mut is_trimmed = self.folder.trim_mark(buffer, cpu).exists();
             let own = segments[first..].iter().map(|(segment, _)| segment);
             for segment in own.take_while(|segment| (segment.buffer, segment.cpu) == (buffer, cpu))
             {
@@ -56,16 +64,18 @@ impl Spool {
                 torn_bytes += if segment.is_raw {
                     self.copy_pages(&path, buffer, sink)?
                 } else {
-                    self.copy_chunks(&path, sink)?
+                    self.copy_chunks(&path, &mut is_trimmed, sink)?
                 };
                 if space == Space::Reclaim {
                     sink.checkpoint()?;
                     written.sync_data()?;
                     fs::remove_file(path)?;
+                    self.folder.segments.store(0, Relaxed);
                 }
             }
             Ok(())
         })?;
+        assembled.warnings.extend(lacks_segments.then(|| DELETED.into()));
         Ok(Assembled { torn_bytes, ..assembled })
     }
 
@@ -85,11 +95,14 @@ impl Spool {
             self.add_lines(&mut plan.facts.tables, Table::Printk)?;
         }
         gathered.join(&mut plan.facts, head.buffers());
+        plan.facts.trimming_is_marked |= self.has_trim_marks && is_by_tcmd(head.metadata());
         for (index, spec) in head.buffers().iter().enumerate() {
             let own =
                 segments.iter().filter(|(segment, size)| segment.buffer == index && *size > 0);
             let mut cpus: Vec<u32> = own.map(|(segment, _)| segment.cpu).collect();
             cpus.dedup();
+            let trimmed = cpus.iter().filter(|cpu| self.folder.trim_mark(index, **cpu).exists());
+            plan.facts.extras.trimmed.extend(trimmed.map(|cpu| (spec.name.clone(), *cpu)));
             plan.add_buffer(spec.clone(), cpus);
         }
         Ok(plan)
@@ -102,11 +115,23 @@ impl Spool {
         })
     }
 
-    /// Gives the size of the torn tail.
-    fn copy_chunks(&self, path: &Path, sink: &mut Sink<'_, '_>) -> io::Result<u64> {
+    /// Gives the size of the torn tail. While `after_loss` is set, the next page gets a loss mark.
+    fn copy_chunks(
+        &self,
+        path: &Path,
+        after_loss: &mut bool,
+        sink: &mut Sink<'_, '_>,
+    ) -> io::Result<u64> {
         let mut frames = FrameReader::open(path)?;
         while let Some(Piece::Chunk { chunk, .. }) = frames.next_piece()? {
-            sink.write_chunk(&chunk, self.head().encoding().codec())?;
+            let codec = self.head().encoding().codec();
+            if std::mem::take(after_loss) {
+                let mut pages = chunk.unpack(codec)?;
+                mark_lost(&mut pages, self.head().metadata().layout);
+                sink.write(&pages)?;
+            } else {
+                sink.write_chunk(&chunk, codec)?;
+            }
         }
         Ok(frames.unread())
     }

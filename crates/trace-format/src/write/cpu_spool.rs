@@ -5,6 +5,7 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::frames::FrameWriter;
 use super::piece::encode_chunk;
@@ -33,6 +34,8 @@ struct Segments {
     buffer: usize,
     cpu: u32,
     open: Option<FrameWriter>,
+    /// The size of the newest segment, while its file is closed.
+    closed_at: Option<u64>,
     /// Each segment's path and the size of its events, oldest first.
     kept: VecDeque<(PathBuf, u64)>,
     keep_newest: Option<u64>,
@@ -60,6 +63,7 @@ impl CpuSpool {
                 buffer,
                 cpu,
                 open: None,
+                closed_at: None,
                 kept,
                 keep_newest: None,
                 pending: 0,
@@ -100,6 +104,14 @@ impl CpuSpool {
         self.packer.flush(|chunk| self.segments.append(&chunk))
     }
 
+    /// Closes its file until the next chunk, for a caller with more CPUs than descriptors.
+    #[doc(hidden)]
+    pub fn close_file(&mut self) {
+        if let Some(open) = self.segments.open.take() {
+            self.segments.closed_at = Some(open.size);
+        }
+    }
+
     /// Flushes, and waits until all is on the disk.
     pub fn sync(&mut self) -> io::Result<()> {
         self.flush()?;
@@ -109,6 +121,7 @@ impl CpuSpool {
 
 impl Segments {
     fn append(&mut self, chunk: &Chunk) -> io::Result<()> {
+        self.reopen()?;
         let open = match self.open.take() {
             Some(open) if !self.is_full(&open) => open,
             _ => self.start_segment()?,
@@ -125,6 +138,13 @@ impl Segments {
         Ok(())
     }
 
+    fn reopen(&mut self) -> io::Result<()> {
+        if let (Some(size), Some((path, _))) = (self.closed_at, self.kept.back()) {
+            (self.open, self.closed_at) = (Some(FrameWriter::resume(path, size)?), None);
+        }
+        Ok(())
+    }
+
     fn is_full(&self, open: &FrameWriter) -> bool {
         let pages = self.kept.back().map_or(0, |(_, pages)| *pages);
         open.size >= (self.written / 8).clamp(SMALLEST_SEGMENT, LARGEST_SEGMENT)
@@ -134,6 +154,7 @@ impl Segments {
     fn start_segment(&mut self) -> io::Result<FrameWriter> {
         let path = self.folder.next_segment(self.buffer, self.cpu, false);
         let writer = FrameWriter::create(&path)?;
+        self.folder.segments.fetch_add(1, Relaxed);
         self.kept.push_back((path, 0));
         self.unsynced += 1;
         Ok(writer)
@@ -142,15 +163,20 @@ impl Segments {
     fn drop_oldest(&mut self) {
         let Some(limit) = self.keep_newest else { return };
         while self.kept.iter().skip(1).map(|(_, pages)| pages).sum::<u64>() >= limit.max(1) {
-            // One that cannot be removed stays first, so that the data never has a hole.
-            if self.kept.front().is_none_or(|(path, _)| fs::remove_file(path).is_err()) {
+            // The mark comes first, and a segment that cannot be removed stays, so that the data
+            // never has an unmarked hole.
+            if fs::File::create(self.folder.trim_mark(self.buffer, self.cpu)).is_err()
+                || self.kept.front().is_none_or(|(path, _)| fs::remove_file(path).is_err())
+            {
                 return;
             }
+            self.folder.segments.fetch_sub(1, Relaxed);
             self.kept.pop_front();
         }
     }
 
     fn sync(&mut self) -> io::Result<()> {
+        self.reopen()?;
         if self.unsynced > 0 {
             for (path, _) in self.kept.iter().rev().skip(1).take(self.unsynced) {
                 fs::File::open(path)?.sync_data()?;

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::frames::{FrameReader, FrameWriter};
@@ -19,6 +19,8 @@ const JOURNAL: &str = "journal";
 pub(super) struct Folder {
     pub path: PathBuf,
     next_number: AtomicU32,
+    /// The segments that this process has made and not removed.
+    pub segments: AtomicUsize,
 }
 
 impl Folder {
@@ -26,6 +28,11 @@ impl Folder {
     pub fn next_segment(&self, buffer: usize, cpu: u32, is_raw: bool) -> PathBuf {
         let number = self.next_number.fetch_add(1, Ordering::Relaxed);
         Segment { buffer, cpu, number, is_raw }.path(&self.path)
+    }
+
+    /// The file whose presence says that this CPU's oldest segments were dropped.
+    pub fn trim_mark(&self, buffer: usize, cpu: u32) -> PathBuf {
+        self.path.join(format!("{buffer}.{cpu}.trimmed"))
     }
 
     pub fn sync(&self) {
@@ -46,6 +53,8 @@ pub struct Spool {
     journal: Mutex<FrameWriter>,
     /// What [`Spool::open`] cut off the journal.
     pub(super) torn_bytes: u64,
+    /// False for one that may have been trimmed by a release that left no marks.
+    pub(super) has_trim_marks: bool,
 }
 
 impl Spool {
@@ -67,7 +76,7 @@ impl Spool {
             journal.append(&encode_head(head)).map(|_| journal)
         };
         let journal = start().inspect_err(|_| drop(fs::remove_dir_all(path)))?;
-        Ok(Self::new(path, head.clone(), journal, 0, 0))
+        Ok(Self::new(path, head.clone(), journal, 0, 0).with_trim_marks())
     }
 
     /// Opens the spool of a recorder that died. What is added now follows what is there.
@@ -90,8 +99,18 @@ impl Spool {
         next_number: u32,
         torn_bytes: u64,
     ) -> Self {
-        let folder = Arc::new(Folder { path: path.to_owned(), next_number: next_number.into() });
-        Self { folder, head, journal: Mutex::new(journal), torn_bytes }
+        let folder = Arc::new(Folder {
+            path: path.to_owned(),
+            next_number: next_number.into(),
+            segments: 0.into(),
+        });
+        Self { folder, head, journal: Mutex::new(journal), torn_bytes, has_trim_marks: false }
+    }
+
+    /// Says that an opened spool has a mark for each CPU that was trimmed.
+    #[doc(hidden)]
+    pub fn with_trim_marks(self) -> Self {
+        Self { has_trim_marks: true, ..self }
     }
 
     /// What it was created with.
@@ -115,7 +134,9 @@ impl Spool {
     pub fn raw_cpu(&self, buffer: usize, cpu: u32) -> io::Result<File> {
         self.head.buffer(buffer, cpu)?;
         let path = self.folder.next_segment(buffer, cpu, true);
-        OpenOptions::new().read(true).write(true).create_new(true).open(path)
+        let file = OpenOptions::new().read(true).write(true).create_new(true).open(path)?;
+        self.folder.segments.fetch_add(1, Ordering::Relaxed);
+        Ok(file)
     }
 
     /// Adds to what the head says.

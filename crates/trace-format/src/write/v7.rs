@@ -98,9 +98,9 @@ impl Writer<'_, '_> {
             let name = self.describe("attachment");
             options.u16(*id).u32(8).u64(self.write_packed(*id, name, packed)?);
         }
-        if !facts.extras.is_empty() {
+        if !facts.extras.is_empty() || facts.trimming_is_marked {
             let name = self.describe("tcmd");
-            self.write_plain(id::EXTRAS, name, &facts.extras.encode())?;
+            self.write_plain(id::EXTRAS, name, &facts.extras.encode(facts.trimming_is_marked))?;
         }
         Ok(options)
     }

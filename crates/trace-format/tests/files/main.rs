@@ -4,6 +4,7 @@ mod damage;
 mod peer;
 mod reading;
 mod spool;
+mod trimmed;
 
 use trace_format::synthetic::TraceBuilder;
 use trace_format::{Compression, Encoding, FileVersion, Lost, Record, Records, Trace};

@@ -108,6 +108,21 @@ fn all_that_is_added_late_reaches_the_file() {
 }
 
 #[test]
+fn every_part_of_version_2_is_written_and_its_fixture_opens() {
+    let mut extras = extras();
+    extras.missed_hits.insert("test:tick".into(), 30);
+    extras.interference.push("the top buffer was cleared".into());
+    extras.missing.push("its end is missing".into());
+    extras.trimmed.push((String::new(), 1));
+    let mut builder = ticks(4, 1);
+    builder.description.extras = extras.clone();
+    for trace in [builder.open(), Trace::open(test_corpus::fixture("extras-v2.dat")).unwrap()] {
+        assert_eq!(trace.metadata().extras(), &extras);
+        assert_eq!(Vec::from_iter(trace.damage().iter().map(ToString::to_string)), extras.missing);
+    }
+}
+
+#[test]
 fn the_file_and_the_spool_of_version_1_still_open() {
     assert_filled(&Trace::open(test_corpus::fixture("extras-v1.dat")).unwrap());
     let copy = tempfile::tempdir().unwrap();
@@ -153,7 +168,10 @@ fn a_flight_recorder_keeps_the_newest_pages() {
     let mut cpu = spool.cpu(0, 0).unwrap();
     cpu.keep_newest(16 * 4096);
     cpu.write_pages(&pages(1..=4000)).and_then(|()| cpu.flush()).unwrap();
-    let kept = times(assemble(&spool, Space::Keep).0.records());
+    let trace = assemble(&spool, Space::Keep).0;
+    assert!(matches!(trace.records().next_record(), Some(trace_format::Record::Lost(_))));
+    assert_eq!(trace.trimmed_cpus(), [(String::new(), 0)]);
+    let kept = times(trace.records());
     assert!((16 * 20..=24 * 20).contains(&kept.len()), "{}", kept.len());
     assert_eq!(kept, tick_times(4001 - kept.len() as u64..=4000));
 }

@@ -8,7 +8,7 @@ use trace_perf::{Adjustment, CountedRun, Counters, Scope};
 
 use super::{Events, Target};
 use crate::workload::Workload;
-use crate::{Ending, Result, StopHandle};
+use crate::{Control, Ending, Result};
 
 /// How soon the end of a process given with -p is noticed.
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -18,10 +18,10 @@ pub fn count(
     target: &Target,
     events: &Events,
     inherit: bool,
-    stop: &StopHandle,
+    control: &Control,
     tell: impl FnMut(&Adjustment),
 ) -> Result<(CountedRun, Ending)> {
-    let (mut workload, scope) = target.hold(stop)?;
+    let (mut workload, scope) = target.hold(control)?;
     let mut counters = Counters::open(events.specs.clone(), &scope, inherit)?;
     counters.adjustments().iter().for_each(tell);
     let before = children_times()?;

@@ -7,7 +7,7 @@ use trace_perf::{Metadata, Profile, Sampler, SamplerOptions, Writer, Written};
 
 use super::{Events, Target};
 use crate::workload::Workload;
-use crate::{Context, Ending, Result, StopHandle};
+use crate::{Context, Control, Ending, Result};
 
 /// How long records may wait in the kernel, and the command's end go unnoticed.
 const ROUND: Duration = Duration::from_millis(50);
@@ -32,9 +32,9 @@ impl Session {
         target: &Target,
         events: Events,
         options: &SamplerOptions,
-        stop: &StopHandle,
+        control: &Control,
     ) -> Result<Self> {
-        let (workload, scope) = target.hold(stop)?;
+        let (workload, scope) = target.hold(control)?;
         let sampler = Sampler::open(events.specs, scope, options)?;
         let mut metadata = sampler.metadata().clone();
         metadata.tracepoints = events.tracepoints;

@@ -60,7 +60,7 @@ impl Gate {
     }
 }
 
-/// Forks a child that becomes `credentials`, waits at the gate, and then runs `words`.
+/// Forks a child that takes on `credentials`, waits at the gate, and then runs `words`.
 #[allow(unsafe_code, reason = "std cannot return a child's pid before its exec")]
 pub fn fork_held(
     executable: &Path,

@@ -16,6 +16,7 @@ use trace_record::{Context, Result};
 
 use super::connection::{Connection, in_time};
 use super::store::Incoming;
+use crate::reception::Reception;
 use crate::trace_cmd::{FLYRECORD, HEADER_SIZE, Message, TCP_OPTION, body_size, command, encode};
 
 /// As many ports as one message can name.
@@ -63,7 +64,8 @@ pub async fn receive(
     while let Some(read) = in_time(async { Ok(readers.join_next().await) }).await? {
         read.map_err(io::Error::from)??;
     }
-    goodbye
+    goodbye?;
+    incoming.with(Reception::mark_complete).await
 }
 
 async fn message(control: &mut Connection) -> Result<Message> {

@@ -2,16 +2,17 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
 use tempfile::TempDir;
 use trace_format::write::{Addition, Head, Spool};
 use trace_format::{Compression, Encoding, FileVersion};
 use trace_record::destination::{CpuSink, Delivered, Destination, Store};
-use trace_record::{Context, Request, Result, StopHandle};
+use trace_record::{Context, Request, Result, StopHandle, patient_write};
 
 use super::description::{Description, bytes_of};
 use super::{
@@ -19,7 +20,8 @@ use super::{
     command, encode,
 };
 use crate::connect::{connect, read_word};
-use crate::{HEARTBEAT_PERIOD, Notice, Notifier, PATIENCE};
+use crate::link::give_up;
+use crate::{HEARTBEAT_PERIOD, Notice, Notifier, PATIENCE, TICK};
 
 const USE_TCMD: &str = "run `tcmd listen` there instead";
 
@@ -101,7 +103,11 @@ impl Destination for Sender {
         let ports = self.negotiate(&head).context(cannot.clone())?;
         let folder = tempfile::tempdir()?;
         let tables = Arc::new(Spool::create_scratch(&folder.path().join("tables"), &head)?);
-        let description = Description::new(self.control.try_clone()?, Arc::clone(&tables))?;
+        let description = Description::new(
+            self.control.try_clone()?,
+            Arc::clone(&tables),
+            self.recording.clone(),
+        )?;
         let description = Arc::new(Mutex::new(description));
         let keep_alive = keep_alive(Arc::clone(&description), self.recording.clone())?;
         let cpus = ports
@@ -117,6 +123,7 @@ impl Destination for Sender {
             cpus,
             tables,
             _folder: folder,
+            recording: self.recording,
             sent,
         }))
     }
@@ -146,6 +153,7 @@ struct Sending {
     cpus: Vec<TcpStream>,
     tables: Arc<Spool>,
     _folder: TempDir,
+    recording: StopHandle,
     sent: Arc<AtomicU64>,
 }
 
@@ -157,14 +165,23 @@ impl Sending {
         drop(self.keep_alive);
         let mut description = self.description.lock().unwrap_or_else(PoisonError::into_inner);
         description.complete(&all)?;
+        let size = self.sent.load(Ordering::Relaxed) + description.sent as u64;
         let control = &mut description.control;
         control.write_all(&encode(command::CLOSE, &[], &[]))?;
         // It hangs up when it has written the file, or has failed to.
-        control.set_read_timeout(Some(PATIENCE))?;
-        match control.read(&mut [0]) {
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error.into()),
-            _ => Ok(self.sent.load(Ordering::Relaxed) + description.sent as u64),
+        control.set_read_timeout(Some(TICK))?;
+        let start = Instant::now();
+        while give_up(start.elapsed(), PATIENCE, &self.recording).is_none() {
+            match control.read(&mut [0]) {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                    ) => {}
+                read => return Ok(read.map(|_| size)?),
+            }
         }
+        Ok(size)
     }
 }
 
@@ -172,7 +189,11 @@ impl Store for Sending {
     fn cpu_sink(&self, _buffer: usize, cpu: u32) -> io::Result<Box<dyn CpuSink>> {
         let socket =
             self.cpus.get(cpu as usize).ok_or_else(|| io::Error::other("the CPU has no port"))?;
-        Ok(Box::new(PageSender { socket: socket.try_clone()?, sent: Arc::clone(&self.sent) }))
+        Ok(Box::new(PageSender {
+            socket: socket.try_clone()?,
+            sent: Arc::clone(&self.sent),
+            recording: self.recording.clone(),
+        }))
     }
 
     fn add(&self, addition: &Addition) -> io::Result<()> {
@@ -200,12 +221,15 @@ impl Store for Sending {
 
 struct PageSender {
     socket: TcpStream,
+    recording: StopHandle,
     sent: Arc<AtomicU64>,
 }
 
 impl CpuSink for PageSender {
     fn write(&mut self, sub_buffers: &[u8]) -> io::Result<()> {
-        self.socket.write_all(sub_buffers)?;
+        patient_write::write_all(self.socket.as_fd(), sub_buffers, |stalled| {
+            give_up(stalled, PATIENCE, &self.recording)
+        })?;
         self.sent.fetch_add(sub_buffers.len() as u64, Ordering::Relaxed);
         Ok(())
     }

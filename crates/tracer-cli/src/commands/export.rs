@@ -18,7 +18,7 @@ use trace_print::words::counted;
 use crate::commands::perf::input::SymbolArgs;
 use crate::exit::{Outcome, UsageError};
 use crate::input::{self, InputArgs, SelectArgs};
-use crate::output_file::{OutputFile, folder_of};
+use crate::output_file::{OutputFile, Scratch, folder_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Kind {
@@ -155,8 +155,9 @@ fn into_folder<T>(target: &Path, write: impl FnOnce(&Path) -> Result<T>) -> Resu
     let target = target.canonicalize().unwrap_or_else(|_| target.to_owned());
     let mut builder = tempfile::Builder::new();
     builder.prefix(".tcmd-").suffix(".part").permissions(Permissions::from_mode(0o777));
-    let draft = builder.tempdir_in(folder_of(&target)).with_context(cannot)?;
-    let written = write(draft.path())?;
-    fs::rename(draft.path(), &target).with_context(cannot)?;
+    let draft = Scratch::new(|| builder.tempdir_in(folder_of(&target)), |draft| Some(draft.path()))
+        .with_context(cannot)?;
+    let written = write(draft.item.path())?;
+    draft.finish(|draft| fs::rename(draft.path(), &target)).with_context(cannot)?;
     Ok(written)
 }

@@ -156,6 +156,9 @@ impl Args {
         if self.session.fail_on_loss && summary.lost() > 0 {
             bail!("{} events were lost, and --fail-on-loss was given", summary.lost());
         }
+        if self.session.fail_on_loss && !summary.interference.is_empty() {
+            bail!("events may have been lost, and --fail-on-loss was given");
+        }
         Ok(summary)
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use trace_record::Request;
 use trace_record::stream::{Streamed, stream};
 
-use super::record::{SessionArgs, require_subject};
+use super::record::{SessionArgs, require_subject, summary};
 use crate::console::LineFormat;
 use crate::exit::{Outcome, UsageError};
 use output::Output;
@@ -38,15 +38,19 @@ pub fn run(args: Args) -> Result<Outcome> {
     let mut output = Output::new(Options { format: args.format.into(), ..Options::default() });
     let streamed = stream(&request, &crate::workload::control()?, &mut output);
     // As itself, the error of a closed pipe is told from a failure.
-    let Streamed { ending, lost } = streamed.map_err(|error| match error {
-        trace_record::Error::Io(error) => anyhow::Error::from(error),
-        other => other.into(),
-    })?;
+    let Streamed { ending, lost, missed_hits, interference } =
+        streamed.map_err(|error| match error {
+            trace_record::Error::Io(error) => anyhow::Error::from(error),
+            other => other.into(),
+        })?;
     if lost > 0 {
         warn!("{lost} events were lost\n  raise -b, trace fewer events, or use `tcmd record`");
-        if args.session.fail_on_loss {
-            bail!("events were lost, and --fail-on-loss was given");
-        }
+    }
+    summary::warn_of_unplaced_losses(&missed_hits, &interference);
+    let is_whole =
+        lost == 0 && missed_hits.values().all(|count| *count == 0) && interference.is_empty();
+    if args.session.fail_on_loss && !is_whole {
+        bail!("events were lost, and --fail-on-loss was given");
     }
     Ok(ending.into())
 }

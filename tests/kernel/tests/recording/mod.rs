@@ -57,6 +57,13 @@ impl Rig {
         numbers(&self.report(&format!("-i {file}")), "mark")
     }
 
+    /// [`Rig::assert_markers`] for a file that must say that its end is missing.
+    #[track_caller]
+    pub fn assert_partial_markers(&self, file: &str, count: u64) {
+        let report = self.sh(&format!("tcmd report -i {file}")).exits(3).says("its end is missing");
+        assert_run(&numbers(&report.stdout, "mark"), 0, count);
+    }
+
     #[track_caller]
     pub fn assert_markers(&self, file: &str, count: u64) {
         assert_run(&self.markers(file), 0, count);

@@ -96,6 +96,17 @@ impl Dump<'_> {
                 loss.instance, loss.cpu, loss.overrun, loss.dropped
             ))?;
         }
+        for (event, count) in &extras.missed_hits {
+            self.text(format!("probe {event}: {count} hits missed"))?;
+        }
+        for (instance, cpu) in &extras.trimmed {
+            self.text(format!("buffer \"{instance}\" CPU {cpu}: older events given up"))?;
+        }
+        extras
+            .interference
+            .iter()
+            .try_for_each(|what| self.text(format!("interference: {what}")))?;
+        extras.missing.iter().try_for_each(|what| self.text(format!("missing: {what}")))?;
         extras.filters.iter().try_for_each(|filter| self.text(format!("filter: {filter}")))?;
         extras.notes.iter().try_for_each(|(name, value)| self.text(format!("{name}: {value}")))
     }

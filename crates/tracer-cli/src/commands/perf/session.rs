@@ -9,7 +9,7 @@ use trace_perf::{CallGraph, Rate, SamplerOptions};
 use trace_record::perf::{Events, Recorded, Session};
 
 use super::target::TargetArgs;
-use crate::workload::catch_stop_signals;
+use crate::workload::control;
 
 const USUAL_STACK_COPY: u32 = 8192;
 const LARGEST_STACK_COPY: u32 = 65528;
@@ -84,7 +84,7 @@ pub fn parse_ring_size(text: &str) -> Result<usize, &'static str> {
 
 /// Checks everything and opens the events. From here on, signals only ask to stop.
 pub fn open(target: &TargetArgs, events: Events, options: &SamplerOptions) -> Result<Session> {
-    let mut session = Session::open(&target.target(), events, options, &catch_stop_signals()?)?;
+    let mut session = Session::open(&target.target(), events, options, &control()?)?;
     crate::console::warn_of(target.target().set_user_id_warning());
     session.sampler().adjustments().iter().for_each(|adjustment| warn!("{adjustment}"));
     session.metadata.command_line =

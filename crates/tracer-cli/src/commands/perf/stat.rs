@@ -13,7 +13,7 @@ use super::target::TargetArgs;
 use crate::console;
 use crate::exit::Outcome;
 use crate::output_file::OutputFile;
-use crate::workload::{Ending, catch_stop_signals};
+use crate::workload::{Ending, control};
 
 const USUAL_EVENTS: &str =
     "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
@@ -68,14 +68,14 @@ pub fn run(args: &Args) -> Result<Outcome> {
     args.filter.iter().try_for_each(|filter| events.restrict(filter))?;
     let output = args.output.as_deref().map(OutputFile::create_derived).transpose()?;
     console::warn_of(target.target().set_user_id_warning());
-    let (mut runs, mut outcome, stop) = (Vec::new(), Outcome::Done, catch_stop_signals()?);
-    while runs.is_empty() || runs.len() < args.repeat as usize && !stop.is_stopped() {
+    let (mut runs, mut outcome, control) = (Vec::new(), Outcome::Done, control()?);
+    while runs.is_empty() || runs.len() < args.repeat as usize && !control.stop.is_stopped() {
         let tell = |adjustment: &trace_perf::Adjustment| {
             if runs.is_empty() {
                 warn!("{adjustment}");
             }
         };
-        let (run, ending) = count(&target.target(), &events, !args.no_inherit, &stop, tell)?;
+        let (run, ending) = count(&target.target(), &events, !args.no_inherit, &control, tell)?;
         console::warn_of(missed_cpus_warning(&run.missed_cpus));
         if ending == Ending::Interrupted && !runs.is_empty() {
             warn!("run {} was interrupted, and is left out of the means", runs.len() + 1);

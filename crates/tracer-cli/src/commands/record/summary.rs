@@ -47,7 +47,12 @@ pub fn print(summary: &Summary) {
 fn headline(summary: &Summary) -> String {
     let mut line = format!("{}: {}", summary.file.place, format_bytes(summary.file.size));
     if !summary.buffers.is_empty() {
-        line += &format!(", {} events, {} lost", summary.events(), summary.lost());
+        let lost = match (summary.lost(), summary.interference.is_empty()) {
+            (count, true) => count.to_string(),
+            (0, false) => "an unknown number".to_owned(),
+            (count, false) => format!("at least {count}"),
+        };
+        line += &format!(", {} events, {lost} lost", summary.events());
     }
     match summary.elapsed {
         Some(elapsed) => format!("{line}, in {}", format_nanos(elapsed.as_nanos() as u64)),
@@ -61,6 +66,17 @@ pub fn warn_of_losses(summary: &Summary) {
     warn_of(&summary.losses, |cpu| cpu.overflowed, "a buffer was full", &advice);
     let advice = "storing failed, or another program was reading the buffer";
     warn_of(&summary.losses, |cpu| cpu.unsaved, "they were not stored", advice);
+    warn_of_unplaced_losses(&summary.missed_hits, &summary.interference);
+}
+
+/// Warns of the losses that the buffers' own counters do not show.
+pub fn warn_of_unplaced_losses(missed_hits: &BTreeMap<String, u64>, interference: &[String]) {
+    for (event, count) in missed_hits.iter().filter(|(_, count)| **count > 0) {
+        warn!(
+            "the kernel missed {count} hits of {event}\n  more calls were open than the probe has slots, or it fired inside another probe"
+        );
+    }
+    interference.iter().for_each(|what| warn!("{what}"));
 }
 
 fn warn_of(losses: &[CpuLosses], count: fn(&CpuLosses) -> u64, cause: &str, advice: &str) {

@@ -11,7 +11,7 @@ use trace_format::page::PageBuilder;
 use trace_format::write::{Addition, CpuSpool, Head, Space, Spool};
 use trace_format::{CpuLoss, Encoding, Extras, Record, Trace};
 
-use crate::output_file::{OutputFile, folder_of};
+use crate::output_file::{OutputFile, Scratch, folder_of};
 
 /// Makes files that have a trace's description, version and compression.
 pub struct Parts<'a> {
@@ -25,6 +25,7 @@ impl<'a> Parts<'a> {
         let version = trace.version().unwrap_or_default();
         let mut extras = trace.metadata().extras().clone();
         extras.losses.clear();
+        extras.trimmed = trace.trimmed_cpus();
         let head =
             Head::like(trace, extras, Encoding { version, compression: trace.compression() })?;
         Ok(Self { head, whole: Some(trace) })
@@ -33,8 +34,9 @@ impl<'a> Parts<'a> {
     pub fn start(&mut self, path: &Path) -> Result<Part> {
         let output = OutputFile::create(path)?;
         let mut start_spool = || -> io::Result<_> {
-            let scratch = tempfile::Builder::new().prefix(".tcmd-").tempdir_in(folder_of(path))?;
-            let spool = Spool::create_scratch(&scratch.path().join("spool"), &self.head)?;
+            let make = || tempfile::Builder::new().prefix(".tcmd-").tempdir_in(folder_of(path));
+            let scratch = Scratch::new(make, |folder| Some(folder.path()))?;
+            let spool = Spool::create_scratch(&scratch.item.path().join("spool"), &self.head)?;
             self.whole.take().map_or(Ok(()), |trace| add_undivided(&spool, trace))?;
             Ok((scratch, spool))
         };
@@ -68,7 +70,7 @@ pub struct Part {
     /// By buffer and CPU.
     cpus: FxHashMap<(usize, u32), Cpu>,
     spool: Spool,
-    _scratch: TempDir,
+    _scratch: Scratch<TempDir>,
     events: u64,
 }
 
@@ -107,7 +109,10 @@ impl Part {
         }
         cpu.follows_loss = matches!(record, Record::Lost(_));
         self.events += u64::from(!cpu.follows_loss);
-        cpu.spool.write_pages(&cpu.pages.take_pages())
+        cpu.spool.write_pages(&cpu.pages.take_pages())?;
+        // A trace can have more CPUs than this process has descriptors.
+        cpu.spool.close_file();
+        Ok(())
     }
 
     /// Gives the number of its events.

@@ -5,11 +5,11 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use trace_format::{Event, Record};
+use trace_print::line::{Options, Printer};
 use trace_record::live::Watcher;
 use trace_record::patient_write::write_all;
 
 use crate::workload::stop_requested;
-use trace_print::line::{Options, Printer};
 
 const WRITE_SIZE: usize = 64 * 1024;
 /// A reader that has stalled must not keep tracing on after Ctrl-C.
@@ -17,14 +17,15 @@ const PATIENCE_AFTER_STOP: Duration = Duration::from_secs(2);
 
 pub struct Output {
     printer: Printer,
+    options: Options,
     text: Vec<u8>,
 }
 
 impl Output {
     pub fn new(options: Options) -> Self {
-        let (printer, mut text) = (Printer::new(options), Vec::new());
+        let (printer, mut text) = (Printer::new(options.clone()), Vec::new());
         printer.header(&mut text);
-        Self { printer, text }
+        Self { printer, options, text }
     }
 
     fn write(&mut self) -> io::Result<()> {
@@ -51,6 +52,10 @@ impl Watcher for Output {
             self.write()?;
         }
         Ok(folded)
+    }
+
+    fn forget_symbols(&mut self) {
+        self.printer = Printer::new(self.options.clone());
     }
 
     fn end_round(&mut self) -> io::Result<()> {
