@@ -63,6 +63,8 @@ pub struct SpanReport {
     pub on_cpu: Option<Summary>,
     /// The longest, longest first.
     pub slowest: Vec<Span>,
+    /// The start and end of a span of about the median length, to compare the longest with.
+    pub usual: Option<(u64, u64)>,
     /// Beginnings without an end.
     pub unfinished: u64,
     /// Ends without a beginning.
@@ -266,8 +268,11 @@ impl Spans {
         if !scheduler.saw_switches() {
             slowest.iter_mut().for_each(|span| span.causes.clear());
         }
+        let wall = tally.wall.summary();
+        let usual = wall.as_ref().map(|wall| tally.latest[wall.median_ns.max(1).ilog2() as usize]);
         SpanReport {
-            wall: tally.wall.summary(),
+            wall,
+            usual: usual.filter(|(start, end)| start < end),
             on_cpu: tally.on_cpu.summary().filter(|_| scheduler.saw_switches()),
             slowest,
             unfinished: tally.unfinished

@@ -66,7 +66,9 @@ pub fn record_to(
     let mut symbols = Symbols::new(&control.notifier);
     // Under a tracer, or while the kernel patches one in, this takes several times as long.
     // Without events, the subject may be the `trace_printk` of a module that soon goes.
+    // A root cause may lie in such a module, and reading them later would disturb what is measured.
     if request.tracers().next().is_some()
+        || request.companion.is_some()
         || request.plan.top.tracer.is_some() && request.plan.top.events.is_empty()
     {
         symbols.load();

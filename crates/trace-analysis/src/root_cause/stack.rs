@@ -81,8 +81,8 @@ impl<'a> TaskStack<'a> {
     pub(super) fn interrupted(symbols: &'a SymbolTable, stack: &'a [u64]) -> Option<Self> {
         let is_entry = |&address: &u64| starts_with_any(name(symbols, address), INTERRUPT_ENTRIES);
         let frames = &stack[stack.iter().rposition(is_entry)? + 1..];
-        // Some unwinders go on to a user address.
-        let is_kernel = frames.first().is_some_and(|&first| !name(symbols, first).is_empty());
+        // Some unwinders go on to a user address. A module's frames may have no names either.
+        let is_kernel = frames.iter().any(|&address| !name(symbols, address).is_empty());
         Some(Self { symbols, frames: if is_kernel { frames } else { &[] } })
     }
 
@@ -108,8 +108,10 @@ impl<'a> TaskStack<'a> {
 
     /// Whether it is in code that is known to turn interrupts on, or in a module, which may.
     pub(super) fn may_enable_interrupts(self) -> bool {
-        let innermost = self.frames.first().and_then(|&address| self.symbols.lookup(address));
-        innermost.is_some_and(|at| at.module.is_some() || starts_with_any(at.name, ENABLERS))
+        self.frames.first().is_some_and(|&address| {
+            let innermost = self.symbols.lookup(address);
+            innermost.is_none_or(|at| at.module.is_some() || starts_with_any(at.name, ENABLERS))
+        })
     }
 
     pub(super) fn waits_for_disk(self) -> bool {

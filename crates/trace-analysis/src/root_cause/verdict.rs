@@ -6,11 +6,11 @@ use std::ops::Range;
 use trace_format::format::SymbolTable;
 
 use super::stack::TaskStack;
-use super::{Delay, Explanation, Kind, Place, RootCause, Victim};
+use super::{Delay, Explanation, Kind, Place, RootCause, Victim, length};
 use crate::gaps::GapReport;
 use crate::observation::{NoiseSample, Switchable};
 use crate::sections::{Origin, Section};
-use crate::spans::{Key, Span};
+use crate::spans::{Key, SpanReport};
 
 /// The delays that a verdict rests on.
 #[derive(Debug, Clone, Default)]
@@ -68,25 +68,17 @@ impl Cases {
         cases
     }
 
-    /// What took the time of these spans?
-    pub fn of_spans(spans: &[Span]) -> Self {
-        Self::of(spans.iter().map(|it| Delay {
-            time: span(it.ts, it.duration_ns),
-            cpu: it.cpu,
-            victim: Victim::LastEvent,
-        }))
-        .with_threads(spans)
-    }
-
-    /// The thread of a span that its thread paired is known, unless it began in an interrupt.
-    fn with_threads(mut self, spans: &[Span]) -> Self {
-        for (delay, span) in self.delays.iter_mut().zip(spans) {
-            let has_left_cpu = span.causes.len() > 1;
-            if span.key == Key::Thread && span.pid != 0 && has_left_cpu {
-                delay.victim = Victim::Thread(span.pid);
-            }
-        }
-        self
+    /// What made the slowest spans slow, or if they do not stand out, what took their time?
+    pub fn of_spans(report: &SpanReport) -> Self {
+        let mut cases = Self::of(report.slowest.iter().map(|it| {
+            // A span that stayed on its CPU may be an interrupt's, whatever thread it names.
+            let is_threads = !matches!(it.key, Key::Value(_)) && it.pid != 0 && it.causes.len() > 1;
+            let victim = if is_threads { Victim::Thread(it.pid) } else { Victim::LastEvent };
+            Delay { time: span(it.ts, it.duration_ns), cpu: it.cpu, victim }
+        }));
+        let usual = report.usual.map(|(start, end)| start..end);
+        cases.delays.extend(usual.map(|time| Delay { time, cpu: 0, victim: Victim::LastEvent }));
+        cases
     }
 
     /// What delayed these wakeups, or these samples of timerlat or osnoise? `from_timer` says that
@@ -118,9 +110,12 @@ impl Cases {
     pub fn answer(&self, mut worst: Vec<Explanation>) -> Answer {
         let usual = worst.split_off(self.worst.min(worst.len()));
         for (explanation, delay) in worst.iter_mut().zip(&self.delays) {
+            let is_comparable = |usual: &Delay| match usual.victim {
+                Victim::LastEvent => length(&delay.time) / 5 > length(&usual.time) / 4,
+                victim => victim == delay.victim,
+            };
             let own = usual.iter().zip(&self.delays[self.worst..]);
-            let own: Vec<_> =
-                own.filter(|(_, it)| it.victim == delay.victim).map(|it| it.0).collect();
+            let own: Vec<_> = own.filter(|(_, it)| is_comparable(it)).map(|it| it.0).collect();
             for part in &mut explanation.parts {
                 let mut times: Vec<_> = own.iter().map(|usual| time_like(part, usual)).collect();
                 times.sort_unstable();

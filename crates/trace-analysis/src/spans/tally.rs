@@ -17,6 +17,8 @@ pub(super) struct Tally {
     pub wall: Distribution,
     pub on_cpu: Distribution,
     pub slowest: Top<Span>,
+    /// The start and end of the latest span of each number of bits in its length.
+    pub latest: Vec<(u64, u64)>,
     pub outermost: Times,
     pub unfinished: u64,
     pub unstarted: u64,
@@ -33,6 +35,7 @@ impl Tally {
             wall: Distribution::default(),
             on_cpu: Distribution::default(),
             slowest: Top::new(top),
+            latest: vec![(0, 0); u64::BITS as usize],
             outermost: Times::default(),
             unfinished: 0,
             unstarted: 0,
@@ -120,6 +123,7 @@ impl Tally {
         }
         let mut times = Times { wall_ns: seen.ts.saturating_sub(mark.ts), on_cpu_ns: 0 };
         self.wall.add(times.wall_ns);
+        self.latest[times.wall_ns.max(1).ilog2() as usize] = (mark.ts, seen.ts);
         // While a goroutine waits, its thread runs others.
         let has_own_thread = !key.is_goroutine();
         if has_own_thread {

@@ -59,7 +59,9 @@ impl<'a> RootCauses<'a> {
         };
         let (all, each) = (self.answer.worst.len() as u64, format_nanos(cause.total_ns / delays));
         let which = match (all, *delays) {
-            (1, _) => format!("the longest {noun} ({each}"),
+            (_, 1) if self.row(0).and_then(Explanation::root) == Some(cause) => {
+                format!("the longest {noun} ({each}")
+            }
             (_, 1) => format!("1 of the {all} longest {noun}s ({each}"),
             _ if all == *delays => format!("the {all} longest {noun}s ({each} each"),
             _ => format!("{delays} of the {all} longest {noun}s ({each} each"),
@@ -199,6 +201,10 @@ impl<'a> RootCauses<'a> {
     /// The function, and for the kernel's the place in it.
     fn place(&self, place: &Place) -> String {
         match place {
+            // A work item is known only by its function.
+            Place::Kernel(address) if self.places.short(&bare(*address)).ends_with("+0x0") => {
+                self.places.function(&bare(*address))
+            }
             Place::Kernel(address) => self.places.located(&bare(*address)),
             Place::User(place) => place.function.clone(),
             Place::UserAddress(address) => bare(*address),

@@ -126,7 +126,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let names = TaskNames::new(&threads, &timer.scheduler);
     // What delayed a goroutine's thread need not have delayed the goroutine.
     let is_go = report.slowest.iter().any(|span| span.key.is_goroutine());
-    let cases = Cases::of_spans(if is_go { &[] } else { &report.slowest });
+    let cases = if is_go { Cases::default() } else { Cases::of_spans(&report) };
     let causes = root_causes::find(&source, &cases)?;
     let places = Places::without_lines(source.symbols());
     let view = View {

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::super::stack::TaskStack;
-use super::super::thread::{Activity, Thread};
+use super::super::thread::{Activity, State, Thread};
 use super::super::{Kind, LinkState, Missing, Occasion, Place, RootCause};
 use super::Walk;
 use super::held_off::stalled_since;
@@ -40,7 +39,10 @@ impl<'a> Walk<'a> {
             stretch = whole.start.max(turn.start)..whole.end.min(turn.end);
             match activity {
                 Activity::Call { name, .. } => {
-                    let time = self.without_stall(pid, cpu, time);
+                    // These have no work of their own that could take long.
+                    let only_waits =
+                        ["sleep", "futex", "poll", "select"].iter().any(|it| name.contains(it));
+                    let time = if only_waits { self.without_stall(pid, cpu, time) } else { time };
                     let at =
                         self.places.latest(pid, Occasion::Tick, whole).cloned().map(Place::User);
                     let name = Some(name.clone());
@@ -54,7 +56,15 @@ impl<'a> Walk<'a> {
                     return self.book(&time, RootCause { at, ..self.by(Kind::Running, pid, cpu) });
                 }
                 &Activity::Fault { ip } => {
-                    let end = stretch.start.saturating_add(LONGEST_FAULT_NS);
+                    // If it sleeps before its next entry into the kernel, that is still this fault.
+                    let mut states = thread.states.changes(time.start..whole.end).take(8);
+                    let is_major =
+                        thread.has_calls && states.any(|(_, it)| matches!(it, State::Asleep(_)));
+                    let end = if is_major {
+                        time.end
+                    } else {
+                        stretch.start.saturating_add(LONGEST_FAULT_NS)
+                    };
                     plain.start = end.clamp(time.start, time.end);
                     let faults = u64::from(whole.start == time.start);
                     let at = self.place_of_fault(pid, whole, ip);
@@ -97,7 +107,7 @@ impl<'a> Walk<'a> {
                 .next()
                 .or_else(|| self.stacks(past, pid, before).next_back())
         });
-        if stack.is_some() {
+        if stack.is_some_and(|stack| !stack.is_in_fault()) {
             time = self.without_stall(pid, cpu, time);
         }
         let mut cause = self.by(Kind::Running, pid, cpu);
@@ -110,8 +120,11 @@ impl<'a> Walk<'a> {
             Some(stack) if stack.is_kernel_thread() => cause.at = stack.place().map(Place::Kernel),
             _ => {
                 let saw = self.history.saw;
-                let has_all_entries = thread.has_calls && saw.faults && saw.interrupts;
-                let is_proven = stack.is_some() || has_all_entries || cause.at.is_some();
+                let has_all_entries =
+                    thread.has_calls && saw.interrupts && (saw.faults || !self.places.is_empty());
+                let is_after_fault =
+                    matches!(thread.activities.at(time.start), Some((_, Activity::Fault { .. })));
+                let is_proven = stack.is_some() || has_all_entries && !is_after_fault;
                 cause.missing = (!is_proven).then_some(Missing::KernelEntries);
             }
         }

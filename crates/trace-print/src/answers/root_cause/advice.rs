@@ -21,19 +21,18 @@ pub(super) fn setting(cause: &RootCause) -> Option<String> {
 
 /// The recording that would show the next link.
 pub(super) fn record_line(cause: &RootCause) -> Option<String> {
-    const SCHEDULER: &str = "-e sched_switch -e sched_waking -e sched_wakeup";
-    const TIMERS: &str = "-e hrtimer_start -e hrtimer_expire_exit -e hrtimer_expire_entry";
+    const TIMERS: &str = "-e hrtimer_start -e hrtimer_expire_entry -e hrtimer_expire_exit";
+    const STACKS: &str = "-e hrtimer_expire_entry -R stacktrace";
     let flags = match cause.missing? {
-        Missing::Switches | Missing::Wakeups => SCHEDULER.to_owned(),
-        Missing::Timers => format!("{SCHEDULER} -e irq {TIMERS}"),
-        Missing::Interrupts => format!("{SCHEDULER} -e irq -e block {TIMERS}"),
-        Missing::KernelEntries => {
-            format!("{SCHEDULER} -e irq -e raw_syscalls {TIMERS} -R stacktrace")
-        }
-        Missing::InterruptStacks => format!("{SCHEDULER} -e irq {TIMERS} -R stacktrace"),
+        Missing::Switches => "-e sched_switch -e sched_waking".to_owned(),
+        Missing::Wakeups => "-e sched_waking".to_owned(),
+        Missing::Timers => TIMERS.to_owned(),
+        Missing::Interrupts => format!("-e irq -e block {TIMERS}"),
+        Missing::KernelEntries => format!("-e raw_syscalls {STACKS}"),
+        Missing::InterruptStacks => STACKS.to_owned(),
         Missing::LostEvents => return Some("record again with a larger -b".to_owned()),
     };
-    Some(format!("add to tcmd record: {flags}"))
+    Some(format!("tcmd record {flags}, with the events that the trace has"))
 }
 
 impl RootCauses<'_> {
