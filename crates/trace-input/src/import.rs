@@ -16,6 +16,7 @@ use std::path::Path;
 use trace_format::{Content, FileKind, Trace};
 
 use crate::perf::SymbolPaths;
+pub use ctf::from_ctf_details;
 pub use kind::InputKind;
 pub use writer::{EventHead, EventType, FieldType, FieldValue, Writer};
 

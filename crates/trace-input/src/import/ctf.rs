@@ -87,6 +87,11 @@ pub(super) fn import(folder: &Path) -> Result<Trace, ImportError> {
     ))
 }
 
+/// Converts what `sink.text.details` has printed.
+pub fn from_ctf_details(details: impl Read) -> Result<Trace, ImportError> {
+    convert(details)?.finish(None)
+}
+
 fn convert(details: impl Read) -> Result<Converter, ImportError> {
     let mut messages = Messages::new(BufReader::with_capacity(64 << 10, details));
     let mut converter = Converter::default();
@@ -100,16 +105,14 @@ fn convert(details: impl Read) -> Result<Converter, ImportError> {
 fn first_error(log: &str) -> Option<String> {
     // `DATE TIME PID TID E TAG function@file.c:1 [component] Message: name=value, ...`
     let logged = log.lines().find_map(|line| {
-        let [_, _, _, _, "E", _, _, rest] = line.splitn(8, ' ').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        Some(
-            rest.strip_prefix('[')
-                .and_then(|rest| rest.split_once("] "))
-                .map_or(rest, |rest| rest.1),
-        )
+        let words: Vec<_> = line.split_whitespace().collect();
+        let [_, _, _, _, "E", _, _, ref rest @ ..] = words[..] else { return None };
+        let rest = rest.join(" ");
+        let message = rest.strip_prefix('[').and_then(|rest| rest.split_once("] "));
+        Some(message.map_or(rest.as_str(), |(_, message)| message).to_owned())
     });
-    let message = logged.or_else(|| log.lines().rfind(|line| !line.trim().is_empty()))?;
+    let last_line = || log.lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned);
+    let message = logged.or_else(last_line)?;
     let parts = message.trim().split(", ").flat_map(|part| part.split_inclusive(": "));
     let parts = parts.filter(|part| !part.contains("addr=0x"));
     let joined = parts.fold(String::new(), |all, part| {
@@ -117,4 +120,16 @@ fn first_error(log: &str) -> Option<String> {
         all + comma + part
     });
     Some(joined.trim_end_matches([' ', ':', '.']).to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_error_is_found_whatever_the_width_of_the_pid() {
+        let log = "01-02 03:04:05.678    79    79 E PLUGIN/CTF f@a.c:1 [fs] No event class: \
+            it-addr=0x55, event-class-id=255\n01-02 03:04:05.678    79    79 E CLI g@b.c:2 Failed.";
+        assert_eq!(first_error(log).unwrap(), "No event class: event-class-id=255");
+    }
 }
