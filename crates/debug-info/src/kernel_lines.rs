@@ -59,7 +59,7 @@ impl KernelLines {
             let image = Image::open(path)?;
             if image.binary.elf().is_relocatable() {
                 let module = Module { path: path.clone(), image: OnceCell::from(Ok(image)) };
-                lines.modules.insert(module_name(path), module);
+                lines.modules.insert(module_name(&path.to_string_lossy()), module);
             } else {
                 lines.kernel = Some(image);
             }
@@ -88,7 +88,7 @@ impl KernelLines {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) && depth < DEEPEST_FOLDER {
                 self.add_modules_under(&path, depth + 1);
             } else if path.extension().is_some_and(|extension| extension == "ko") {
-                let name = module_name(&path);
+                let name = module_name(&path.to_string_lossy());
                 self.modules.entry(name).or_insert(Module { path, image: OnceCell::new() });
             }
         }
@@ -167,9 +167,10 @@ impl Image {
     }
 }
 
-fn module_name(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.split('.').next().unwrap_or_default().replace('-', "_")
+/// `snd_hda` for `/lib/modules/6.1/snd-hda.ko.xz` and for `[snd_hda]`.
+pub fn module_name(path: &str) -> String {
+    let file = path.rsplit('/').next().unwrap_or(path);
+    file.split(".ko").next().unwrap_or(file).trim_matches(['[', ']']).replace('-', "_")
 }
 
 /// A path as a kernel developer knows it, without the folder in which the kernel was built.

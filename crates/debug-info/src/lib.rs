@@ -46,6 +46,8 @@ pub use demangle::{demangle, demangle_with_parameters};
 pub use dwarf::{DwarfData, DwarfReader};
 pub use elf::{ElfFile, Section, Segment};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use kernel_lines::module_name;
 pub use kernel_tables::Machine;
 pub use search::DebugSearch;
 #[doc(hidden)]

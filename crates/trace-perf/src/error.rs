@@ -146,6 +146,9 @@ pub enum Warning {
         "the samples do not name their event, so all are counted for the first\n  record one event at a time"
     )]
     NoEventIds,
+    /// Split DWARF files, of which this is the first, were needed and not found.
+    #[error("{} was not found, so inlined functions are missing\n  put the .dwo files there, or a .dwp beside the program", .0.display())]
+    MissingSplitDwarf(PathBuf),
     /// Stacks were copied on a machine of this name, whose code cannot be unwound.
     #[error("tcmd cannot unwind copied stacks of {0}\n  record with --call-graph fp")]
     NoUnwinder(String),

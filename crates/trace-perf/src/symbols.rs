@@ -18,7 +18,6 @@ use crate::record::Mmap;
 use crate::sample::{Site, TRUNCATED, UNKNOWN};
 use crate::tasks::{AddressSpace, Mapping};
 use kernel::Kernel;
-pub(crate) use kernel::module_name;
 pub use kernel::{KernelSymbol, KernelSymbols};
 pub(crate) use object::{Code, Object};
 
@@ -97,7 +96,11 @@ impl Symbols {
     }
 
     pub(crate) fn warnings(&self) -> Vec<Warning> {
-        self.finder.warnings.borrow().clone()
+        let mut warnings = self.finder.warnings.borrow().clone();
+        if self.finder.from_dwarf.inlined {
+            warnings.extend(self.objects.iter().filter_map(|object| object.missing_split_dwarf()));
+        }
+        warnings
     }
 
     pub(crate) fn kallsyms_slide(&self) -> u64 {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use linux_perf_event_reader::SampleFormat as Part;
-use linux_perf_event_reader::constants::PERF_TYPE_TRACEPOINT;
 
 use crate::attr::Attr;
 use crate::record::kind;
@@ -75,11 +74,11 @@ const DECODED: Part = Part::IDENTIFIER
     .union(Part::CPU)
     .union(Part::PERIOD)
     .union(Part::CALLCHAIN)
+    .union(Part::RAW)
     .union(Part::STACK_USER);
 
 const FIELD_NAMES: &[(Part, &str)] = &[
     (Part::READ, "counter values"),
-    (Part::RAW, "raw data"),
     (Part::BRANCH_STACK, "branch records"),
     (Part::REGS_USER.union(Part::REGS_INTR), "registers"),
     (Part::WEIGHT.union(Part::WEIGHT_STRUCT), "weights"),
@@ -91,14 +90,13 @@ const FIELD_NAMES: &[(Part, &str)] = &[
     (Part::DATA_PAGE_SIZE.union(Part::CODE_PAGE_SIZE), "page sizes"),
 ];
 
-/// The fields of an event's samples that are not decoded.
+/// The fields of an event's samples that are not decoded. Raw data is judged sample by sample.
 pub(crate) fn fields_of(attr: &Attr) -> Vec<Cow<'static, str>> {
     if attr.is_dummy() {
         return Vec::new();
     }
     let mut decoded = DECODED;
     decoded.set(Part::READ, attr.samples_counts());
-    decoded.set(Part::RAW, attr.kind == PERF_TYPE_TRACEPOINT);
     decoded.set(Part::BRANCH_STACK, attr.has_branch_call_stack());
     decoded.set(Part::REGS_USER, attr.samples(Part::STACK_USER | Part::CALLCHAIN));
     // perf adds these, unasked and empty, to every copied stack.

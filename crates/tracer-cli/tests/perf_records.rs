@@ -247,3 +247,71 @@ fn annotate_names_jumps_from_a_separate_debug_file() {
         words(&file.run(TCMD, &format!("perf annotate --symfs {}", folder.path().display())));
     assert!(listing.contains("<work+0x") && !listing.contains("@plt+"), "{listing}");
 }
+
+#[test]
+fn an_arm64_leaf_without_a_frame_is_said_to_lack_its_caller() {
+    let file = File::new().event((1, 0), [IP | TID | CALLCHAIN, 0, 0, 0], 1);
+    let file = file.record(1, &[TASK, 0x40_0000, 0x1000, 0, u64::from_le_bytes(*b"/stack\0\0")]);
+    // In `leaf`, and at a return address in `with_alloca`.
+    let file =
+        [0x40_01c4, 0x40_0220].iter().fold(file, |file, &ip| file.sample(&[ip, TASK, 2, USER, ip]));
+    let output =
+        file.run(TCMD, &format!("perf script --symfs {}", fixture("arm64-stack").display()));
+    assert!(
+        warnings(&output).contains("1 of 2 stacks start in a function without a frame"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn a_machine_whose_stacks_cannot_be_unwound_is_named() {
+    const COPIED_STACK: u64 = 3 << 12;
+    let arch = [*b"\x0c\0\0\0risc", *b"v64\0\0\0\0\0"].map(u64::from_le_bytes);
+    let file = File::new()
+        .event((1, 0), [IP | COPIED_STACK, 0, 0, 0], 1)
+        .record(80, &[6, arch[0], arch[1]]);
+    assert!(
+        warnings(&file.sample(&[0x10, 2, 0]).script("ip"))
+            .contains("cannot unwind copied stacks of riscv64")
+    );
+}
+
+#[test]
+fn a_bpf_program_at_the_address_of_an_earlier_one_has_its_own_name() {
+    let hit = |file: File, name: u8| {
+        file.record(17, &[0xa0, 1 << 32 | 16, name.into()]).sample(&[0xa4, 2, KERNEL, 0xa4])
+    };
+    let file = File::new().event((1, 0), [IP | CALLCHAIN, 0, 0, 0], 1);
+    assert_eq!(words(&hit(hit(file, b'x'), b'y').script("ip,sym")), "a4 x a4 y");
+}
+
+#[test]
+fn a_record_that_simpleperf_split_is_joined() {
+    const SPLIT: u64 = 32772;
+    let mut file = File::new().event((1, 0), [IP, 0, 0, 0], 1);
+    // Its table of kernel symbols, in two pieces.
+    file.0.extend([SPLIT | 16 << 48, 32769 | 16 << 48, SPLIT | 16 << 48, 0, (SPLIT + 1) | 8 << 48]);
+    let output = file.sample(&[0x10]).script("ip");
+    assert!(
+        words(&output) == "10" && warnings(&output).contains("simpleperf's symbol tables"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn a_missing_dwo_file_is_named() {
+    if !["cc", "nm"].into_iter().all(has_program) {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let build = "echo 'int main() { return 0; }' >p.c; cc -g -gsplit-dwarf -c p.c; cc -o p p.o; rm p.dwo; nm p | grep ' main$'";
+    let listed =
+        words(&Command::new("sh").args(["-ec", build]).current_dir(&folder).output().unwrap());
+    let main = u64::from_str_radix(listed.split(' ').next().unwrap(), 16).unwrap();
+    let file = File::new().event((1, 0), [IP | TID | CALLCHAIN, 0, 0, 0], 1);
+    let file = file.record(1, &[TASK, 0, 1 << 20, 0, u64::from_le_bytes(*b"/p\0\0\0\0\0\0")]);
+    let output = file
+        .sample(&[main, TASK, 2, USER, main])
+        .run(TCMD, &format!("perf script --symfs {}", folder.path().display()));
+    assert!(warnings(&output).contains("p.dwo was not found"), "{output:?}");
+}

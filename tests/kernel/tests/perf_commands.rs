@@ -261,52 +261,57 @@ fn a_signal_leaves_a_whole_file_and_ends_the_command() {
         .prints("\nold\n");
 }
 
-#[test]
-#[ignore = "needs the guest"]
-fn a_cpu_that_comes_online_is_named_as_missing() {
-    let guest = Guest::enter();
-    let set = |state| format!("echo {state} >/sys/devices/system/cpu/cpu1/online");
-    let warning = "CPU 1 came online";
-    let run = |command: &str| {
-        guest.sh(&format!("trap '{1}' EXIT; {0}; {command} sh -c '{1}'", set(0), set(1)))
-    };
-    run(&format!("{RECORD} -a --fail-on-loss")).exits(1).says(warning).says("more than 0 lost");
-    guest.sh("tcmd perf script").succeeds().says(warning);
-    run("tcmd perf stat -a -e cs").succeeds().says(warning);
-}
+/// Counts that would be false without a word.
+mod false_counts {
+    use super::*;
 
-#[test]
-#[ignore = "needs the guest"]
-fn switches_of_one_task_alone_give_no_false_waits() {
-    let guest = Guest::enter();
-    let events = "-e sched:sched_switch,sched:sched_wakeup";
-    guest
-        .sh(&format!("tcmd perf record {events} taskset 1 sh -c 'sleep .01; sleep .01'"))
-        .succeeds();
-    guest.sh("tcmd report -i perf.data").succeeds().says("context switches are missing");
-    guest
-        .sh(&format!("tcmd perf record -c 2 {events} sh -c 'sleep .01; sleep .01; sleep .01'"))
-        .succeeds();
-    guest.sh("tcmd report -i perf.data").succeeds().says("only some hits");
-}
+    #[test]
+    #[ignore = "needs the guest"]
+    fn a_cpu_that_comes_online_is_named_as_missing() {
+        let guest = Guest::enter();
+        let set = |state| format!("echo {state} >/sys/devices/system/cpu/cpu1/online");
+        let warning = "CPU 1 came online";
+        let run = |command: &str| {
+            guest.sh(&format!("trap '{1}' EXIT; {0}; {command} sh -c '{1}'", set(0), set(1)))
+        };
+        run(&format!("{RECORD} -a --fail-on-loss")).exits(1).says(warning).says("more than 0 lost");
+        guest.sh("tcmd perf script").succeeds().says(warning);
+        run("tcmd perf stat -a -e cs").succeeds().says(warning);
+    }
 
-#[test]
-#[ignore = "needs the guest"]
-fn a_fork_is_one_call_though_two_tasks_return_from_it() {
-    let guest = Guest::enter();
-    let table = guest
-        .sh("tcmd perf trace -s -e 'clone*,*fork' bash -c '(:); (:); (:); :'")
-        .succeeds()
-        .stdout;
-    let calls =
-        table.lines().filter_map(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok());
-    assert_eq!(calls.sum::<u64>(), 3, "{table}");
-}
+    #[test]
+    #[ignore = "needs the guest"]
+    fn switches_of_one_task_alone_give_no_false_waits() {
+        let guest = Guest::enter();
+        let events = "-e sched:sched_switch,sched:sched_wakeup";
+        guest
+            .sh(&format!("tcmd perf record {events} taskset 1 sh -c 'sleep .01; sleep .01'"))
+            .succeeds();
+        guest.sh("tcmd report -i perf.data").succeeds().says("context switches are missing");
+        guest
+            .sh(&format!("tcmd perf record -c 2 {events} sh -c 'sleep .01; sleep .01; sleep .01'"))
+            .succeeds();
+        guest.sh("tcmd report -i perf.data").succeeds().says("only some hits");
+    }
 
-#[test]
-#[ignore = "needs the guest"]
-fn a_set_user_id_command_is_said_to_go_unmeasured() {
-    let guest = Guest::enter();
-    guest.sh("cp /bin/true suid && chown 5 suid && chmod u+s suid").succeeds();
-    guest.sh("tcmd perf stat -e page-faults ./suid").succeeds().says("set-user-ID");
+    #[test]
+    #[ignore = "needs the guest"]
+    fn a_fork_is_one_call_though_two_tasks_return_from_it() {
+        let guest = Guest::enter();
+        let table = guest
+            .sh("tcmd perf trace -s -e 'clone*,*fork' bash -c '(:); (:); (:); :'")
+            .succeeds()
+            .stdout;
+        let calls =
+            table.lines().filter_map(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok());
+        assert_eq!(calls.sum::<u64>(), 3, "{table}");
+    }
+
+    #[test]
+    #[ignore = "needs the guest"]
+    fn a_set_user_id_command_is_said_to_go_unmeasured() {
+        let guest = Guest::enter();
+        guest.sh("cp /bin/true suid && chown 5 suid && chmod u+s suid").succeeds();
+        guest.sh("tcmd perf stat -e page-faults ./suid").succeeds().says("set-user-ID");
+    }
 }

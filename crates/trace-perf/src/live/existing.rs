@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 
-use debug_info::BuildId;
+use debug_info::{BuildId, module_name};
 use kernel_tables::kallsyms::address_in;
 use linux_perf_event_reader::constants::{
     PERF_RECORD_MISC_FORK_EXEC, PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_MMAP_BUILD_ID,
@@ -17,7 +17,6 @@ use crate::cursor::Put;
 use crate::host::{self, Region};
 use crate::metadata::{FileBuildId, KERNEL, Metadata};
 use crate::record::{kind, put_record, trailer_words};
-use crate::symbols::module_name;
 
 /// Made-up records. Their time is 0, so readers take them first.
 pub(super) struct Existing<'a> {

@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use debug_info::module_name;
+
 use super::jit::GeneratedCode;
 use super::{Code, Finder, Object};
 use crate::error::Warning;
@@ -243,10 +245,4 @@ fn states_text_size(metadata: &Metadata) -> bool {
     let version = metadata.recorder_version.as_deref().unwrap_or_default();
     let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
     version.starts_with("tcmd") || numbers.as_slice() >= [5, 8].as_slice()
-}
-
-/// `snd_hda` for `/lib/modules/6.1/snd-hda.ko.xz` and for `[snd_hda]`.
-pub(crate) fn module_name(path: &str) -> String {
-    let file = path.rsplit('/').next().unwrap_or(path);
-    file.split(".ko").next().unwrap_or(file).trim_matches(['[', ']']).replace('-', "_")
 }

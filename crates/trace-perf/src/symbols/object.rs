@@ -51,6 +51,12 @@ impl Object {
         self.code.get_or_init(|| self.find(finder).map(|elf| Code::new(elf, finder))).as_ref()
     }
 
+    /// A warning, if the lookups so far have lacked split DWARF.
+    pub(super) fn missing_split_dwarf(&self) -> Option<Warning> {
+        let symbolizer = self.code.get()?.as_ref()?.symbolizer.get()?.as_ref()?;
+        Some(Warning::MissingSplitDwarf(symbolizer.missing_split_files().first()?.to_path_buf()))
+    }
+
     fn find(&self, finder: &Finder) -> Option<ElfFile> {
         let mut problems = Vec::new();
         let mut accept = |elf: debug_info::Result<ElfFile>| {

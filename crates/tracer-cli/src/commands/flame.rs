@@ -29,6 +29,8 @@ const DEFAULT_PICTURE: &str = "flame.svg";
   tcmd flame -i perf.data -o flame.svg
   tcmd flame -F 99 --duration 10
   tcmd flame -i trace.dat --folded")]
+// A file's samples can be chosen by task and CPU at once.
+#[command(mut_arg("pid", |flag| flag.conflicts_with(None)), mut_arg("tid", |flag| flag.conflicts_with(None)))]
 pub struct Args {
     /// The file to draw, or - for stdin; several add up [default: perf.data, or else trace.dat]
     #[arg(short, long, value_name = "FILE",
@@ -142,6 +144,12 @@ fn fold(request: &Request) -> Result<(Folded, Outcome)> {
 
 /// Goes through a file, since looking names up meanwhile would show in the profile.
 fn record_and_fold(args: &Args, output: &Path) -> Result<(Folded, Outcome)> {
+    let TargetArgs { all_cpus, cpu, pid, tid, .. } = &args.target;
+    let targets = [*all_cpus || cpu.is_some(), !pid.is_empty(), !tid.is_empty()];
+    if targets.into_iter().filter(|&is_given| is_given).count() > 1 {
+        let refusal = "a recording watches CPUs (-a, -C), processes (-p) or threads (-t)\n  give one of them, or a file with -i";
+        return Err(UsageError::new(refusal).into());
+    }
     let mut options = args.sampling.options();
     options.call_graph.get_or_insert(USUAL_CALL_GRAPH);
     let beside = NamedTempFile::with_prefix_in(".tcmd-", folder_of(output))

@@ -17,7 +17,9 @@ impl FromStr for CpuList {
     type Err = &'static str;
 
     fn from_str(list: &str) -> Result<Self, Self::Err> {
-        trace_perf::parse_cpu_list(list).map(Self).ok_or("expected CPU numbers, such as 0,2-3")
+        trace_perf::parse_cpu_list(&list.replace(':', ","))
+            .map(Self)
+            .ok_or("expected CPU numbers, such as 0,2-3")
     }
 }
 
