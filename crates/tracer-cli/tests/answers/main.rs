@@ -1,6 +1,7 @@
 //! `latency`, `time`, `why`, `slowest`, `hist` and the latency view, on files.
 
 mod corpus;
+mod inputs;
 mod latency_view;
 mod made_up;
 mod model;

@@ -1,0 +1,119 @@
+//! Walks the manual's table of commands by inputs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use test_corpus::{fixture, has_program, repository};
+
+use crate::{tcmd, text};
+
+const EVENTS: &str = "\
+# tracer: nop
+    loop-10 [000] d..2. 1.000100: sched_waking: comm=hog pid=20 prio=49 target_cpu=000
+    loop-10 [000] d..2. 1.000300: sched_switch: prev_comm=loop prev_pid=10 prev_prio=120 prev_state=R+ ==> next_comm=hog next_pid=20 next_prio=49
+     hog-20 [000] d..2. 1.000500: sched_switch: prev_comm=hog prev_pid=20 prev_prio=49 prev_state=S ==> next_comm=loop next_pid=10 next_prio=120
+    loop-10 [000] d..2. 1.000600: sched_waking: comm=hog pid=20 prio=49 target_cpu=000
+    loop-10 [000] d..2. 1.000700: sched_switch: prev_comm=loop prev_pid=10 prev_prio=120 prev_state=R+ ==> next_comm=hog next_pid=20 next_prio=49
+     hog-20 [000] d..2. 1.000900: sched_switch: prev_comm=hog prev_pid=20 prev_prio=49 prev_state=S ==> next_comm=loop next_pid=10 next_prio=120
+";
+const GRAPH: &str = "\
+# tracer: function_graph
+ 0)               |  outer() {
+ 0)   1.500 us    |    inner();
+ 0)   4.000 us    |  }
+";
+const LATENCY: &str = "\
+# tracer: irqsoff
+#
+# irqsoff latency trace v1.1.5 on 6.12.0
+# latency: 50 us, #3/3, CPU#0 | (M:preempt VP:0, KP:0, SP:0 HP:0 #P:2)
+#    | task: loop-10 (uid:0 nice:0 policy:0 rt_prio:0)
+#  => started at: outer
+#  => ended at:   outer
+    loop-10        0d..1.    0us+: inner <-outer
+    loop-10        0d..1.   49us : inner <-outer
+    loop-10        0d..1.   50us : tracer_hardirqs_on <-outer
+";
+const PERF_SCRIPT: &str =
+    "loop 10 1.000100: 1 cpu-clock:\n\t401000 inner+0x1 (/loop)\n\t402000 main+0x2 (/loop)\n\n";
+
+/// Inputs of the column's kind. Between them they hold all that such an input can.
+fn inputs(column: &str, folder: &Path) -> Vec<PathBuf> {
+    let saved = |name: &str, content: &str| {
+        fs::write(folder.join(name), content).unwrap();
+        folder.join(name)
+    };
+    let made = |command: &str, input: PathBuf, name: &str| {
+        text(&format!("{command} -o {}", folder.join(name).display()), &input);
+        folder.join(name)
+    };
+    let (events, graph) = (saved("events.txt", EVENTS), saved("graph.txt", GRAPH));
+    match column {
+        "trace.dat" => {
+            vec![made("convert", events, "events.dat"), made("convert", graph, "graph.dat")]
+        }
+        "Event text" => vec![events, graph],
+        "Latency text" => vec![saved("latency.txt", LATENCY)],
+        "perf.data" => vec![fixture("x86_64-sched.perf.data.gz")],
+        "CTF" if has_program("babeltrace2") => {
+            let stacks = saved(
+                "stacks.txt",
+                &format!(
+                    "{EVENTS}     hog-20 [000] d..2. 1.000901: <stack trace>\n => inner\n => outer\n"
+                ),
+            );
+            vec![made("export --format ctf", stacks, "ctf")]
+        }
+        "CTF" => Vec::new(),
+        "`perf script` text" => vec![saved("script.txt", PERF_SCRIPT)],
+        "Folded stacks" => vec![saved("stacks.folded", "main;inner 3\n")],
+        _ => panic!("no input for the column {column}"),
+    }
+}
+
+fn command_line(command: &str, output: &Path) -> String {
+    let output = output.display();
+    match command {
+        "time" => "time --from sched_waking --to sched_switch".to_owned(),
+        "why" => "why sched_switch".to_owned(),
+        "flame" => "flame --folded".to_owned(),
+        "view" | "convert" => format!("{command} -o {output}"),
+        "export" => format!("export --format perfetto -o {output}"),
+        "perf report" => "perf report --stdio".to_owned(),
+        _ => command.to_owned(),
+    }
+}
+
+#[test]
+fn each_command_reads_the_inputs_that_the_manual_says() {
+    let manual = fs::read_to_string(repository().join("docs/inputs.md")).unwrap();
+    let table = manual
+        .lines()
+        .skip_while(|line| !line.starts_with("| Command |"))
+        .take_while(|line| !line.is_empty());
+    let rows: Vec<Vec<_>> =
+        table.map(|line| line.trim_matches('|').split('|').map(str::trim).collect()).collect();
+    assert!(rows.len() > 10 && rows[0].len() > 7, "{rows:?}");
+    let folder = tempfile::tempdir().unwrap();
+    let mut wrong = Vec::new();
+    for (index, column) in rows[0].iter().enumerate().skip(1) {
+        let inputs = inputs(column, folder.path());
+        for row in rows[2..].iter().filter(|_| !inputs.is_empty()) {
+            let line = command_line(row[0].trim_matches('`'), &folder.path().join("output"));
+            let runs: Vec<_> = inputs.iter().map(|input| tcmd(&line, input)).collect();
+            let has_answer =
+                |run: &crate::Run| run.status == Some(0) && !run.stderr.contains("has no events");
+            // A refusal gives its cause, and a remedy on the next line.
+            let is_clear = |run: &crate::Run| {
+                run.status == Some(0) || run.status == Some(1) && run.stderr.contains("\n  ")
+            };
+            if runs.iter().any(has_answer) != (row[index] == "yes") || !runs.iter().all(is_clear) {
+                wrong.push(format!(
+                    "{line} on {column}: {:?}",
+                    Vec::from_iter(runs.iter().map(|run| &run.stderr))
+                ));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
