@@ -30,7 +30,7 @@ const DEFAULT_PICTURE: &str = "flame.svg";
   tcmd flame -F 99 --duration 10
   tcmd flame -i trace.dat --folded")]
 // A file's samples can be chosen by task and CPU at once.
-#[command(mut_arg("pid", |flag| flag.conflicts_with(None)), mut_arg("tid", |flag| flag.conflicts_with(None)))]
+#[command(mut_arg("pid", |flag| flag.conflicts_with(clap::builder::Resettable::Reset)), mut_arg("tid", |flag| flag.conflicts_with(clap::builder::Resettable::Reset)))]
 pub struct Args {
     /// The file to draw, or - for stdin; several add up [default: perf.data, or else trace.dat]
     #[arg(short, long, value_name = "FILE",
