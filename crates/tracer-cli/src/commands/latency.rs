@@ -211,6 +211,7 @@ fn nothing_found(
         );
     }
     match asked {
+        Some(Kind::Wakeup) => source.lacks("wakeups", &Kind::Wakeup.record_flags()),
         Some(Kind::Timer) => source.lacks("task that a timer woke", &Kind::Timer.record_flags()),
         Some(kind) => source
             .lacks(&format!("{} {}s", kind.name(), kind.analysed().noun()), &kind.record_flags()),

@@ -62,3 +62,28 @@ fn a_percentile_is_checked_where_there_is_a_distribution() {
     }
     assert_eq!(tcmd("slowest --max p99=1ms", &file).status, Some(2));
 }
+
+#[test]
+fn the_stages_of_a_timerlat_sample_are_those_that_rtla_printed() {
+    // The end of the trace that `rtla timerlat top -a 40000` saved, and the figures that it printed.
+    let answer = json("latency timerlat --show 1", &fixture("rtla-timerlat_trace.txt"));
+    assert_eq!(pick(&answer["root_cause"], "kind comm"), json!(["preempt_off", "preempt_test"]));
+    let split = &answer["shown"]["timerlat"];
+    let figures = [
+        (&split["irq_delay_ns"], 130_140),
+        (&split["irq_latency_ns"], 172_050),
+        (&split["irq_duration_ns"], 190_540),
+        (&split["blocking_ns"], 50_543_570),
+        (&split["interference"][0]["total_ns"], 1_424_280),
+        (&split["interference"][1]["total_ns"], 59_470),
+    ];
+    for (index, (found, printed_ns)) in figures.into_iter().enumerate() {
+        // The delay rests on the time of an event, which the text rounds to a microsecond.
+        let limit_ns = if index == 0 { 1000 } else { 10 };
+        assert!(found.as_u64().unwrap().abs_diff(printed_ns) < limit_ns, "{printed_ns}: {split}");
+    }
+    assert_eq!(
+        (&split["blocking_pid"], &split["stack"][0]),
+        (&json!(369), &json!("trace_clock_local"))
+    );
+}
