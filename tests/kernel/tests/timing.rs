@@ -87,7 +87,8 @@ fn forty_sleepers_in_one_kernel_function_are_all_timed_or_the_figures_are_bounds
 #[ignore = "needs the guest"]
 fn inlined_calls_are_named_and_a_loop_is_one_call() {
     let guest = with("calls");
-    time_case(&guest, "nap", "./calls nap", 1, MS).says("inlined, at 2 sites in main");
+    time_case(&guest, "nap", "./calls nap", 1, MS).says("were inlined, at 1 site in main");
+    guest.sh("tcmd time nap").succeeds().says("were inlined");
     time_case(&guest, "count_down", "./calls count_down", 3, 0);
 }
 

@@ -72,7 +72,13 @@ impl Pairing {
         if ends().any(|format| format.field("goroutine").is_some()) {
             return Self::Goroutines;
         }
-        let missed = |_format: &EventFormat| None::<u64>;
+        let missed = |format: &EventFormat| {
+            metadata
+                .extras()
+                .missed_hits
+                .get(&format!("{}:{}", format.system(), format.name()))
+                .copied()
+        };
         Self::Returns { missed: endpoints.from.formats(formats).chain(ends()).map(missed).sum() }
     }
 

@@ -80,6 +80,11 @@ impl Recipe {
         &mut self.request.plan
     }
 
+    /// Keeps a fact in the file.
+    pub fn note(&mut self, name: &str, text: String) {
+        self.request.notes.insert(name.to_owned(), text);
+    }
+
     pub fn tracer(&mut self, name: &str) {
         self.plan().top.tracer = Some(name.to_owned());
     }

@@ -66,7 +66,9 @@ pub fn run(args: Args) -> Result<Outcome> {
     let (source, probed) = if args.trace.is_recording() {
         recording::record(&args)?
     } else {
-        (args.trace.open()?, recording::Probed::default())
+        let source = args.trace.open()?;
+        recording::repeat_warnings(&source);
+        (source, recording::Probed::default())
     };
     // With no events of its own, a function may still be in a function_graph trace.
     let graph_function = args.function.as_deref().filter(|_| probed.endpoints.is_none());

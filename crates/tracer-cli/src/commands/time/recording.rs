@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use trace_analysis::endpoints::{Endpoint, Endpoints};
+use trace_print::safe::printable;
 use trace_record::probing::timing::{Search, TimingProbes};
 use trace_record::probing::{libraries, running_symbols};
 
@@ -11,6 +12,8 @@ use crate::answers::source::TraceInput;
 use crate::exit::UsageError;
 use crate::{console, workload};
 
+/// The note in which a file keeps what its probes miss.
+const WARNINGS: &str = "time warnings";
 const EXEC: &str = "sched:sched_process_exec";
 
 /// What a recording knows of its function.
@@ -34,6 +37,15 @@ pub fn record(args: &Args) -> Result<(TraceInput, Probed)> {
     // Events that a field ties together, such as a disk's, often happen outside the command.
     let scope = if args.by.is_empty() { Scope::Command } else { Scope::System };
     Ok((args.trace.record(recipe, scope, args.answer.is_json())?, probed))
+}
+
+/// Warns again of what the probes missed that made the files of `source`.
+pub fn repeat_warnings(source: &TraceInput) {
+    let notes =
+        source.files().iter().filter_map(|file| file.trace.metadata().extras().notes.get(WARNINGS));
+    for warning in notes.flat_map(|note| note.split("\n\n")) {
+        warn!("{}", warning.lines().map(printable).collect::<Vec<_>>().join("\n"));
+    }
 }
 
 fn probe(
@@ -67,6 +79,9 @@ fn probe(
     workload::catch_stop_signals()?;
     let timing = function.define(&notifier)?;
     timing.probes.events().iter().for_each(|event| recipe.event(event));
+    if !timing.warnings.is_empty() {
+        recipe.note(WARNINGS, timing.warnings.join("\n\n"));
+    }
     let events = |role| Endpoint::of(timing.probes.events_of(role));
     probed.endpoints =
         Some(Endpoints { from: events(TimingProbes::BEGINS), to: events(TimingProbes::ENDS) });
