@@ -64,10 +64,14 @@ impl InputKind {
         // Reading from memory cannot fail.
         _ = saved_text::decode(head).take(SAMPLE_SIZE).read_to_end(&mut sample);
         let sample = String::from_utf8_lossy(&sample);
-        let mut lines = sample.lines().map(str::trim_end);
-        match lines.find(|line| !line.is_empty() && !line.starts_with('#')) {
+        let lines = sample.lines().map(str::trim_end);
+        let lines: Vec<_> =
+            lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+        // A log may start with a word and a number too.
+        let folded = lines.iter().filter(|line| is_folded_stack(line)).count();
+        match lines.first() {
             Some(line) if crate::perf::script::starts_sample(line) => Self::PerfScript,
-            Some(line) if is_folded_stack(line) => Self::FoldedStacks,
+            Some(line) if is_folded_stack(line) && 2 * folded >= lines.len() => Self::FoldedStacks,
             _ => Self::EventText,
         }
     }

@@ -7,6 +7,7 @@ mod columns;
 mod graph;
 mod importer;
 mod known;
+mod named;
 mod pairs;
 mod place;
 mod scan;

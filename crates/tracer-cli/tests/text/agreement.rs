@@ -214,16 +214,18 @@ fn trace_cmd_reads_a_converted_text_and_tcmd_reads_its_report() {
 }
 
 #[test]
-fn each_layout_of_one_buffer_has_the_events_of_its_recording() {
-    let path = |name| fixture("text").join(name);
-    let recorded = events_of(&path("fsync.dat"));
-    assert_same_events(events_of(&path("fsync-tgid.txt")), recorded.clone(), "with TGID");
-    // The latency layout counts its times from the buffer's start.
+fn each_layout_of_one_buffer_has_the_same_events() {
+    let events = |name| events_of(&fixture("text").join(name));
+    let expected = events("events-tgid.txt");
+    assert_eq!(expected.len(), 121);
+    assert!(expected.iter().any(|event| event["comm"] == "a b-1 [002] x"));
+    assert_eq!(events("events-no-flags.txt"), expected);
+    // The latency layout counts its times from the buffer's start, and cuts names short.
     let summary = |events: Vec<Value>| {
-        let cpus = by_cpu(events).into_values().flatten();
-        cpus.map(|event| (event["pid"].clone(), event["event"].clone())).collect::<Vec<_>>()
+        let events = by_cpu(events).into_values().flatten();
+        events.map(|it| ["pid", "event", "fields"].map(|key| it[key].clone())).collect::<Vec<_>>()
     };
-    assert_eq!(summary(events_of(&path("fsync-latency.txt"))), summary(recorded));
+    assert_eq!(summary(events("events-latency.txt")), summary(expected));
 }
 
 #[test]

@@ -34,6 +34,9 @@ struct Cpu {
     /// A leaf's length may include an interrupt that came before its entry. So its exit waits for
     /// the CPU's next line, and is no later than that.
     leaf_exit: Option<Exit>,
+    /// The function last entered at each depth, by any task. The kernel names an exit only if it
+    /// is from another.
+    entered: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -44,6 +47,8 @@ pub(super) struct Graph {
     threads: FxHashMap<(i32, u32), Thread>,
     cpus: FxHashMap<(usize, u32), Cpu>,
     pub lacks_durations: bool,
+    /// Whether trace-cmd or tcmd printed the lines, and not the kernel.
+    pub is_report: bool,
 }
 
 impl Graph {
@@ -86,7 +91,10 @@ impl Graph {
         let (entry_type, _) = self.types(writer);
         let thread = self.threads.entry(thread_key(head)).or_default();
         let depth = thread.depth_of(line);
-        let entered = thread.calls.get(depth).map(|call| call.0).filter(|&function| function != 0);
+        let cpu = self.cpus.entry((head.buffer, head.cpu)).or_default();
+        let on_cpu = cpu.entered.get(depth).copied().filter(|_| !self.is_report);
+        let mut entered = thread.calls.get(depth).map(|call| call.0).into_iter().chain(on_cpu);
+        let entered = entered.find(|&function| function != 0);
         thread.calls.resize(depth, (0, 0));
         let (function, value) = match line.action {
             Action::Enter { function } => (place::address(function, writer), None),
@@ -104,13 +112,15 @@ impl Graph {
         }
         if matches!(line.action, Action::Enter { .. }) {
             thread.calls.push((function, head.time));
+            cpu.entered.resize(cpu.entered.len().max(depth + 1), 0);
+            cpu.entered[depth] = function;
             return Ok(true);
         }
         self.lacks_durations |= line.duration.is_none();
         if matches!(line.action, Action::Leaf { .. }) {
             exit.times = line.duration.map(|duration| (head.time, duration));
             exit.head.time = head.time.saturating_add(line.duration.unwrap_or(0));
-            self.cpus.entry((head.buffer, head.cpu)).or_default().leaf_exit = Some(exit);
+            cpu.leaf_exit = Some(exit);
         } else {
             exit.times =
                 line.duration.map(|duration| (head.time.saturating_sub(duration), duration));

@@ -129,3 +129,8 @@ pub(super) fn split_once<'a>(text: &'a [u8], separator: &[u8]) -> Option<(&'a [u
     let at = starts.find(|&at| text[at..].starts_with(separator))?;
     Some((&text[..at], &text[at + separator.len()..]))
 }
+
+#[inline]
+pub(super) fn first_line(text: &[u8]) -> &[u8] {
+    &text[..memchr::memchr(b'\n', text).unwrap_or(text.len())]
+}
