@@ -59,7 +59,10 @@ fn mentions(path: &Path, name: &str) -> bool {
     let source = std::fs::read_to_string(path).unwrap();
     let starts_a_path =
         |at: usize| !source[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_' || c == ':');
+    let mut borrowed =
+        source.lines().filter_map(|line| line.strip_prefix("#[path = \"")?.strip_suffix("\"]"));
     source.match_indices(&format!("{name}::")).any(|(at, _)| starts_a_path(at))
+        || borrowed.any(|file| mentions(&path.with_file_name(file), name))
 }
 
 #[test]
