@@ -39,6 +39,20 @@ pub const RETRIED: &[(Test, &str)] = &[
         test("record_faults", "names_outlive_their_tasks_and_modules"),
         "the kernel forgets names while the emulator stalls the recorder's CPU",
     ),
+    (test("root_causes", "a_file_lock_leads_to_the_sleep_of_its_holder"), STALL_OUTRANKS),
+    (
+        test(
+            "root_causes",
+            "a_pipeline_is_followed_through_a_pipe_a_socket_and_a_condition_variable",
+        ),
+        STALL_OUTRANKS,
+    ),
+    (test("root_causes", "a_slow_call_is_named_with_its_caller"), STALL_OUTRANKS),
+    (
+        test("root_causes", "an_inversion_is_followed_through_the_holder_of_the_lock"),
+        STALL_OUTRANKS,
+    ),
+    (test("root_causes", "page_faults_are_placed_in_the_program"), STALL_OUTRANKS),
 ];
 
 #[cfg(test)]
