@@ -34,6 +34,17 @@ const LATENCY: &str = "\
     loop-10        0d..1.   49us : inner <-outer
     loop-10        0d..1.   50us : tracer_hardirqs_on <-outer
 ";
+const CTF_WITH_STACKS: &str = "\
+/* CTF 1.8 */
+typealias integer { size = 64; align = 8; } := u64;
+trace { major = 1; minor = 8; byte_order = le; };
+clock { name = c; };
+stream {
+    event.header := struct { integer { size = 64; align = 8; map = clock.c.value; } timestamp; };
+    event.context := struct { u64 callstack_kernel[2]; };
+};
+event { name = tick; fields := struct { u64 n; }; };
+";
 const PERF_SCRIPT: &str =
     "loop 10 1.000100: 1 cpu-clock:\n\t401000 inner+0x1 (/loop)\n\t402000 main+0x2 (/loop)\n\n";
 
@@ -56,13 +67,11 @@ fn inputs(column: &str, folder: &Path) -> Vec<PathBuf> {
         "Latency text" => vec![saved("latency.txt", LATENCY)],
         "perf.data" => vec![fixture("x86_64-sched.perf.data.gz")],
         "CTF" if has_program("babeltrace2") => {
-            let stacks = saved(
-                "stacks.txt",
-                &format!(
-                    "{EVENTS}     hog-20 [000] d..2. 1.000901: <stack trace>\n => inner\n => outer\n"
-                ),
-            );
-            vec![made("export --format ctf", stacks, "ctf")]
+            fs::create_dir(folder.join("stacks")).unwrap();
+            saved("stacks/metadata", CTF_WITH_STACKS);
+            let event = [1000u64, 0xc000_1000, 0xc000_2000, 7].map(u64::to_le_bytes);
+            fs::write(folder.join("stacks/stream"), event.concat()).unwrap();
+            vec![made("export --format ctf", events, "ctf"), folder.join("stacks")]
         }
         "CTF" => Vec::new(),
         "`perf script` text" => vec![saved("script.txt", PERF_SCRIPT)],
@@ -71,8 +80,8 @@ fn inputs(column: &str, folder: &Path) -> Vec<PathBuf> {
     }
 }
 
-fn command_line(command: &str, output: &Path) -> String {
-    let output = output.display();
+fn command_line(command: &str, folder: &Path) -> String {
+    let output = folder.join(command).display().to_string();
     match command {
         "time" => "time --from sched_waking --to sched_switch".to_owned(),
         "why" => "why sched_switch".to_owned(),
@@ -99,7 +108,7 @@ fn each_command_reads_the_inputs_that_the_manual_says() {
     for (index, column) in rows[0].iter().enumerate().skip(1) {
         let inputs = inputs(column, folder.path());
         for row in rows[2..].iter().filter(|_| !inputs.is_empty()) {
-            let line = command_line(row[0].trim_matches('`'), &folder.path().join("output"));
+            let line = command_line(row[0].trim_matches('`'), folder.path());
             let runs: Vec<_> = inputs.iter().map(|input| tcmd(&line, input)).collect();
             let has_answer =
                 |run: &crate::Run| run.status == Some(0) && !run.stderr.contains("has no events");
