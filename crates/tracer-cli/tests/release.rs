@@ -3,11 +3,16 @@
 
 #![cfg(feature = "export")]
 
+#[path = "answers/scene.rs"]
+#[allow(dead_code, reason = "only one scene is made here")]
+mod scene;
+
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 
+use scene::{HOG, LOOP, OTHER, Scene};
 use serde_json::Value;
 use test_corpus::{assert_kept, corpus, fixture, has_program, python};
 
@@ -72,7 +77,12 @@ fn released_json_keys_are_kept() {
     ];
     let keys =
         cases.map(|(command, arguments, input)| json_keys(command, arguments, &fixture(input)));
-    assert_kept("json-keys.txt", keys.into_iter().flatten());
+    // No recording has a section that delayed a task.
+    let mut scene = Scene::new();
+    scene.toggle(100, LOOP, "irq_disable", "inner").wake(1, 200, OTHER, HOG, 0);
+    scene.toggle(900, LOOP, "irq_enable", "inner").switch(0, 910, LOOP, 0, HOG);
+    let delayed = json_keys("latency", "--show 1", scene.file().path());
+    assert_kept("json-keys.txt", keys.into_iter().flatten().chain(delayed));
 }
 
 #[test]
