@@ -24,7 +24,8 @@ printf '\n$ %s\n' 'tcmd record -e probe_crc_random:main_L35 --duration 1 ./crc_r
 tcmd record -e probe_crc_random:main_L35 --duration 1 ./crc_random >printed
 head -n 5 printed
 printf '\n$ %s\n' 'tcmd report | head -n 6'
-tcmd report | head -n 6
+tcmd report >reported
+head -n 6 reported
 "#;
 
 pub fn run() -> Result<()> {

@@ -13,7 +13,6 @@ use crate::guest::Guest;
 use crate::process::quoted;
 use crate::{build, paths, stage};
 
-const RETRIES: usize = 2;
 /// Starts the line that comes before each suite's output.
 const HEADING: &str = "== suite ";
 
@@ -72,7 +71,7 @@ fn boot(guest: &Guest, jobs: &[Job], verdict: &mut Verdict) -> Result<Vec<Counts
     Ok(parts)
 }
 
-/// Gives each failed test that is on the list more boots, and counts it as passed if it passes.
+/// Gives each failed test that is on the list one more boot, and counts it as passed if it passes.
 fn retry(
     guest: &Guest,
     suite: &Suite,
@@ -81,10 +80,7 @@ fn retry(
     verdict: &mut Verdict,
 ) -> Result<()> {
     for (test, reason) in RETRIED.iter().filter(|(test, _)| test.suite == suite.name) {
-        for _ in 0..RETRIES {
-            let Some(index) = counts.failed.iter().position(|name| name == test.name) else {
-                break;
-            };
+        if let Some(index) = counts.failed.iter().position(|name| name == test.name) {
             verdict.note_retry(format!("{place}: {}, since {reason}", test.name));
             let job = (suite, vec!["--exact".to_owned(), test.name.to_owned()]);
             if boot(guest, &[job], verdict)?[0].passed == 1 {
