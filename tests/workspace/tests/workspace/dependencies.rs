@@ -90,3 +90,18 @@ fn a_crate_depends_only_on_the_rows_below_it() {
     let wrong = dependencies().into_iter().filter(|it| is_shipped(it) && !is_allowed(it));
     assert_eq!(Vec::from_iter(wrong.map(|it| format!("{} -> {}", it.user, it.name))), [""; 0]);
 }
+
+#[test]
+fn the_manual_names_every_library_that_a_library_uses() {
+    let manual = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/architecture.md");
+    let (manual, all) = (std::fs::read_to_string(manual).unwrap(), dependencies());
+    for library in ROWS[1..].iter().copied().flatten() {
+        let line =
+            manual.lines().find(|line| line.starts_with(&format!("| `{library}` |"))).unwrap();
+        let used = all
+            .iter()
+            .filter(|it| it.user == *library && !it.is_for_tests && row(&it.name).is_some());
+        let used = Vec::from_iter(used.map(|it| it.name.as_str())).join(", ");
+        assert_eq!(line.rsplit('|').nth(1).unwrap().trim(), used, "{library}");
+    }
+}
