@@ -43,9 +43,20 @@ const ENABLERS: &[&str] = &[
     "vprintk",
 ];
 
-/// Functions that lock or wait on behalf of their caller, which is the one to know.
-const HELPERS: &[&str] =
-    &["_raw_", "trace_hardirqs", "preempt_count", "delay_", "__udelay", "__const_udelay"];
+/// Functions that lock, wait or read a clock on behalf of their caller, which is the one to know.
+const HELPERS: &[&str] = &[
+    "_raw_",
+    "trace_hardirqs",
+    "preempt_count",
+    "delay_",
+    "__udelay",
+    "__const_udelay",
+    "trace_clock",
+    "sched_clock",
+    "native_sched_clock",
+    "ktime_get",
+    "read_tsc",
+];
 
 fn name(symbols: &SymbolTable, address: u64) -> &str {
     symbols.lookup(address).map_or("", |symbol| symbol.name)

@@ -78,8 +78,8 @@ fn the_stages_of_a_timerlat_sample_are_those_that_rtla_printed() {
         (&split["interference"][1]["total_ns"], 59_470),
     ];
     for (index, (found, printed_ns)) in figures.into_iter().enumerate() {
-        // The delay rests on the time of an event, which the text rounds to a microsecond.
-        let limit_ns = if index == 0 { 1000 } else { 10 };
+        // rtla takes the delay from a second buffer, whose copy of the sample has a time of its own.
+        let limit_ns = if index == 0 { 5000 } else { 10 };
         assert!(found.as_u64().unwrap().abs_diff(printed_ns) < limit_ns, "{printed_ns}: {split}");
     }
     assert_eq!(

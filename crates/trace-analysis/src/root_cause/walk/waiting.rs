@@ -82,7 +82,7 @@ impl<'a> Walk<'a> {
         };
         match activity {
             Some((_, Activity::Call { name, .. })) if !wait.in_fault => {
-                wait.call = Some(name.clone())
+                wait.call = wait.call.filter(|_| is_nameless(name)).or(Some(name.clone()));
             }
             Some((since, &Activity::Fault { ip })) if wait.call.is_none() => {
                 let is_soon = whole.start - since.start < SOON_NS;
@@ -107,7 +107,7 @@ impl<'a> Walk<'a> {
         if has(wait.function.as_deref().unwrap_or(""), &["mutex", "rwsem", "rtlock", "__down"]) {
             return true;
         }
-        match wait.call.as_deref() {
+        match wait.call.as_deref().filter(|call| !is_nameless(call)) {
             Some(call) if has(call, &["flock", "fcntl"]) => return true,
             Some(call) if !has(call, &["futex", "semop", "semtimedop"]) => return false,
             Some(_) if has(callee, &["cond", "join", "barrier"]) => return false,
@@ -243,4 +243,9 @@ impl<'a> Walk<'a> {
     fn in_wait(&self, kind: Kind, pid: i32, wait: &Wait) -> RootCause {
         RootCause { name: wait.call.clone(), at: wait.at.clone(), ..self.of_task(kind, pid) }
     }
+}
+
+/// A trace that does not say what machine it is from has only the numbers of its system calls.
+fn is_nameless(call: &str) -> bool {
+    call.contains(' ')
 }
