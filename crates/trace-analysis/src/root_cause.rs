@@ -130,7 +130,7 @@ pub enum Missing {
 
 /// A place in the code.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Place {
+pub enum CodePlace {
     /// A kernel address.
     Kernel(u64),
     /// A place in a program.
@@ -175,7 +175,7 @@ pub struct Wait {
     /// The kernel function that went to sleep.
     pub function: Option<Name>,
     /// The place in the program, or a worker's work function.
-    pub at: Option<Place>,
+    pub at: Option<CodePlace>,
     /// Whether it waited for a block request.
     pub for_disk: bool,
     /// Whether the next link held a lock that it wanted.
@@ -196,7 +196,7 @@ pub struct RootCause {
     /// The system call or the interrupt.
     pub name: Option<Name>,
     /// Where most of the time was spent.
-    pub at: Option<Place>,
+    pub at: Option<CodePlace>,
     /// The task's kernel stack, innermost first, if it kept others from the CPU.
     pub stack: Vec<u64>,
     /// The time.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use trace_format::format::SymbolTable;
 
 use super::stack::TaskStack;
-use super::{Delay, Explanation, Kind, Place, RootCause, Victim, length};
+use super::{CodePlace, Delay, Explanation, Kind, RootCause, Victim, length};
 use crate::gaps::GapReport;
 use crate::observation::{NoiseSample, Switchable};
 use crate::sections::{Origin, Section};
@@ -144,7 +144,8 @@ impl Answer {
             cause.pid = switchable.and(Some(section.pid));
             if let Origin::Code(site) = section.origin {
                 cause.stack = vec![site.address, site.parent];
-                cause.at = TaskStack { symbols, frames: &cause.stack }.place().map(Place::Kernel);
+                cause.at =
+                    TaskStack { symbols, frames: &cause.stack }.place().map(CodePlace::Kernel);
             }
             let time = span(section.ts, section.duration_ns);
             Explanation { time, parts: vec![cause], timerlat: None }

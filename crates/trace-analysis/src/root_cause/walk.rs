@@ -15,7 +15,7 @@ use super::history::History;
 use super::thread::State;
 use super::timerlat::TimerlatSplit;
 use super::{
-    Delay, Explanation, Kind, Link, LinkState, Missing, Place, RootCause, UserPlaces, Victim,
+    CodePlace, Delay, Explanation, Kind, Link, LinkState, Missing, RootCause, UserPlaces, Victim,
     length,
 };
 use crate::observation::Context;
@@ -40,7 +40,7 @@ struct Part {
     /// The sums, and the particulars of the longest piece.
     cause: RootCause,
     longest_ns: u64,
-    places: Vec<(Place, u64)>,
+    places: Vec<(CodePlace, u64)>,
     /// What some pieces lacked, and their time.
     lacking: (Option<Missing>, u64),
 }
@@ -216,7 +216,7 @@ impl<'a> Walk<'a> {
         let kind = if split.blocking_pid == 0 { Kind::Runnable } else { Kind::PreemptOff };
         let mut cause = self.by(kind, split.blocking_pid, delay.cpu);
         let stack = super::stack::TaskStack { symbols: self.symbols, frames: &split.stack };
-        (cause.at, cause.stack) = (stack.place().map(Place::Kernel), split.stack.clone());
+        (cause.at, cause.stack) = (stack.place().map(CodePlace::Kernel), split.stack.clone());
         self.book(&(came..blocked_until), cause);
         self.noise(delay.cpu, blocked_until..end, split.interference.iter());
     }

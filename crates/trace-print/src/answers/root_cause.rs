@@ -8,7 +8,8 @@ use std::io::{self, Write};
 
 use trace_analysis::Context;
 use trace_analysis::root_cause::{
-    Answer, Explanation, Finding, Kind, LinkState, Missing, Noise, Place, RootCause, TimerlatSplit,
+    Answer, CodePlace, Explanation, Finding, Kind, LinkState, Missing, Noise, RootCause,
+    TimerlatSplit,
 };
 
 use super::latency::bare;
@@ -199,15 +200,15 @@ impl<'a> RootCauses<'a> {
     }
 
     /// The function, and for the kernel's the place in it.
-    fn place(&self, place: &Place) -> String {
+    fn place(&self, place: &CodePlace) -> String {
         match place {
             // A work item is known only by its function.
-            Place::Kernel(address) if self.places.short(&bare(*address)).ends_with("+0x0") => {
+            CodePlace::Kernel(address) if self.places.short(&bare(*address)).ends_with("+0x0") => {
                 self.places.function(&bare(*address))
             }
-            Place::Kernel(address) => self.places.located(&bare(*address)),
-            Place::User(place) => place.function.clone(),
-            Place::UserAddress(address) => bare(*address),
+            CodePlace::Kernel(address) => self.places.located(&bare(*address)),
+            CodePlace::User(place) => place.function.clone(),
+            CodePlace::UserAddress(address) => bare(*address),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::super::cpu::{Cpu, Off};
 use super::super::stack::TaskStack;
 use super::super::timeline::Timeline;
-use super::super::{Kind, Missing, Place, RootCause, length};
+use super::super::{CodePlace, Kind, Missing, RootCause, length};
 use super::{Walk, interrupted_by};
 use crate::observation::Context;
 
@@ -155,5 +155,5 @@ pub(super) fn stalled_since(past: &Cpu, time: &Range<u64>) -> Option<u64> {
 }
 
 fn with_stack(cause: RootCause, stack: TaskStack<'_>) -> RootCause {
-    RootCause { at: stack.place().map(Place::Kernel), stack: stack.frames.to_vec(), ..cause }
+    RootCause { at: stack.place().map(CodePlace::Kernel), stack: stack.frames.to_vec(), ..cause }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::super::thread::{Activity, State, Thread};
-use super::super::{Kind, LinkState, Missing, Occasion, Place, RootCause};
+use super::super::{CodePlace, Kind, LinkState, Missing, Occasion, RootCause};
 use super::Walk;
 use super::held_off::stalled_since;
 
@@ -43,8 +43,11 @@ impl<'a> Walk<'a> {
                     let only_waits =
                         ["sleep", "futex", "poll", "select"].iter().any(|it| name.contains(it));
                     let time = if only_waits { self.without_stall(pid, cpu, time) } else { time };
-                    let at =
-                        self.places.latest(pid, Occasion::Tick, whole).cloned().map(Place::User);
+                    let at = self
+                        .places
+                        .latest(pid, Occasion::Tick, whole)
+                        .cloned()
+                        .map(CodePlace::User);
                     let name = Some(name.clone());
                     return self.book(
                         &time,
@@ -52,7 +55,7 @@ impl<'a> Walk<'a> {
                     );
                 }
                 &Activity::Work { function } => {
-                    let at = Some(Place::Kernel(function));
+                    let at = Some(CodePlace::Kernel(function));
                     return self.book(&time, RootCause { at, ..self.by(Kind::Running, pid, cpu) });
                 }
                 &Activity::Fault { ip } => {
@@ -117,7 +120,9 @@ impl<'a> Walk<'a> {
                 (cause.kind, cause.name) = (Kind::SystemCall, stack.call().map(Into::into));
             }
             Some(stack) if stack.is_in_fault() => cause.kind = Kind::PageFaults,
-            Some(stack) if stack.is_kernel_thread() => cause.at = stack.place().map(Place::Kernel),
+            Some(stack) if stack.is_kernel_thread() => {
+                cause.at = stack.place().map(CodePlace::Kernel)
+            }
             _ => {
                 let saw = self.history.saw;
                 let has_all_entries =
@@ -132,15 +137,15 @@ impl<'a> Walk<'a> {
     }
 
     /// The place of the sample that speaks for the running just before `ts`.
-    pub(super) fn place_while_running(&self, pid: i32, ts: u64) -> Option<Place> {
+    pub(super) fn place_while_running(&self, pid: i32, ts: u64) -> Option<CodePlace> {
         /// A sample is taken in the interrupt that ends a piece of running.
         const IN_HANDLER_NS: u64 = 500_000;
         let near = ts.saturating_sub(SAMPLE_REACH_NS)..ts.saturating_add(IN_HANDLER_NS);
-        self.places.latest(pid, Occasion::Tick, near).cloned().map(Place::User)
+        self.places.latest(pid, Occasion::Tick, near).cloned().map(CodePlace::User)
     }
 
-    pub(super) fn place_of_fault(&self, pid: i32, time: Range<u64>, ip: u64) -> Option<Place> {
-        let named = self.places.latest(pid, Occasion::Fault, time).cloned().map(Place::User);
-        named.or((ip != 0).then_some(Place::UserAddress(ip)))
+    pub(super) fn place_of_fault(&self, pid: i32, time: Range<u64>, ip: u64) -> Option<CodePlace> {
+        let named = self.places.latest(pid, Occasion::Fault, time).cloned().map(CodePlace::User);
+        named.or((ip != 0).then_some(CodePlace::UserAddress(ip)))
     }
 }

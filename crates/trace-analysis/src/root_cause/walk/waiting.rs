@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::super::stack::TaskStack;
 use super::super::thread::{Activity, Sleep, State, Thread, Wake};
-use super::super::{Kind, LinkState, Missing, Occasion, Place, RootCause, Wait, length};
+use super::super::{CodePlace, Kind, LinkState, Missing, Occasion, RootCause, Wait, length};
 use super::Walk;
 use crate::causes::Name;
 use crate::observation::Context;
@@ -76,7 +76,7 @@ impl<'a> Walk<'a> {
             call: stack.call().map(Name::from),
             in_fault: stack.call().is_none() && stack.is_in_fault(),
             function: stack.sleeper().map(Name::from),
-            at: switched_at.cloned().map(Place::User),
+            at: switched_at.cloned().map(CodePlace::User),
             for_disk: sleep.completion.is_some() || stack.waits_for_disk(),
             for_lock: false,
         };
@@ -91,7 +91,7 @@ impl<'a> Walk<'a> {
                     wait.at = self.place_of_fault(pid, since, ip).or(wait.at);
                 }
             }
-            Some((_, &Activity::Work { function })) => wait.at = Some(Place::Kernel(function)),
+            Some((_, &Activity::Work { function })) => wait.at = Some(CodePlace::Kernel(function)),
             _ => {}
         }
         wait
@@ -101,7 +101,7 @@ impl<'a> Walk<'a> {
     fn is_lock(&self, pid: i32, wait: &Wait, holder: i32, time: &Range<u64>) -> bool {
         let has = |text: &str, words: &[&str]| words.iter().any(|word| text.contains(word));
         let callee = match &wait.at {
-            Some(Place::User(place)) => place.callee.as_str(),
+            Some(CodePlace::User(place)) => place.callee.as_str(),
             _ => "",
         };
         if has(wait.function.as_deref().unwrap_or(""), &["mutex", "rwsem", "rtlock", "__down"]) {

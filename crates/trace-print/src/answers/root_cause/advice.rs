@@ -1,6 +1,6 @@
 //! What to do about a root cause, and what to record when the trace cannot tell.
 
-use trace_analysis::root_cause::{Kind, Limit, Missing, Place, RootCause};
+use trace_analysis::root_cause::{CodePlace, Kind, Limit, Missing, RootCause};
 
 use super::RootCauses;
 
@@ -63,7 +63,7 @@ impl RootCauses<'_> {
             Kind::Io | Kind::SystemCall | Kind::Sleep | Kind::Running if !is_victim => {
                 format!("do not let {who} do that while others wait for it")
             }
-            Kind::Running if cause.missing.is_none() && !matches!(cause.at, Some(Place::Kernel(_))) => {
+            Kind::Running if cause.missing.is_none() && !matches!(cause.at, Some(CodePlace::Kernel(_))) => {
                 "profile that code with `tcmd perf record -g`".to_owned()
             }
             Kind::IrqsOff | Kind::PreemptOff => {

@@ -1,7 +1,7 @@
 //! Root causes as JSON.
 
 use serde::Serialize;
-use trace_analysis::root_cause::{Kind, Link, LinkState, Place, RootCause, TimerlatSplit};
+use trace_analysis::root_cause::{CodePlace, Kind, Link, LinkState, RootCause, TimerlatSplit};
 
 use super::super::latency::bare;
 use super::{RootCauses, advice};
@@ -133,7 +133,7 @@ impl RootCauses<'_> {
             cpu,
             at,
             source: match &cause.at {
-                Some(Place::User(at)) if !at.source.is_empty() => Some(at.source.clone()),
+                Some(CodePlace::User(at)) if !at.source.is_empty() => Some(at.source.clone()),
                 _ => None,
             },
             call,

@@ -1,6 +1,8 @@
 //! A root cause in words.
 
-use trace_analysis::root_cause::{Kind, Limit, Link, LinkState, Missing, Place, RootCause, Wait};
+use trace_analysis::root_cause::{
+    CodePlace, Kind, Limit, Link, LinkState, Missing, RootCause, Wait,
+};
 
 use super::RootCauses;
 use crate::units::format_nanos;
@@ -53,7 +55,7 @@ impl RootCauses<'_> {
             (Kind::Running, _) if cause.missing.is_some() => {
                 "running, in its own code or in the kernel: the trace does not tell".to_owned()
             }
-            (Kind::Running, _) if matches!(cause.at, Some(Place::Kernel(_))) => {
+            (Kind::Running, _) if matches!(cause.at, Some(CodePlace::Kernel(_))) => {
                 format!("running{within}")
             }
             (Kind::Running, _) => format!("running its own code{within}"),
@@ -131,9 +133,11 @@ impl RootCauses<'_> {
         words
     }
 
-    fn place_with_source(&self, place: &Place) -> String {
+    fn place_with_source(&self, place: &CodePlace) -> String {
         match place {
-            Place::User(at) if !at.source.is_empty() => format!("{} ({})", at.function, at.source),
+            CodePlace::User(at) if !at.source.is_empty() => {
+                format!("{} ({})", at.function, at.source)
+            }
             _ => self.place(place),
         }
     }
