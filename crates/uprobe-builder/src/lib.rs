@@ -56,4 +56,5 @@ pub use spec::{LineRange, NameFilter, Spec};
 #[doc(hidden)]
 pub use target::exercise;
 pub use target::{Options, Target};
+#[doc(hidden)]
 pub use timing::Timing;

@@ -154,6 +154,7 @@ impl Target {
 
     /// The probes that time `function` of a program, and change no return address. A tail call is
     /// followed into `libraries`: the files that are loaded with it, in the loader's order.
+    #[doc(hidden)]
     pub fn time(&self, function: &Spec, libraries: &[Target], options: &Options) -> Result<Timing> {
         let image = self.image(&function.place_text)?;
         if image.kind() != crate::ProbeKind::Uprobe {
@@ -171,6 +172,7 @@ impl Target {
     }
 
     /// Whether a symbol names `function`; with `exported`, one that other files can call.
+    #[doc(hidden)]
     pub fn has_symbol(&self, function: &Spec, exported: bool) -> bool {
         let (Backing::File(image), Place::Function { name, .. }) = (&self.0, &function.place)
         else {

@@ -64,7 +64,7 @@ fn a_call_lasts_until_what_it_tail_calls_returns() {
 #[ignore = "needs the guest"]
 fn returns_that_a_return_probe_dropped_give_no_figure() {
     let guest = with("calls");
-    guest.sh("tcmd probe -x calls -a walk -a walk%return").succeeds();
+    guest.sh("tcmd probe -x calls -D walk | sed 'p; s/^p/r/; s/walk /walk__return /' >> $T/uprobe_events").succeeds();
     guest.sh("tcmd record -e probe_calls ./calls walk").succeeds();
     let run = guest.sh("tcmd time walk").exits(1).says("36 calls have no return");
     assert_eq!(run.stdout, "");

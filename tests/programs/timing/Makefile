@@ -8,7 +8,7 @@ LEVELS := -O0 -O0 -O2 -O2 -O2 -O2 -O2 -O2
 ifeq ($(ARCH),arm)
 # The kernel cannot probe Thumb code, which is the compilers' default.
 SET := -marm
-PROGRAMS := calls calls_O0
+PROGRAMS := calls
 else
 PROGRAMS := calls calls_O0 throws goroutines $(addprefix generated_,$(SEEDS))
 endif

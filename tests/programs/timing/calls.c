@@ -153,9 +153,6 @@ int main(int argc, char **argv)
 			copy(buffers[0], buffers[1], sizeof(buffers[0]));
 		free(realpath("/", NULL));
 		fill(1001);
-	} else if (!strcmp(name, "abort")) {
-		walk(1);
-		abort();
 	} else if (!strcmp(name, "serve")) {
 		puts("ready");
 		fflush(stdout);

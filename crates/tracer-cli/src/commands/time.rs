@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use trace_analysis::endpoints::{Endpoint, Endpoints};
 use trace_analysis::questions::{Pairing, SpanTimer, framed_endpoints};
 use trace_analysis::root_cause::Cases;
-use trace_analysis::spans::SpanReport;
+use trace_analysis::spans::{Key, SpanReport};
 use trace_print::answers::names::TaskNames;
 use trace_print::answers::places::Places;
 use trace_print::answers::root_cause::RootCauses;
@@ -110,9 +110,12 @@ pub fn run(args: Args) -> Result<Outcome> {
         report.open_since.map(|since| timer.end.saturating_sub(since)).filter(|&time_ns| {
             args.function.is_some() && !has_dropped_calls && time_ns > wall.totals.max_ns
         });
+    // A call that an exception left, or that left by a jump without a probe, may be the longest.
+    let has_untimed_calls = report.unfinished > 0
+        && report.slowest.iter().any(|span| matches!(span.key, Key::Frame(_)));
     let coverage = if has_dropped_calls || report.given_up > 0 && args.function.is_some() {
         Coverage::Skewed
-    } else if source.is_incomplete() || open_for_ns.is_some() {
+    } else if source.is_incomplete() || open_for_ns.is_some() || has_untimed_calls {
         Coverage::Partial
     } else {
         Coverage::Whole
