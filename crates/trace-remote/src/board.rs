@@ -1,4 +1,4 @@
-//! The board's end of `--ssh`: runs the PC's command line, with stdin and stdout as the link.
+//! The board's end of `--ssh`: runs the PC's command line, over the streams that ssh gives it.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::{dup2_stdin, dup2_stdout};
 use trace_record::{Context, Result, StopHandle};
 
 use crate::HEARTBEAT_PERIOD;
@@ -30,10 +29,23 @@ const PIPE_SIZE: usize = 1 << 20;
 /// The last bytes of this binary, or of its file, may still have a slow line to cross.
 const LINE_PATIENCE: Duration = Duration::from_secs(120);
 
-/// Takes over this process's stdin and stdout, and gives `job` the PC's command line. What `job`
-/// returns is the exit status at both ends.
-pub fn serve(stop: &StopHandle, job: impl FnOnce(&Arc<Link>, &[OsString]) -> u8) -> Result<u8> {
-    let (link, relay) = take_over_streams(stop)?;
+/// The two directions of the link, and a pipe with what is to be printed on the PC.
+pub struct Streams {
+    pub from_pc: File,
+    pub to_pc: File,
+    pub printed: PipeReader,
+}
+
+/// Gives `job` the PC's command line. What `job` returns is the exit status at both ends.
+pub fn serve(
+    streams: Streams,
+    stop: &StopHandle,
+    job: impl FnOnce(&Arc<Link>, &[OsString]) -> u8,
+) -> Result<u8> {
+    let Streams { from_pc, mut to_pc, printed } = streams;
+    to_pc.write_all(HELLO)?;
+    let link = Link::new("the PC", from_pc, to_pc.into(), stop)?;
+    let relay = Relay::start(Arc::clone(&link), printed)?;
     let words = link.await_answer(Kind::Run, LINE_PATIENCE).context("the PC sent no command")?;
     let words = words.strip_suffix(b"\0").unwrap_or(&words).split(|byte| *byte == 0);
     let words: Vec<_> = words.map(|word| OsStr::from_bytes(word).to_owned()).collect();
@@ -44,9 +56,6 @@ pub fn serve(stop: &StopHandle, job: impl FnOnce(&Arc<Link>, &[OsString]) -> u8)
         }
     })?;
     let status = job(&link, &words);
-
-    let _ = io::stdout().flush();
-    dup2_stdout(File::create("/dev/null")?)?;
     relay.finish();
     link.send(Kind::Exit, &[status])?;
     Ok(status)
@@ -95,19 +104,6 @@ impl Relay {
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     std::thread::Builder::new().name("tcmd-link".into()).spawn(work)
-}
-
-/// Makes stdin and stdout the link. What is printed from then on goes over it as frames.
-fn take_over_streams(stop: &StopHandle) -> Result<(Arc<Link>, Relay)> {
-    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (printed, printer) = io::pipe()?;
-    dup2_stdin(File::open("/dev/null")?)?;
-    dup2_stdout(printer)?;
-    output.write_all(HELLO)?;
-    let link = Link::new("the PC", input, output.into(), stop)?;
-    let relay = Relay::start(Arc::clone(&link), printed)?;
-    Ok((link, relay))
 }
 
 /// Has `make` write a file called `name` in a temporary folder, and then moves it to the PC.

@@ -56,6 +56,7 @@ pub struct Journal {
 impl Journal {
     /// Starts a journal. `output` is the absolute path of the file being recorded, if there is one.
     pub fn begin(tracefs: &Tracefs, output: Option<&Path>) -> Result<Self> {
+        // Journals are undone in the reverse order of their names, so a number is never reused.
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let (pid, run) = (std::process::id(), this_run());
         let count = COUNT.fetch_add(1, Ordering::Relaxed);

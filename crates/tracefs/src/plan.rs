@@ -82,7 +82,8 @@ impl Plan {
         let ledger = Ledger::read(tracefs.run_dir());
         let mut buffers = Vec::new();
         for (target, settings, events) in checked {
-            let place = Placement::choose(tracefs, &ledger, &target, request, mode, &mut notes)?;
+            let place =
+                Placement::choose(tracefs, &ledger, &target, request, mode, &buffers, &mut notes)?;
             settings.check_place(&place, request, mode, &mut notes)?;
             buffers.push(BufferPlan { place, settings, events });
         }

@@ -80,10 +80,10 @@ fn stacks_follow_functions_and_triggers() {
 fn a_module_that_is_unloaded_keeps_its_names() {
     let rig = Rig::new();
     rig.sh("insmod $MODULES/trace-events-sample.ko").succeeds();
-    let report = recorded(
-        &rig,
-        "-p function --module trace_events_sample sh -c 'sleep 1.1; rmmod trace_events_sample'",
-    );
+    let wait =
+        r#"until grep -Eq "^(entries|read events): [1-9]" $T/per_cpu/*/stats; do sleep 0.1; done"#;
+    let command = format!("sh -c '{wait}; rmmod trace_events_sample'");
+    let report = recorded(&rig, &format!("-p function --module trace_events_sample {command}"));
     assert!(lines_with(&report, "function:") > 0);
     assert_eq!(lines_with(&report, " 0xffff"), 0, "{report}");
 }

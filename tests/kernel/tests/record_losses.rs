@@ -129,7 +129,8 @@ fn a_deleted_spool_is_not_called_kept() {
     let recorded = record(&rig, &flags, "rm -r trace.dat.spool").exits(1).says("the data is lost");
     assert_eq!(lines_with(&recorded.stderr, "is kept"), 0);
     let script = "./load markers 10; until rm trace.dat.spool/data/*.chunks; do sleep 0.2; done";
-    record(&rig, &flags, script).says("part of the spool was deleted");
+    record(&rig, &flags, &format!("{script}; taskset 2 ./load markers 10"))
+        .says("part of the spool was deleted");
     rig.sh("tcmd report").exits(3).says("part of the spool was deleted");
 }
 

@@ -171,7 +171,7 @@ fn a_flight_recorder_keeps_the_newest_pages() {
     let trace = assemble(&spool, Space::Keep).0;
     assert!(matches!(trace.records().next_record(), Some(trace_format::Record::Lost(_))));
     assert_eq!(trace.trimmed_cpus(), [(String::new(), 0)]);
-    let kept = times(trace.records());
+    let kept = times(trace.records()).split_off(1);
     assert!((16 * 20..=24 * 20).contains(&kept.len()), "{}", kept.len());
     assert_eq!(kept, tick_times(4001 - kept.len() as u64..=4000));
 }

@@ -1,8 +1,6 @@
 //! Choosing the instance for each buffer of a request.
 
-use std::sync::atomic::{AtomicU32, Ordering};
-
-use super::{Mode, Target};
+use super::{BufferPlan, Mode, Target};
 use crate::journal::Ledger;
 use crate::{Error, Instance, Request, Result, Tracefs};
 
@@ -25,12 +23,13 @@ impl Placement {
         target: &Target,
         request: &Request,
         mode: Mode,
+        chosen: &[BufferPlan],
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let (instance, stored_as) = match target {
             Target::Top(stored_as) => (tracefs.top(), stored_as.as_str()),
             Target::Named(name) => (tracefs.instance_to_be(name)?, name.as_str()),
-            Target::Private(stored_as) => return Self::private(tracefs, stored_as, None),
+            Target::Private(stored_as) => return Self::private(tracefs, chosen, stored_as, None),
         };
         let is_new = !instance.exists();
         let place = Self { instance, stored_as: stored_as.into(), is_new, displaced_by: None };
@@ -50,18 +49,26 @@ impl Placement {
             "the top buffer is in use by {user}: recording in a private instance, \
              without trace_marker and trace_printk"
         ));
-        Self::private(tracefs, stored_as, Some(user))
+        Self::private(tracefs, chosen, stored_as, Some(user))
     }
 
-    fn private(tracefs: &Tracefs, stored_as: &str, displaced_by: Option<String>) -> Result<Self> {
-        static COUNT: AtomicU32 = AtomicU32::new(0);
+    fn private(
+        tracefs: &Tracefs,
+        chosen: &[BufferPlan],
+        stored_as: &str,
+        displaced_by: Option<String>,
+    ) -> Result<Self> {
+        let mut attempt = 0;
         loop {
-            let name = match COUNT.fetch_add(1, Ordering::Relaxed) {
+            let name = match attempt {
                 0 => format!("tcmd-{}", std::process::id()),
                 count => format!("tcmd-{}-{count}", std::process::id()),
             };
             let instance = tracefs.instance_to_be(&name)?;
-            if !instance.exists() {
+            attempt += 1;
+            let is_chosen =
+                chosen.iter().any(|other| other.place.instance.path() == instance.path());
+            if !instance.exists() && !is_chosen {
                 return Ok(Self {
                     instance,
                     stored_as: stored_as.into(),

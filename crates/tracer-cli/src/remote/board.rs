@@ -1,14 +1,18 @@
 //! The board's end of `--ssh`: runs the PC's command line.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Command, CommandFactory, FromArgMatches};
+use nix::unistd::{dup2_stdin, dup2_stdout};
 pub use trace_remote::board::ENTRY;
-use trace_remote::board::{self, with_file};
+use trace_remote::board::{self, Streams, with_file};
 use trace_remote::link::Link;
 
 use super::job::Job;
@@ -17,7 +21,25 @@ use crate::exit::{Outcome, status_of};
 
 pub fn serve() -> Result<Outcome> {
     let stop = crate::workload::stop_handle()?;
-    Ok(Outcome::Command(board::serve(&stop, |link, words| status_of(run_job(link, words)))?))
+    let nowhere = File::create("/dev/null")?;
+    let job = |link: &Arc<Link>, words: &[OsString]| {
+        let status = status_of(run_job(link, words));
+        // Nothing reads the pipe once the job is over.
+        let _ = io::stdout().flush();
+        let _ = dup2_stdout(&nowhere);
+        status
+    };
+    Ok(Outcome::Command(board::serve(take_over_streams()?, &stop, job)?))
+}
+
+/// Makes stdin and stdout the link. What is printed from then on goes into a pipe.
+fn take_over_streams() -> Result<Streams> {
+    let from_pc = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let to_pc = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let (printed, printer) = io::pipe()?;
+    dup2_stdin(File::open("/dev/null")?)?;
+    dup2_stdout(printer)?;
+    Ok(Streams { from_pc, to_pc, printed })
 }
 
 fn run_job(link: &Arc<Link>, words: &[OsString]) -> Result<Outcome> {
