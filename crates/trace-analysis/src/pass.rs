@@ -43,6 +43,9 @@ pub struct Analysed<O> {
     pub threads: Threads,
     /// Whether events were missing anywhere.
     pub met_losses: bool,
+    /// The CPUs to which tasks were sent, and of which the trace has no event. A task that seems
+    /// to wait may have run there.
+    pub unrecorded_cpus: Vec<u32>,
 }
 
 /// Shows a whole trace to the observer that `start` makes.
@@ -95,12 +98,13 @@ impl Question {
                 reading.event(event, &decoders[event.stream().file].decode(&record));
             }
         });
+        let unrecorded_cpus = survey.unrecorded_cpus();
         let windows = survey.finish(source);
         if windows.is_empty() {
-            return reading.finish(false);
+            return Analysed { unrecorded_cpus, ..reading.finish(false) };
         }
         drop(reading);
-        self.ask_around(source, &windows, start())
+        Analysed { unrecorded_cpus, ..self.ask_around(source, &windows, start()) }
     }
 
     /// The second pass of [`Self::ask`], for a caller that has made the first.
@@ -159,6 +163,11 @@ impl<'q, O: Observer> Reading<'q, O> {
     }
 
     fn finish(self, met_losses: bool) -> Analysed<O> {
-        Analysed { observer: self.observer, threads: self.threads, met_losses }
+        Analysed {
+            observer: self.observer,
+            threads: self.threads,
+            met_losses,
+            unrecorded_cpus: Vec::new(),
+        }
     }
 }

@@ -165,6 +165,10 @@ impl Scheduler {
         self.saw_wakeup = true;
         let task = self.tasks.entry(woken.pid).or_default();
         match task.state {
+            // Only a sleeper gets a `sched_waking`, so it has run on a CPU that the trace lacks.
+            Some(TaskState::Woken) if queue.is_none() && task.has_waited(seen.ts) => {
+                task.doubts += 1
+            }
             Some(TaskState::Woken) if self.losses.is_whole_since(task.loss_moment) => {
                 task.queue = queue.or(task.queue);
                 return;

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use trace_format::{Record, RecordSource};
+use trace_format::format::Field;
+use trace_format::{Event, Record, RecordSource};
 
 use crate::LossWindows;
 use crate::per_cpu::PerCpu;
+use crate::type_table::{TypeTable, grown_to};
 
 #[derive(Clone, Copy)]
 struct FileSpan {
@@ -21,6 +23,9 @@ pub struct Survey {
     /// The time of each CPU's latest record.
     latest: PerCpu<Option<u64>>,
     files: Vec<Option<FileSpan>>,
+    /// For each event type, the field that names the CPU to which a task is sent.
+    destinations: TypeTable<Option<Field>>,
+    is_destination: PerCpu<bool>,
 }
 
 impl Survey {
@@ -31,7 +36,13 @@ impl Survey {
         if matches!(record, Record::Lost(_)) {
             self.windows.add(stream.cpu, before.unwrap_or(0), ts);
         }
-        let span = crate::type_table::grown_to(&mut self.files, stream.file);
+        if let Some(event) = record.event()
+            && let Some(field) = self.destinations.get(event, || destination(event))
+            && let Some(cpu) = field.u64(event.data()).and_then(|cpu| u16::try_from(cpu).ok())
+        {
+            *self.is_destination.at(cpu.into()) = true;
+        }
+        let span = grown_to(&mut self.files, stream.file);
         let span = span.get_or_insert(FileSpan { first: ts, last: ts, longest_pause: 0 });
         span.longest_pause = span.longest_pause.max(ts.saturating_sub(span.last));
         span.last = ts;
@@ -48,6 +59,16 @@ impl Survey {
         let ends = || self.latest.iter().filter_map(|(cpu, last)| Some((cpu, (*last)?)));
         let end = ends().map(|(_, last)| last).max().filter(|_| source.is_damaged()).unwrap_or(0);
         ends().filter(|(_, last)| *last < end).map(|(cpu, last)| (cpu, last..end)).collect()
+    }
+
+    /// The CPUs to which tasks were sent, and of which the trace has no event.
+    pub fn unrecorded_cpus(&self) -> Vec<u32> {
+        let is_silent = |cpu| self.latest.get(cpu).is_none_or(Option::is_none);
+        self.is_destination
+            .iter()
+            .filter(|&(cpu, &is_sent)| is_sent && is_silent(cpu))
+            .map(|(cpu, _)| cpu)
+            .collect()
     }
 
     pub fn finish(mut self, source: &impl RecordSource) -> LossWindows {
@@ -73,4 +94,9 @@ impl Survey {
         });
         before_each.filter(|time| time.end.saturating_sub(time.start) > longest_pause).collect()
     }
+}
+
+fn destination(event: Event<'_>) -> Option<Field> {
+    let format = event.format().filter(|format| format.system() == "sched")?;
+    format.field("target_cpu").or(format.field("dest_cpu")).cloned()
 }

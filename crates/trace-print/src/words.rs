@@ -25,7 +25,7 @@ pub fn percent(part: u64, whole: u64) -> String {
 
 /// `hog-83`, safe for a terminal.
 pub fn task(comm: &str, pid: i32) -> String {
-    format!("{}-{pid}", printable(comm))
+    if pid < 0 { "an unknown task".to_owned() } else { format!("{}-{pid}", printable(comm)) }
 }
 
 /// A kernel priority as its user set it. Scheduler events do not tell `SCHED_RR` from

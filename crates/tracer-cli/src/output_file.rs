@@ -40,6 +40,23 @@ fn check_old_is_no_input(target: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Whether `target` is one of `inputs`, under whatever name.
+pub fn is_among(target: &Path, inputs: &[PathBuf]) -> bool {
+    let target = target.canonicalize().ok();
+    target.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == target)
+}
+
+/// Refuses to put what is made from `inputs` in the place of one of them.
+pub fn check_is_no_input(target: &Path, inputs: &[PathBuf]) -> Result<()> {
+    if is_among(target, inputs) {
+        bail!(
+            "{} is an input, which this would replace\n  name another file with -o",
+            target.display()
+        );
+    }
+    Ok(())
+}
+
 /// A file in the making. Dropped without [`OutputFile::commit`], it leaves no trace.
 pub struct OutputFile(Scratch<AtomicFile>);
 

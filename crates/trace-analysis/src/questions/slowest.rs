@@ -55,7 +55,7 @@ impl<'a> InnerCalls<'a> {
 
     pub fn observe(&mut self, seen: &Observation<'_>) {
         let SlowCall { call: root, pid, cpu, .. } = self.slow;
-        let is_own = seen.pid == *pid && (seen.pid != 0 || seen.cpu == *cpu) && !self.is_over;
+        let is_own = seen.pid == *pid && (seen.pid > 0 || seen.cpu == *cpu) && !self.is_over;
         if let Some(call) = self.tracker.observe(seen).filter(|call| is_own && call.ts >= root.ts)
             && let Some(inner) = call.callers.get(root.depth..)
         {

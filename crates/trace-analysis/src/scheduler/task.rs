@@ -82,6 +82,12 @@ impl Task {
         (count >= 2).then(|| Rhythm { run_ns: self.run_ns / count, period_ns, is_regular })
     }
 
+    /// Whether its state is older than the same event's copy in another buffer could be.
+    pub(super) fn has_waited(&self, now: u64) -> bool {
+        const LATEST_COPY_NS: u64 = 100_000;
+        now.saturating_sub(self.since) > LATEST_COPY_NS
+    }
+
     pub(super) fn is_watched(&self) -> bool {
         Rc::strong_count(&self.watch) > 1
     }

@@ -78,7 +78,7 @@ impl View<'_> {
     fn rank_around(&self, slow: &SlowCall) -> Option<usize> {
         let holds = |outer: &SlowCall| {
             let Link { ts, total_ns, depth, .. } = outer.call;
-            let is_same_thread = outer.pid == slow.pid && (slow.pid != 0 || outer.cpu == slow.cpu);
+            let is_same_thread = outer.pid == slow.pid && (slow.pid > 0 || outer.cpu == slow.cpu);
             is_same_thread
                 && depth < slow.call.depth
                 && (ts..ts.saturating_add(total_ns)).contains(&slow.call.ts)

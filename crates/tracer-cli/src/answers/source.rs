@@ -30,6 +30,7 @@ pub struct TraceInput {
     /// How the recording ended, if the trace was made just now.
     pub recording: Option<Outcome>,
     has_losses: Cell<bool>,
+    unrecorded_cpus: Cell<Vec<u32>>,
 }
 
 impl TraceInput {
@@ -37,7 +38,8 @@ impl TraceInput {
     pub fn open(paths: &[PathBuf], select: Select, subject: Subject) -> Result<Self> {
         let input = input::open_paths(paths, select)?;
         let (subject, symbols) = (input::subject_of(&input, subject)?, input::symbols_of(&input));
-        Ok(Self { input, symbols, subject, recording: None, has_losses: Cell::default() })
+        let (has_losses, unrecorded_cpus) = Default::default();
+        Ok(Self { input, symbols, subject, recording: None, has_losses, unrecorded_cpus })
     }
 
     pub fn name(&self) -> String {
@@ -51,6 +53,10 @@ impl TraceInput {
     /// The first file's trace.
     pub fn trace(&self) -> Option<&Trace> {
         self.files().first().map(|file| &file.trace)
+    }
+
+    pub fn selection(&self) -> &Select {
+        self.input.selection()
     }
 
     /// The event formats of all the files.
@@ -78,6 +84,7 @@ impl TraceInput {
         let events = self.input.unfiltered();
         let done = Question::new(&events, endpoints, self.subject.clone())?.ask(&events, start);
         self.has_losses.set(done.met_losses);
+        self.unrecorded_cpus.set(done.unrecorded_cpus);
         Ok((done.observer, done.threads))
     }
 
@@ -156,6 +163,13 @@ impl TraceInput {
 
     /// Gives the closing warnings, and the outcome that they and the recording amount to.
     pub fn finish(&self) -> Outcome {
+        let cpus =
+            Vec::from_iter(self.unrecorded_cpus.take().iter().map(u32::to_string)).join(", ");
+        if !cpus.is_empty() {
+            warn!(
+                "tasks were sent to CPU {cpus}, of which the trace has no event: one that seems to wait may have run there\n  record all CPUs"
+            );
+        }
         if self.has_losses.get() {
             // Otherwise a file is cut, or there is a time between two files.
             let was_overrun = self.input.problems().iter().any(|problem| !problem.is_damage());

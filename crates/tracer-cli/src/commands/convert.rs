@@ -9,7 +9,7 @@ use trace_input::import::InputKind;
 use crate::exit::{Outcome, UsageError};
 use crate::input::DEFAULT_TRACE;
 use crate::input::{open_trace, report_damage};
-use crate::output_file::OutputFile;
+use crate::output_file::{OutputFile, check_is_no_input};
 
 /// Write a text or CTF trace as a trace.dat, or change a file's version or compression
 #[derive(Debug, clap::Args)]
@@ -21,7 +21,7 @@ use crate::output_file::OutputFile;
 pub struct Args {
     /// The trace to read; - is the standard input
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_TRACE)]
-    input: PathBuf,
+    input: Vec<PathBuf>,
 
     /// The file to write
     #[arg(short, long, value_name = "FILE")]
@@ -43,13 +43,22 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Outcome> {
     let encoding = args.encoding()?;
     let target = args.output.or(args.output_operand).context("name the file to write with -o")?;
-    let trace = open_trace_dat(&args.input)?;
+    let [input] = &args.input[..] else {
+        let advice =
+            "convert takes one input\n  convert each by itself; the other commands merge several";
+        return Err(UsageError::new(advice).into());
+    };
+    let trace = open_trace_dat(input)?;
+    // A trace.dat loses nothing by being converted in place.
+    if trace.version().is_none() {
+        check_is_no_input(&target, &args.input)?;
+    }
     let has_events = trace.buffers().iter().flat_map(|buffer| &buffer.cpus).any(|cpu| cpu.size > 0);
     if encoding.version == FileVersion::V6 && has_events && trace.has_latency_text() {
         bail!(
             "{} holds both latency text and events, and version 6 has room for only one\n  \
              keep it in version 7",
-            args.input.display()
+            input.display()
         );
     }
 
@@ -60,7 +69,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     for warning in written.warnings {
         warn!("{warning}");
     }
-    Ok(report_damage(&args.input, &trace))
+    Ok(report_damage(input, &trace))
 }
 
 impl Args {

@@ -64,6 +64,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         )
         .into());
     }
+    crate::output_file::check_is_no_input(&args.output, &args.input.paths())?;
     let symbols = args.symbols.paths();
     symbols.check()?;
     let mut request = Request { select: args.select.select()?, ..args.input.request()? };

@@ -15,7 +15,7 @@ use super::perf::target::TargetArgs;
 use crate::console;
 use crate::exit::{Outcome, UsageError};
 use crate::input::{DEFAULT_TRACE, parse_moment, partial_if};
-use crate::output_file::{OutputFile, folder_of};
+use crate::output_file::{OutputFile, check_is_no_input, folder_of};
 
 const DEFAULT_PICTURE: &str = "flame.svg";
 
@@ -72,6 +72,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     } else {
         DEFAULT_PICTURE
     }));
+    check_is_no_input(path, &args.input)?;
     let output = (path != "-").then(|| OutputFile::create_derived(path)).transpose()?;
     let (folded, outcome) =
         if args.records() { record_and_fold(&args, path)? } else { fold_files(&args)? };

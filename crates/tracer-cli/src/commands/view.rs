@@ -11,7 +11,7 @@ use trace_export::timeline::draw::{DrawError, Drawn, draw};
 
 use crate::exit::Outcome;
 use crate::input::{self, DEFAULT_TRACE, SubjectArgs};
-use crate::output_file::OutputFile;
+use crate::output_file::{OutputFile, check_is_no_input, is_among};
 use crate::units::format_bytes;
 
 #[derive(Debug, clap::Args)]
@@ -38,7 +38,10 @@ pub fn run(args: Args) -> Result<Outcome> {
     let name = Path::new(
         args.input[0].file_name().filter(|name| *name != "-").unwrap_or("trace".as_ref()),
     );
-    let path = args.output.clone().unwrap_or_else(|| name.with_extension("html"));
+    // A systrace page is itself called NAME.html.
+    let page = Some(name.with_extension("html")).filter(|page| !is_among(page, &args.input));
+    let path = args.output.clone().or(page).unwrap_or_else(|| name.with_extension("timeline.html"));
+    check_is_no_input(&path, &args.input)?;
     let mut output = OutputFile::create_derived(&path)?;
 
     let Drawn { mut timeline, section_damage } =

@@ -126,3 +126,31 @@ fn each_command_reads_the_inputs_that_the_manual_says() {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
+
+#[test]
+fn no_output_takes_the_place_of_its_input() {
+    let folder = tempfile::tempdir().unwrap();
+    let input = folder.path().join("graph.txt");
+    fs::write(&input, GRAPH).unwrap();
+    for command in ["convert", "view", "flame", "export --format perfetto"] {
+        let run = tcmd(&format!("{command} -o {}/./graph.txt", folder.path().display()), &input);
+        assert!(
+            run.status == Some(1) && run.stderr.contains("is an input"),
+            "{command}: {}",
+            run.stderr
+        );
+        assert_eq!(fs::read_to_string(&input).unwrap(), GRAPH);
+    }
+    let twice = format!("convert -o {0}.dat -i {0}", input.display());
+    assert_eq!(tcmd(&twice, &input).status, Some(2));
+}
+
+#[test]
+fn the_longest_of_several_latency_texts_is_shown() {
+    let folder = tempfile::tempdir().unwrap();
+    let [short, long] = ["short", "long"].map(|name| folder.path().join(name));
+    fs::write(&short, LATENCY).unwrap();
+    fs::write(&long, LATENCY.replace("50 us", "90 us").replace("50us", "90us")).unwrap();
+    assert_eq!(crate::json(&format!("latency -i {}", short.display()), &long)["max_ns"], 90_000);
+    assert_eq!(tcmd("latency --pid 11", &long).status, Some(1));
+}

@@ -178,3 +178,17 @@ fn a_name_drives_no_terminal_and_turns_no_text_around() {
     }
     assert_eq!(json("time f", file.path())["worst"][0]["comm"], name);
 }
+
+#[test]
+fn a_task_that_is_woken_twice_ran_on_a_cpu_that_the_trace_lacks() {
+    let mut scene = Scene::new();
+    scene.switch(0, 10, HOG, SLEEPING, LOOP).wake(0, 100, LOOP, HOG, 1);
+    scene.wake(0, 9000, LOOP, HOG, 1).switch(0, 9040, LOOP, SLEEPING, HOG);
+    let file = scene.file();
+    assert_eq!(json("latency wakeup", file.path())["max_ns"], 40_000);
+    assert!(
+        tcmd("latency wakeup", file.path())
+            .stderr
+            .contains("sent to CPU 1, of which the trace has no event")
+    );
+}

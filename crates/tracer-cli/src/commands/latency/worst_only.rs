@@ -10,18 +10,24 @@ use crate::answers::source::TraceInput;
 use crate::exit::Outcome;
 use crate::{console, input};
 
-/// `None` unless the trace holds a section of the kind that was asked for.
+/// Shows the longest of the inputs' sections; `None` unless one is selected and of the right kind.
 pub fn answer(args: &Args, source: &TraceInput, places: &Places<'_>) -> Result<Option<Outcome>> {
-    let Some((trace, text)) = source.trace().and_then(|trace| Some((trace, trace.latency_text()?)))
-    else {
+    let sections = source.files().iter().filter_map(|file| {
+        Some((
+            &file.trace,
+            Section::read(file.trace.latency_text()?, latency_view::CHAIN_LINES).ok()?,
+        ))
+    });
+    let asked_for = sections.filter(|(_, Section { header, .. })| {
+        let is_selected = source.subject.has(header.pid) && source.subject.has_cpu(header.cpu);
+        is_selected && args.kind.is_none_or(|kind| measures(header.tracer, kind))
+    });
+    let Some((trace, section)) = asked_for.max_by_key(|(_, section)| section.latency_ns()) else {
         return Ok(None);
     };
-    let section = Section::read(text, latency_view::CHAIN_LINES).ok();
-    let Some(section) = section
-        .filter(|section| args.kind.is_none_or(|kind| measures(section.header.tracer, kind)))
-    else {
-        return Ok(None);
-    };
+    if source.selection().since.is_some() || source.selection().until.is_some() {
+        warn!("--since and --until apply to events, and not to a latency tracer's section");
+    }
     let (header, duration_ns) = (&section.header, section.latency_ns());
     let start = latency_view::section_times(trace).map(|times| *times.start());
     let json = || latency_view::json::ranking(&section, start, places);
