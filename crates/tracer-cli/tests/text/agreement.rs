@@ -117,7 +117,12 @@ fn the_kernels_text_gives_the_answers_of_its_recording() {
         ("x86_64-all-events", "latency wakeup", "/count", "/max_ns /median_ns /min_ns"),
         ("x86_64-all-events", "latency irqsoff", "/count /origins/0/at", "/max_ns /median_ns"),
         ("x86_64-all-events", "latency preemptoff", "/count /origins/0/at", "/max_ns"),
-        ("arm-events", "time sys_enter_write sys_exit_write", "/count", "/max_ns /median_ns"),
+        (
+            "arm-events",
+            "time --from sys_enter_write --to sys_exit_write",
+            "/count",
+            "/max_ns /median_ns",
+        ),
         (
             "x86_64-funcgraph-retval",
             "slowest",
@@ -229,7 +234,7 @@ fn each_layout_of_one_buffer_has_the_same_events() {
 }
 
 #[test]
-fn a_dump_by_sysrq_has_the_events_and_stacks_of_the_trace_file() {
+fn the_kernels_dump_has_the_events_and_stacks_of_the_trace_file() {
     let summary = |name| {
         let events = by_cpu(events_of(&fixture("text").join(name))).into_values().flatten();
         let keys = ["pid", "event", "symbols"];
@@ -237,5 +242,5 @@ fn a_dump_by_sysrq_has_the_events_and_stacks_of_the_trace_file() {
     };
     let expected = summary("stacks.txt");
     assert!(expected.iter().any(|[_, name, _]| name == "kernel_stack"));
-    assert_eq!(summary("stacks-sysrq-z.txt"), expected);
+    assert_eq!(summary("stacks-dump.txt"), expected);
 }

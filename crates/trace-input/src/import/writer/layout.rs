@@ -158,7 +158,9 @@ impl Layout {
             let (has_text, has_negative, has_top_bit) = (false, false, false);
             slots.push(Slot { name, field_type, offset, has_text, has_negative, has_top_bit });
         }
-        let source = Source::Declared { name: identifier(name), print: print.map(str::to_owned) };
+        // Unlike a field's name, an event's may start with a digit.
+        let name = identifier(&format!("_{name}")).split_off(usize::from(!name.is_empty()));
+        let source = Source::Declared { name, print: print.map(str::to_owned) };
         Self {
             system: system.replace('\0', "_"),
             source,
