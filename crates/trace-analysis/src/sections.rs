@@ -84,6 +84,7 @@ pub struct Ranking {
     worst: Top<Section>,
     origins: FxHashMap<Origin, Totals>,
     used: PerCpu<bool>,
+    latest_sample: PerCpu<Option<u64>>,
     left_out: u64,
 }
 
@@ -95,6 +96,7 @@ impl Ranking {
             worst: Top::new(top),
             origins: FxHashMap::default(),
             used: PerCpu::default(),
+            latest_sample: PerCpu::default(),
             left_out: 0,
         }
     }
@@ -132,7 +134,15 @@ impl Ranking {
             let earlier = if tracer == "timerlat" { sample.duration_ns } else { 0 };
             let (ts, origin) = (seen.ts.saturating_sub(earlier), Origin::Noise(sample.label));
             let section = Section::new(ts, sample.duration_ns, seen.cpu, seen.pid, origin);
-            self.add(Section { period_ns: sample.period_ns, ..section });
+            let previous = self.latest_sample.at(seen.cpu).replace(seen.ts);
+            let period_ns = match sample.period_ns {
+                // trace-cmd's text leaves out the runtime, which is a second by default.
+                0 if tracer == "osnoise" => {
+                    previous.map_or(1_000_000_000, |it| ts.saturating_sub(it))
+                }
+                stated => stated,
+            };
+            self.add(Section { period_ns, ..section });
         }
     }
 

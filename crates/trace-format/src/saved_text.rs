@@ -33,6 +33,8 @@ pub enum Advance {
 pub struct Line<'a> {
     /// The text, with its indentation and without blanks at its end.
     pub text: &'a [u8],
+    /// The same with its prefix.
+    pub whole: &'a [u8],
     /// Its number, from 1.
     pub number: u64,
     /// Its length with its prefix, and without the blanks at its end.
@@ -43,6 +45,21 @@ pub struct Line<'a> {
     pub is_from_kernel_log: bool,
     /// False for a last line that no line end follows.
     pub is_ended: bool,
+}
+
+impl Line<'_> {
+    /// Whether a terminal of a usual width may have broken the line here, even inside a word.
+    #[inline]
+    pub fn fills_terminal(&self) -> bool {
+        matches!(self.width + self.end_blanks, 80 | 120 | 132)
+    }
+
+    /// Whether this is a shell's prompt, with or without a command.
+    pub fn is_prompt(&self) -> bool {
+        let is_sign = |byte: &u8| matches!(byte, b'#' | b'$');
+        self.text.last().is_some_and(is_sign)
+            || self.text.windows(2).any(|pair| is_sign(&pair[0]) && pair[1] == b' ')
+    }
 }
 
 /// Splits a text into [`Line`]s, in memory that does not grow with it.
@@ -75,12 +92,13 @@ impl<R: Read> Lines<R> {
     /// The line that the last [`advance`](Self::advance) came to.
     #[inline]
     pub fn current(&self) -> Line<'_> {
-        Line { text: &self.buffer[self.text.clone()], ..self.line }
+        let whole = &self.buffer[self.text.end - self.line.width..self.text.end];
+        Line { text: &self.buffer[self.text.clone()], whole, ..self.line }
     }
 
     /// Moves to the next line.
     pub fn advance(&mut self) -> io::Result<Advance> {
-        self.text = 0..0;
+        (self.text, self.line.width) = (0..0, 0);
         let mut searched = 0;
         loop {
             let start = self.unsplit.start;

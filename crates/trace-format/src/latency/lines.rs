@@ -6,8 +6,6 @@ use std::mem;
 use super::entry::{self, Entry};
 use crate::saved_text::{self, Advance};
 
-/// The width at which a terminal breaks a line, even inside a word.
-const TERMINAL_WIDTH: usize = 80;
 /// Mail programs break lines between words, at this width or a little more.
 const MAIL_WIDTH: usize = 72;
 /// A kernel line is shorter than a page.
@@ -65,7 +63,7 @@ impl<R: Read> Lines<R> {
         if piece.text.contains('\t') {
             piece.text = piece.text.replace('\t', " ");
         }
-        piece.facts = saved_text::Line { text: b"", ..line };
+        piece.facts = saved_text::Line { text: b"", whole: b"", ..line };
         Ok(piece)
     }
 
@@ -95,7 +93,7 @@ impl Piece {
     /// Whether it is nothing by itself: no entry, legend, console message or prompt.
     fn is_fragment(&self) -> bool {
         let text = self.text.trim();
-        let is_prompt = text.ends_with(['#', '$']) || text.contains("# ") || text.contains("$ ");
+        let is_prompt = saved_text::Line { text: text.as_bytes(), ..self.facts }.is_prompt();
         !self.facts.is_from_kernel_log
             && !is_prompt
             && matches!(entry::parse(text), Entry::Foreign(_))
@@ -103,7 +101,7 @@ impl Piece {
 
     /// Takes `next` in, if it is surely the rest of this line.
     fn join(&mut self, next: &Self) -> bool {
-        let saved_text::Line { width, end_blanks, .. } = self.facts;
+        let end_blanks = self.facts.end_blanks;
         if let Some(start) = console_message_in(&self.text) {
             if next.facts.is_from_kernel_log && !self.facts.is_from_kernel_log {
                 return true;
@@ -112,10 +110,7 @@ impl Piece {
                 return false;
             }
             self.text.truncate(start);
-        } else if width + end_blanks == TERMINAL_WIDTH
-            && !next.text.is_empty()
-            && next.is_fragment()
-        {
+        } else if self.facts.fills_terminal() && !next.text.is_empty() && next.is_fragment() {
             self.text.extend(std::iter::repeat_n(
                 ' ',
                 end_blanks.max(next.text.starts_with("<-").into()),

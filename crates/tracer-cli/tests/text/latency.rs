@@ -1,14 +1,9 @@
 //! A latency tracer's text, as it is quoted and logged.
 
-use crate::run::{fixture, on_text};
+use crate::run::{fixture, on_text, wrapped};
 
 fn answer(text: &str) -> serde_json::Value {
     on_text("report --format json", text).exits(0).json()
-}
-
-fn wrapped(text: &str, width: usize) -> String {
-    let pieces = text.lines().flat_map(|line| line.as_bytes().chunks(width));
-    pieces.map(|piece| format!("{}\n", str::from_utf8(piece).unwrap())).collect()
 }
 
 #[test]

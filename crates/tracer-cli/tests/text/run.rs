@@ -81,3 +81,9 @@ pub fn fixture(name: &str) -> String {
 pub fn lines_of(bodies: &[&str]) -> String {
     bodies.iter().map(|body| format!("  sh-7  [000] d..2.  1.000000: {body}\n")).collect()
 }
+
+/// The text as a terminal of this width shows it.
+pub fn wrapped(text: &str, width: usize) -> String {
+    let pieces = text.lines().flat_map(|line| line.as_bytes().chunks(width));
+    pieces.map(|piece| format!("{}\n", str::from_utf8(piece).unwrap())).collect()
+}

@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
 
-use crate::run::{events, fixture};
+use crate::run::{events, fixture, on_text, wrapped};
 
 #[test]
 fn encodings_line_ends_and_prefixes_change_nothing() {
@@ -63,4 +63,19 @@ fn androids_wrappers_change_nothing() {
     ] {
         assert_eq!(events(copy), events(&text));
     }
+}
+
+#[test]
+fn lines_that_a_terminal_wrapped_are_joined() {
+    for text in ["events-tgid.txt", "events-no-flags.txt", "stacks.txt"].map(fixture) {
+        for width in [80, 120, 132] {
+            assert_eq!(events(wrapped(&text, width)), events(&text), "{width}");
+        }
+        on_text("report", wrapped(&text, 76)).exits(3);
+    }
+}
+
+#[test]
+fn a_last_line_without_an_end_gets_a_note() {
+    on_text("report", fixture("events.txt").trim_end()).exits(0).warns("may be cut short");
 }

@@ -120,11 +120,6 @@ fn is_legend(line: &[u8]) -> bool {
         || words.iter().any(|word| contains(line, word))
 }
 
-/// Whether this is a shell's prompt, with or without a command.
-pub(super) fn is_prompt(line: &[u8]) -> bool {
-    line.ends_with(b"#") || line.ends_with(b"$") || contains(line, b"# ") || contains(line, b"$ ")
-}
-
 /// A prompt may come first, and a commit message has lost the comment sign.
 pub(super) fn tracer_in(line: &[u8]) -> Option<&[u8]> {
     let (before, name) = split_once(line, b"tracer: ")?;

@@ -179,7 +179,10 @@ impl Flags {
         // Real-time kernels put a column for lazy rescheduling third, and one for its depth sixth.
         let (context, depth, migrate) = match *rest {
             [b'.' | b'L', context, depth, _, migrate] => (context, depth, migrate),
-            [b'L', context, depth, ..] | [b'.', context @ (b'h' | b'H' | b's'), depth, ..] => {
+            // A report adds a sixth column of its own, in which it writes a zero.
+            [b'.' | b'L', context @ (b'.' | b'h' | b'H' | b's' | b'z' | b'Z'), depth, last]
+                if last != b'0' =>
+            {
                 (context, depth, b'.')
             }
             [context] => (context, b'.', b'.'),

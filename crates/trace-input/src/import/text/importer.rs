@@ -9,7 +9,7 @@ use trace_format::saved_text::Line;
 use trace_format::write::ScratchTrace;
 use trace_format::{Lost, Trace};
 
-use super::annotation::{Annotation, is_prompt, resembles_event};
+use super::annotation::{Annotation, resembles_event};
 use super::body::{self, Bodies, Outcome};
 use super::columns::{Columns, Task};
 use super::graph::{Graph, GraphLine};
@@ -41,12 +41,19 @@ enum Dump {
     Inside,
 }
 
+/// A line that is as wide as a terminal, so that the next may be the rest of it.
+enum Wrap {
+    Event { blanks: usize },
+    Annotation,
+}
+
 pub(super) struct Importer {
     writer: Writer,
     bodies: Bodies,
     graph: Graph,
     tally: Tally,
     open: OpenEvent,
+    wrap: Option<Wrap>,
     /// Lines since the latest event that say nothing. They count only if another event follows.
     strays: LineCount,
     /// Whether a header or an event has come, and the dump that it is in has not ended.
@@ -72,6 +79,7 @@ impl Importer {
             graph: Graph::default(),
             tally: Tally::default(),
             open: OpenEvent::default(),
+            wrap: None,
             strays: LineCount::default(),
             is_among_events: false,
             has_header: false,
@@ -94,6 +102,7 @@ impl Importer {
     }
 
     pub fn take(&mut self, line: &Line<'_>) -> Done {
+        let wrap = self.wrap.take();
         if !line.text.starts_with(b"# ") {
             if let Some(columns) = Columns::parse(line.text) {
                 return self.event(line, &columns);
@@ -109,9 +118,29 @@ impl Importer {
             return Ok(());
         }
         match Annotation::parse(line.text) {
-            Some(annotation) => self.annotation(annotation),
-            None => self.stray(line),
+            Some(annotation) => {
+                self.wrap = line.fills_terminal().then_some(Wrap::Annotation);
+                self.annotation(annotation)
+            }
+            None => match wrap.filter(|_| !line.is_prompt() && !line.is_from_kernel_log) {
+                Some(Wrap::Event { blanks }) if self.open.text.len() < LONGEST_EVENT => {
+                    self.open.text.extend(std::iter::repeat_n(b' ', blanks));
+                    self.add_to_open_event(line.whole, line);
+                    Ok(())
+                }
+                Some(Wrap::Annotation) if !self.has_events() => Ok(()),
+                _ => self.stray(line),
+            },
         }
+    }
+
+    /// Appends `text`, which ends `line` and is surely the open event's.
+    #[inline]
+    fn add_to_open_event(&mut self, text: &[u8], line: &Line<'_>) {
+        let open = &mut self.open;
+        open.text.extend_from_slice(text);
+        (open.sure_length, open.is_ended) = (open.text.len(), line.is_ended);
+        self.wrap = line.fills_terminal().then_some(Wrap::Event { blanks: line.end_blanks });
     }
 
     fn event(&mut self, line: &Line<'_>, columns: &Columns<'_>) -> Done {
@@ -158,10 +187,8 @@ impl Importer {
             }
             return Ok(());
         }
-        let open = &mut self.open;
-        open.text.extend_from_slice(columns.body);
-        (open.head, open.number) = (Some(head), line.number);
-        (open.sure_length, open.is_ended) = (open.text.len(), line.is_ended);
+        (self.open.head, self.open.number) = (Some(head), line.number);
+        self.add_to_open_event(columns.body, line);
         Ok(())
     }
 
@@ -189,9 +216,10 @@ impl Importer {
         let open = &mut self.open;
         if open.head.is_some() && open.text.len() < LONGEST_EVENT {
             open.text.push(b'\n');
-            open.text.extend_from_slice(line.text);
             if is_sure {
-                (open.sure_length, open.is_ended) = (open.text.len(), line.is_ended);
+                self.add_to_open_event(line.text, line);
+            } else {
+                open.text.extend_from_slice(line.text);
             }
         }
     }
@@ -227,7 +255,7 @@ impl Importer {
             self.tally.unreadable.add(line.number, line.text);
         } else if is_hex_dump(line.text) && self.strays.count == 0 {
             self.extend_open_event(line, true);
-        } else if !line.is_from_kernel_log && (self.has_events() || !is_prompt(line.text)) {
+        } else if !line.is_from_kernel_log && (self.has_events() || !line.is_prompt()) {
             self.strays.add(line.number, line.text);
             self.extend_open_event(line, false);
         }
@@ -319,6 +347,9 @@ impl Importer {
         let is_cut = !self.open.is_ended && self.tally.missing().is_some_and(|missing| missing > 1);
         if is_cut && self.open.head.take().is_some() {
             self.note_damage(format!("the text is cut short in line {}", self.open.number));
+        } else if !self.open.is_ended && self.open.head.is_some() {
+            let sentence = "the last line has no line end, so its last value may be cut short";
+            self.writer.note_lack("line end", sentence);
         }
         self.end_dump();
         // What follows a trace is a prompt or a letter, unless the events are yet to come.
