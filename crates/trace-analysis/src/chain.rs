@@ -25,6 +25,7 @@ const TRACER_FUNCTIONS: &[&str] = &[
     "start_critical_timing",
     "stop_critical_timing",
     "__trace_stack",
+    "__ftrace_trace_stack",
     "probe_wakeup",
     "__traceiter_",
 ];

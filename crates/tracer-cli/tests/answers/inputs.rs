@@ -38,7 +38,7 @@ const CTF_WITH_STACKS: &str = "\
 /* CTF 1.8 */
 typealias integer { size = 64; align = 8; } := u64;
 trace { major = 1; minor = 8; byte_order = le; };
-clock { name = c; };
+clock { name = c; freq = 1000000000; };
 stream {
     event.header := struct { integer { size = 64; align = 8; map = clock.c.value; } timestamp; };
     event.context := struct { u64 callstack_kernel[2]; };

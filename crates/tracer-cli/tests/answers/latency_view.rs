@@ -119,3 +119,28 @@ fn texts_of_other_kernels_give_their_header_and_stack() {
         assert_eq!(answer["stack"], json!(frames), "{file:?}");
     }
 }
+
+#[test]
+fn a_wakeup_is_not_put_down_to_the_frame_that_took_its_stack() {
+    let trace = "\
+# tracer: wakeup_rt
+#
+# wakeup_rt latency trace v1.1.5 on 6.1.0-rt-amd64
+# latency: 50 us, #4/4, CPU#0 | (M:preempt_rt VP:0, KP:0, SP:0 HP:0 #P:2)
+#    | task: loop-10 (uid:0 nice:0 policy:1 rt_prio:50)
+  <idle>-0         0dN.h4..    1us :        0:120:R   + [000]      10: 49:R loop
+  <idle>-0         0dN.h4..    2us : <stack trace>
+ => __ftrace_trace_stack
+ => probe_wakeup
+ => ttwu_do_wakeup
+ => try_to_wake_up
+ => hrtimer_wakeup
+ => hrtimer_interrupt
+  <idle>-0         0d...3..   49us : __schedule <-schedule_idle
+  <idle>-0         0d...3..   50us :        0:120:R ==> [000]      10: 49:R loop
+";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, trace).unwrap();
+    let shown = crate::tcmd("report", file.path()).stdout;
+    assert!(shown.contains("woken from    hrtimer_wakeup < hrtimer_interrupt"), "{shown}");
+}
