@@ -135,6 +135,8 @@ fn several_inputs_add_up_unless_they_count_different_things() {
         3,
         "line 3 cannot be read",
     );
+    fails("echo 'a;b 1.5' | tcmd flame --folded -i -", &file, 1, "whole number");
+    fails("echo 'a;b 10 20' | tcmd flame --folded -i -", &file, 3, "two counts");
     fails(&format!("{make}; tcmd report -i a"), &file, 1, "tcmd flame");
 }
 
@@ -165,6 +167,7 @@ fn names_in_script_text_may_hold_spaces_digits_colons_and_parentheses() {
     let first = "kworker/0:1_2_x;[x.so];(anonymous namespace)::f(int) 250000\n";
     assert_eq!(text("tcmd flame --folded -i $F", file.path()), format!("dd;schedule 1\n{first}"));
     assert_eq!(text("tcmd flame --folded -i $F --pid 31 --cpu 3 --until 5.1", file.path()), first);
+    assert_eq!(text("sed 's/^/> /' $F | tcmd flame --folded -i - --pid 31", file.path()), first);
     fails("echo nonsense >>$F; tcmd flame --folded -i $F", file.path(), 3, "line 6 cannot be read");
 }
 

@@ -137,7 +137,7 @@ impl Folder<'_> {
                 frames,
                 sample.period.filter(|_| unit != Unit::Samples).unwrap_or(1),
             );
-            self.has_callers |= sample.stack.len() > 1;
+            self.has_callers |= sample.has_stack;
             self.folded += 1;
         }
         if reader.lost() > 0 {

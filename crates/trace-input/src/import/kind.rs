@@ -104,6 +104,7 @@ fn is_number(word: &str) -> bool {
 fn is_folded_stack(line: &str) -> bool {
     line.rsplit_once(' ').is_some_and(|(stack, count)| {
         let is_one_word = !stack.is_empty() && !stack.contains([' ', ':', '=']);
-        is_number(count) && (is_one_word || stack.contains(';') && !stack.contains("; "))
+        count.splitn(2, '.').all(is_number)
+            && (is_one_word || stack.contains(';') && !stack.contains("; "))
     })
 }

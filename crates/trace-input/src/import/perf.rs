@@ -148,7 +148,7 @@ impl Converter {
         let conversion = adopted.unwrap_or_else(|| {
             Conversion::Sample(self.writer.declare(
                 "perf",
-                &sample.event.name,
+                sample.event.name.trim_end_matches('/'),
                 &SAMPLE_FIELDS,
                 None,
             ))

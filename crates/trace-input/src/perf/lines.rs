@@ -31,7 +31,7 @@ impl Lines {
         }
     }
 
-    /// The next line, without the space at its end.
+    /// The next line, without a mail's quote marks and the space at its end.
     pub(super) fn next(&mut self) -> Option<String> {
         if self.failure.is_some() {
             return None;
@@ -42,7 +42,9 @@ impl Lines {
         {
             Ok(0) => return None,
             Ok(size) if (size as u64) < LONGEST_LINE => {
-                return Some(String::from_utf8_lossy(self.bytes.trim_ascii_end()).into_owned());
+                return Some(
+                    unquoted(&String::from_utf8_lossy(self.bytes.trim_ascii_end())).to_owned(),
+                );
             }
             Ok(_) => format!("it is longer than {} MiB", LONGEST_LINE >> 20),
             Err(error) => error.to_string(),
@@ -67,4 +69,13 @@ impl Lines {
         let of_wrapper = (self.wrapper_damage)().into_iter().map(|damage| damage.to_string());
         of_wrapper.chain(rejected).chain(self.failure.clone()).collect()
     }
+}
+
+fn unquoted(mut line: &str) -> &str {
+    while let Some(rest) = line.strip_prefix('>')
+        && (rest.is_empty() || rest.starts_with([' ', '\t', '>']))
+    {
+        line = rest.strip_prefix(' ').unwrap_or(rest);
+    }
+    line
 }

@@ -17,6 +17,8 @@ pub struct Sample {
     pub time_ns: u64,
     pub period: Option<u64>,
     pub event: String,
+    /// Whether the text has a call stack, and not just the place that was hit.
+    pub has_stack: bool,
     /// Innermost first.
     pub stack: Vec<Frame>,
 }
@@ -87,7 +89,8 @@ impl Iterator for Reader {
     fn next(&mut self) -> Option<Sample> {
         let (mut sample, place) = self.next.take()?;
         self.read_to_next_sample(Some(&mut sample.stack));
-        if sample.stack.is_empty() {
+        sample.has_stack = !sample.stack.is_empty();
+        if !sample.has_stack {
             sample.stack.extend(place);
         }
         Some(sample)
