@@ -2,7 +2,7 @@
 
 use crate::Spec;
 use crate::arch::Arch;
-use crate::code::Code;
+use crate::code::{Code, Instruction};
 use crate::program::Program;
 use crate::sites::Spot;
 use crate::spec::{Argument, Expression};
@@ -71,13 +71,12 @@ fn starts_with_loop(program: &Program<'_>, spot: &Spot<'_>, address: u64) -> boo
     })
 }
 
-/// On ARM, the kernel gives its breakpoint the condition of the instruction that it replaces.
 fn is_conditional(program: &Program<'_>, address: u64) -> bool {
-    const ALWAYS: u8 = 0xe;
-    let condition = || Some(program.image.binary.elf().bytes_at(address)?.get(3)? >> 4);
+    let elf = program.image.binary.elf();
     program.image.arch() == Some(Arch::Arm)
         && !program.image.is_thumb(address)
-        && condition().is_some_and(|condition| condition < ALWAYS)
+        && Instruction::decode(elf, Arch::Arm, address)
+            .is_some_and(|instruction| instruction.is_conditional(elf, Arch::Arm))
 }
 
 fn is_short_push_or_pop(program: &Program<'_>, address: u64) -> bool {

@@ -79,6 +79,11 @@ impl Instruction {
         }
     }
 
+    /// On ARM, the kernel gives its breakpoint the condition of the instruction that it replaces.
+    pub fn is_conditional(&self, elf: &ElfFile, arch: Arch) -> bool {
+        arch == Arch::Arm && word_at(elf, self.address) >> 28 < arm::ALWAYS
+    }
+
     pub fn end(&self) -> u64 {
         self.address.saturating_add(self.length.into())
     }

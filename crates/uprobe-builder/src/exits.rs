@@ -128,7 +128,10 @@ impl Search<'_, '_> {
             Flow::Jump(target) => match file.stub_at(target) {
                 Some(import) => self.follow_import(jump, import),
                 None => {
-                    let is_cold = has_frame() || file.image.symbols_at(target).any(is_cold_part);
+                    let is_cold = match file.image.symbols_at(target).next() {
+                        Some(name) => is_cold_part(name),
+                        None => has_frame(),
+                    };
                     let target = Location { address: target, ..at };
                     self.note_tail_call(jump.filter(|_| !is_cold), target);
                     self.follow(target, piece.is_own && is_cold);

@@ -15,6 +15,12 @@ use crate::{Error, ProbeKind, Result};
 
 const PERSONALITIES: [&str; 2] = ["__gxx_personality_v0", "rust_eh_personality"];
 const STACK_CHANGERS: [&str; 4] = ["__cxa_throw", "swapcontext", "jump_fcontext", "backtrace"];
+/// These keep their return address, and come back to it a second time.
+const RETURN_TWICE: [&str; 5] = ["setjmp", "sigsetjmp", "getcontext", "swapcontext", "vfork"];
+
+fn returns_twice(image: &Image, address: u64) -> bool {
+    image.symbols_at(address).any(|name| RETURN_TWICE.contains(&name.trim_start_matches('_')))
+}
 
 /// Whether something may walk or switch the stack while the function at `address` is on it.
 pub(crate) fn may_be_unwound(image: &Image, address: u64) -> bool {
@@ -27,6 +33,7 @@ pub(crate) fn may_be_unwound(image: &Image, address: u64) -> bool {
         })
     };
     go::is_program(image)
+        || returns_twice(image, address)
         || image.symbols_at(address).any(|name| name.starts_with("_Z") || name.starts_with("_R"))
         || PERSONALITIES.iter().any(|name| image.binary.symbols().named(name).next().is_some())
         || imports()
@@ -41,9 +48,20 @@ pub(crate) fn instead_of_return_probe<'a>(
 ) -> Result<Option<Vec<Spot<'a>>>> {
     let image = program.image;
     let is_exposed = |spot: &Spot<'a>| may_be_unwound(image, spot.position.address);
-    if image.kind() != ProbeKind::Uprobe || !functions.iter().any(is_exposed) {
+    if image.kind() != ProbeKind::Uprobe {
         return Ok(None);
     }
+    let place = functions.first().map_or("", |first| first.description.as_str());
+    if !functions.iter().any(is_exposed) {
+        let name = image.binary.elf().path().file_name().unwrap_or_default();
+        if name.to_string_lossy().contains(".so") {
+            warnings.push(format!(
+                "{place} replaces the return address in every program that uses the library\n  an exception or a coroutine switch in a callback would end that program; `tcmd time` is safe"
+            ));
+        }
+        return Ok(None);
+    }
+    let keeps_address = functions.iter().any(|spot| returns_twice(image, spot.position.address));
     let file = [CodeFile::new(image)];
     let (mut spots, mut incomplete, mut is_at_risk) = (Vec::new(), None, false);
     let is_go = functions.iter().any(|spot| GoFunction::at(image, spot.position.address).is_some());
@@ -60,8 +78,11 @@ pub(crate) fn instead_of_return_probe<'a>(
         spots
             .extend(returns.map(|exit| Spot { position: exit.address.into(), ..function.clone() }));
     }
-    let place = functions.first().map_or("", |first| first.description.as_str());
     match incomplete {
+        Some(_) if keeps_address => Err(Error::place(
+            place,
+            "it keeps its return address for later, so a return probe would kill the program; probe the line after its call",
+        )),
         // Go's runtime walks the stack even of a function that calls nothing.
         _ if go::is_program(image) && spots.is_empty() => Err(Error::place(
             place,
@@ -77,7 +98,7 @@ pub(crate) fn instead_of_return_probe<'a>(
             ));
             Ok(None)
         }
-        None => Ok((is_go || is_at_risk && !spots.is_empty()).then_some(spots)),
+        None => Ok((is_go || keeps_address || is_at_risk && !spots.is_empty()).then_some(spots)),
     }
 }
 

@@ -136,3 +136,47 @@ fn a_name_that_is_only_in_gnu_debugdata_is_found() {
     folder.sh("objcopy --add-section .gnu_debugdata=mini.xz p");
     assert_eq!(folder.definitions("p", "last"), unstripped);
 }
+
+#[test]
+fn a_tail_call_is_known_without_the_epilogues_frame_information() {
+    let source = "volatile int sink; int (*volatile pointer)(int);
+        __attribute__((noinline)) int last(int n) { return n * sink; }
+        int direct(int n) { return last(last(n)); }
+        int indirect(int n) { return pointer(last(n)); }
+        int main(void) { return indirect(1); }";
+    let folder = Folder::with(&[("p.c", source)]);
+    for (target, flags) in [("arm-linux-gnueabihf", "-marm"), ("aarch64-linux-gnu", "")] {
+        folder.sh(&format!(
+            "clang --target={target} {flags} -g -O2 -fuse-ld=lld -nostdlib -Wl,-emain p.c -o p"
+        ));
+        let direct = timing(&folder, "direct", &Options::default());
+        let ends: Vec<_> =
+            direct.events.iter().filter(|event| event.is_return).map(|event| &event.name).collect();
+        assert_eq!(ends, ["direct__tail_return"], "{target}");
+        let refusal =
+            folder.target("p").time(&"indirect".parse().unwrap(), &[], &Options::default());
+        let said =
+            refusal.map_or_else(|error| error.to_string(), |timing| timing.warnings.concat());
+        assert!(said.contains("through a pointer"), "{target}: {said}");
+    }
+}
+
+#[test]
+fn an_arm_entry_is_not_probed_on_a_conditional_instruction() {
+    let source = ".global f\n.type f, %function\n.fpu vfp\nf: vmrs APSR_nzcv, fpscr\nmovgt r0, #1\nnop\nbx lr\n.size f, . - f\n";
+    let folder = Folder::with(&[("p.s", source)]);
+    folder.sh("arm-linux-gnueabihf-gcc -marm -Wa,-march=armv7-a -shared p.s -o p");
+    let entry = &timing(&folder, "f", &Options::default()).events[0].sites[0];
+    assert_eq!(entry.place, folder.resolve("p", "f+8").unwrap()[0].sites[0].place);
+}
+
+#[test]
+fn advice_on_the_kernels_debug_information_names_a_flag_that_every_command_has() {
+    let symbols = uprobe_builder::KernelSymbols::new(b"ffffffff81000000 T vfs_read\n");
+    let kernel = uprobe_builder::Target::kernel_symbols(symbols, None);
+    for spec in ["vfs_read count", "vfs_read:3", "vfs_rest"] {
+        let advice =
+            kernel.resolve(&[spec.parse().unwrap()], &Options::default()).unwrap_err().to_string();
+        assert!(advice.contains("--vmlinux") && !advice.contains(" -k"), "{advice}");
+    }
+}

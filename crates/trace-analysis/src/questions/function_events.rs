@@ -79,7 +79,10 @@ impl Pairing {
                 .get(&format!("{}:{}", format.system(), format.name()))
                 .copied()
         };
-        Self::Returns { missed: endpoints.from.formats(formats).chain(ends()).map(missed).sum() }
+        let missed: Option<u64> = endpoints.from.formats(formats).chain(ends()).map(missed).sum();
+        // An older kprobe_profile leaves out the returns that found no slot.
+        let counts_slots = metadata.kernel_release().is_some_and(|release| release >= (5, 17));
+        Self::Returns { missed: missed.filter(|&missed| missed > 0 || counts_slots) }
     }
 
     /// Whether calls are missing from `report`, the first pass's, that the trace's end does not explain.

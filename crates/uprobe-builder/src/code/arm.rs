@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Effect, Flow, Return, Store, register, signed};
 use crate::arch::Arch;
 
-const ALWAYS: u32 = 0xe;
+pub(super) const ALWAYS: u32 = 0xe;
 const PC: u32 = 15;
 
 pub(super) fn effect(word: u32, address: u64) -> Effect {

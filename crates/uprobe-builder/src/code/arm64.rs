@@ -67,6 +67,11 @@ pub(super) fn sums_target(earlier: u32, jump: u32) -> bool {
     earlier & 0xff00_0000 == 0x8b00_0000 && register(earlier, 0, 5) == register(jump, 5, 5)
 }
 
+/// Whether it loads an element of an array of numbers that are narrower than a pointer.
+pub(super) fn loads_table_entry(word: u32) -> bool {
+    word & 0x3f20_0c00 == 0x3820_0800 && word >> 30 != 3 && word >> 22 & 3 != 0
+}
+
 /// The addresses that `adr`, or `adrp` and `add`, make.
 pub(super) fn addresses_taken(words: impl Iterator<Item = (u64, u32)>) -> Vec<u64> {
     let (mut pages, mut addresses) = ([None; 32], Vec::new());

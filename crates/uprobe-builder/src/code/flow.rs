@@ -40,7 +40,7 @@ impl Flow {
         let bytes =
             |instruction: &Instruction| elf.bytes_at(instruction.address).unwrap_or_default();
         let word = |instruction: &Instruction| word_at(elf, instruction.address);
-        let mut recent = before.iter().rev().take(4);
+        let recent = || before.iter().rev().take(8);
         let flow = match (arch, last.effect) {
             (Arch::Arm, _) => return arm::flow(word(last), last.address),
             (_, Effect::Jump(target) | Effect::Branch(target)) => return Self::Jump(target),
@@ -53,6 +53,12 @@ impl Flow {
             Arch::X86_64 => x86_64::sums_target(bytes(earlier), bytes(last)),
             _ => arm64::sums_target(word(earlier), word(last)),
         };
-        if flow == Self::Pointer(None) && recent.any(is_sum) { Self::Table } else { flow }
+        let loads_distance = |earlier| match arch {
+            Arch::X86_64 => x86_64::loads_table_entry(bytes(earlier)),
+            _ => arm64::loads_table_entry(word(earlier)),
+        };
+        let is_table =
+            flow == Self::Pointer(None) && recent().any(is_sum) && recent().any(loads_distance);
+        if is_table { Self::Table } else { flow }
     }
 }

@@ -91,6 +91,18 @@ pub(super) fn sums_target(earlier: &[u8], jump: &[u8]) -> bool {
         && earlier.operand(0) == jump.operand(0)
 }
 
+/// Whether it loads an element of an array of 32-bit numbers.
+pub(super) fn loads_table_entry(bytes: &[u8]) -> bool {
+    InstDecoder::default().decode_slice(bytes).is_ok_and(|decoded| {
+        decoded.opcode() == Opcode::MOVSXD
+            && matches!(
+                decoded.operand(1),
+                Operand::MemBaseIndexScale { scale: 4, .. }
+                    | Operand::MemBaseIndexScaleDisp { scale: 4, .. }
+            )
+    })
+}
+
 pub(super) fn address_taken(elf: &ElfFile, instruction: &Instruction) -> Option<u64> {
     let decoded = decode_at(elf, instruction).filter(|decoded| decoded.operand_count() == 2)?;
     match (decoded.opcode(), decoded.operand(1)) {

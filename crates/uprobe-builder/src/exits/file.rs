@@ -116,7 +116,10 @@ impl<'a> CodeFile<'a> {
     pub fn has_frame(&self, arch: Arch, address: u64) -> bool {
         let at_entry = Cfa { register: arch.stack_pointer(), offset: arch.call_pushes().into() };
         let table = self.frames().map(|frames| frames.table(address)).unwrap_or_default();
-        table.iter().any(|(range, cfa)| range.contains(&address) && *cfa != Some(at_entry))
+        // For ARM and arm64, clang describes no epilogue.
+        let mut after_prologue = table.iter().skip_while(|(_, cfa)| *cfa == Some(at_entry));
+        (arch == Arch::X86_64 || after_prologue.any(|(_, cfa)| *cfa == Some(at_entry)))
+            && table.iter().any(|(range, cfa)| range.contains(&address) && *cfa != Some(at_entry))
     }
 
     /// The function that the stub at `address` leads to.

@@ -73,7 +73,7 @@ impl Timed<'_, '_, '_> {
         let start = self.go.map_or(self.spot.position.address, |_| entry);
         let exits = exits::find(self.files, self.arch, &ranges, start);
         if exits.returns.keys().any(|exit| exit.address == entry) {
-            return Err("it is a single return instruction, so there is nothing to time\n  count its calls with `tcmd record --probe`".to_owned());
+            return Err("its first instruction that takes a probe is its return, so there is nothing to time\n  time its caller".to_owned());
         }
         let at_entry = || self.arch.return_address(None);
         let mut points = vec![Probe {
@@ -122,7 +122,7 @@ impl Timed<'_, '_, '_> {
         Ok(points)
     }
 
-    /// The first instruction that takes a probe, and how many bytes have been pushed by then.
+    /// The first instruction at which a probe always fires, and how many bytes have been pushed by then.
     fn entry(&self, ranges: &[std::ops::Range<u64>]) -> std::result::Result<(u64, i16), String> {
         if ranges.is_empty() {
             return Err("no symbol or call frame information tells where it ends; use a file that was not stripped".to_owned());
@@ -133,7 +133,7 @@ impl Timed<'_, '_, '_> {
         for instruction in
             code.straight_line(self.go.map_or(self.spot.position.address, GoFunction::entry))
         {
-            if instruction.probeable {
+            if instruction.probeable && !instruction.is_conditional(elf, self.arch) {
                 return Ok((instruction.address, pushed));
             }
             if instruction.is_exclusive(elf, self.arch) {
