@@ -54,8 +54,8 @@ pub(super) struct Walk<'a> {
     /// The threads that wait for the piece in hand.
     chain: Vec<Link>,
     parts: Vec<Part>,
-    /// The CPU that was last found throttled, and the task that had used up its time.
-    spender: Option<(u32, Option<(i32, i32)>)>,
+    /// The CPU on which real-time tasks were last found throttled.
+    throttle: Option<ready::Throttle>,
 }
 
 impl<'a> Walk<'a> {
@@ -65,7 +65,7 @@ impl<'a> Walk<'a> {
         places: &'a UserPlaces,
     ) -> Self {
         let (chain, parts) = Default::default();
-        Self { history, symbols, places, due: None, chain, parts, spender: None }
+        Self { history, symbols, places, due: None, chain, parts, throttle: None }
     }
 
     pub(super) fn explain(mut self, delay: &Delay, author: Option<Author>) -> Explanation {

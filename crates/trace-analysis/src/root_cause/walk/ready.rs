@@ -12,6 +12,15 @@ use super::Walk;
 /// The default period of both limits on real-time tasks.
 const THROTTLE_PERIOD_NS: u64 = 1_000_000_000;
 
+/// Why a CPU ran no real-time task.
+#[derive(Clone, Copy)]
+pub(super) struct Throttle {
+    cpu: u32,
+    limit: Limit,
+    /// The task that had used up the time, and its priority.
+    spender: Option<(i32, i32)>,
+}
+
 impl Walk<'_> {
     pub(super) fn ready(&mut self, pid: i32, priority: i32, cpu: u32, time: Range<u64>) {
         let Some(past) = self.history.cpus.get(&cpu) else { return self.unknown(&time) };
@@ -82,19 +91,22 @@ impl Walk<'_> {
             ..0 => (Limit::DeadlineRuntime, Some((pid, priority))),
             _ if !is_real_time(priority) => (Limit::GroupQuota, Some((pid, priority))),
             _ => {
-                let spender = match self.spender {
-                    Some((known, spender)) if known == cpu => spender,
-                    _ => busiest_real_time_task(past, time.start),
-                };
-                self.spender = Some((cpu, spender));
-                (self.real_time_limit(past, is_idle), spender)
+                let throttle =
+                    self.throttle.filter(|known| known.cpu == cpu).unwrap_or_else(|| Throttle {
+                        cpu,
+                        limit: self.real_time_limit(past),
+                        spender: busiest_real_time_task(past, time.start),
+                    });
+                self.throttle = Some(throttle);
+                // The fair server never leaves a CPU idle.
+                (if is_idle { Limit::RealTimeRuntime } else { throttle.limit }, throttle.spender)
             }
         };
         let (pid, priority) = spender.unzip();
         self.book(&time, RootCause { pid, priority, ..self.by(Kind::Throttled(limit), 0, cpu) });
     }
 
-    fn real_time_limit(&self, past: &Cpu, is_idle: bool) -> Limit {
+    fn real_time_limit(&self, past: &Cpu) -> Limit {
         let wait = self.chain.last().map_or(0..0, |link| link.time.clone());
         let ended_by_period = past.expiries.changes(wait).any(|(_, expiry)| {
             self.symbols
@@ -103,8 +115,6 @@ impl Walk<'_> {
         });
         let has = |function| self.symbols.address_of(function).is_some();
         match (has("fair_server_init"), has("sched_rt_period_timer")) {
-            // The fair server never leaves a CPU idle.
-            _ if is_idle => Limit::RealTimeRuntime,
             (true, false) => Limit::FairServer,
             (false, true) => Limit::RealTimeRuntime,
             _ if ended_by_period => Limit::RealTimeRuntime,

@@ -32,7 +32,8 @@ impl<'a> Walk<'a> {
         let mut wait = self.wait_of(pid, thread, sleep, &whole);
         let due = self.due.filter(|_| self.chain.is_empty());
         match (&sleep.wake, due) {
-            (&Wake::Timer(expiry), _) => {
+            // Some drivers complete their requests in a timer.
+            (&Wake::Timer(expiry), _) if sleep.completion.is_none() => {
                 self.timer(pid, wait, Expiry { due: due.or(expiry.due), ..expiry }, time);
             }
             (&Wake::Interrupt { cpu, .. }, Some(_)) => {
