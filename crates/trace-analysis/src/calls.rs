@@ -18,7 +18,8 @@ const SLEEPERS: &[&str] =
 pub(crate) fn system_call_of(function: &str) -> Option<&str> {
     let (wrapper, name) = function.split_once("sys_").or_else(|| function.split_once("SyS_"))?;
     let is_wrapper = wrapper.is_empty() || wrapper.starts_with("__") && wrapper.ends_with('_');
-    name.split('.').next().filter(|_| is_wrapper)
+    // While system calls are traced, 32-bit ARM enters them all through `__sys_trace`.
+    name.split('.').next().filter(|name| is_wrapper && !name.starts_with("trace"))
 }
 
 /// A call that has returned.

@@ -124,6 +124,8 @@ pub enum Missing {
     KernelEntries,
     /// The stacks of timer interrupts.
     InterruptStacks,
+    /// The sections with interrupts off.
+    IrqSections,
     /// Events that were lost.
     LostEvents,
 }
@@ -279,8 +281,21 @@ impl Explanation {
         self.parts.first()
     }
 
+    /// Tasks of one name, such as a pool's, weigh together.
     fn sort(&mut self) {
-        self.parts.sort_by_key(|part| std::cmp::Reverse((part.excess_ns(), part.total_ns)));
+        let shared_ns = |part: &RootCause| {
+            let kin = self
+                .parts
+                .iter()
+                .filter(|other| other.is_same_work(part) && other.comm == part.comm);
+            kin.map(RootCause::excess_ns).fold(0, u64::saturating_add)
+        };
+        let shares: Vec<_> = self.parts.iter().map(shared_ns).collect();
+        let mut parts: Vec<_> = shares.into_iter().zip(std::mem::take(&mut self.parts)).collect();
+        parts.sort_by_key(|(shared_ns, part)| {
+            std::cmp::Reverse((*shared_ns, part.excess_ns(), part.total_ns))
+        });
+        self.parts = parts.into_iter().map(|(_, part)| part).collect();
     }
 }
 

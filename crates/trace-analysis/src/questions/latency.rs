@@ -2,8 +2,9 @@
 
 use trace_format::format::SymbolTable;
 
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Scheduler, Stretch, StretchKind, TaskState};
 use crate::sections::{CriticalSections, Ranking, SectionReport, TimerDelays};
+use crate::subject::Subject;
 use crate::{Observation, Observer, Pass, Switchable, What};
 
 /// In the order in which the kind of a trace is inferred.
@@ -83,6 +84,9 @@ pub struct LatencyRanker<'a> {
     sections: Sections<'a>,
     scheduler: Scheduler,
     timers: TimerDelays,
+    /// The time of the latest event, and the threads and CPUs that are asked about.
+    end: u64,
+    subject: Option<Subject>,
 }
 
 /// What a [`LatencyRanker`] found.
@@ -92,6 +96,8 @@ pub struct Latencies {
     pub report: SectionReport,
     /// The timer delays, if they are not what was ranked. No limit may pass them by.
     pub timers: Option<SectionReport>,
+    /// The longest wait of a woken task that had not run when the trace ended.
+    pub open_wait: Option<Stretch>,
     pub scheduler: Scheduler,
 }
 
@@ -99,7 +105,17 @@ impl<'a> LatencyRanker<'a> {
     pub fn new(symbols: &'a SymbolTable, kind: Option<LatencyKind>, top: usize) -> Self {
         let (sections, scheduler) = (Sections::Other(Ranking::new(top)), Scheduler::default());
         let (is_fixed, timers) = (kind.is_some(), TimerDelays::new(top));
-        let mut ranker = Self { symbols, top, is_fixed, kind: None, sections, scheduler, timers };
+        let mut ranker = Self {
+            symbols,
+            top,
+            is_fixed,
+            kind: None,
+            sections,
+            scheduler,
+            timers,
+            end: 0,
+            subject: None,
+        };
         kind.into_iter().for_each(|kind| ranker.begin(kind));
         ranker
     }
@@ -107,6 +123,20 @@ impl<'a> LatencyRanker<'a> {
     /// Without a kind that was asked for, the timer delays are ranked if they show a longer one.
     pub fn finish(self) -> Latencies {
         let Self { kind, scheduler, .. } = self;
+        let mut open = Vec::new();
+        scheduler.finish(self.end, |stretch| open.push(stretch));
+        open.retain(|it| {
+            matches!(it.kind, StretchKind::Task { state: TaskState::Woken, .. })
+                && it.certain
+                && self
+                    .subject
+                    .as_ref()
+                    .is_some_and(|subject| subject.has(it.pid) && subject.has_cpu(it.cpu))
+        });
+        let open_wait = open
+            .into_iter()
+            .min_by_key(|stretch| stretch.start)
+            .filter(|_| scheduler.saw_switches());
         let (report, timers) = (self.sections.finish(), self.timers.finish());
         let [longest, latest] =
             [&report, &timers].map(|all| all.summary.as_ref().map_or(0, |it| it.totals.max_ns));
@@ -120,10 +150,11 @@ impl<'a> LatencyRanker<'a> {
                 kind: Some(LatencyKind::Timer),
                 report: timers,
                 timers: None,
+                open_wait,
                 scheduler,
             };
         }
-        Latencies { kind, report, timers: Some(timers), scheduler }
+        Latencies { kind, report, timers: Some(timers), open_wait, scheduler }
     }
 
     fn begin(&mut self, kind: LatencyKind) {
@@ -148,6 +179,10 @@ impl Observer for LatencyRanker<'_> {
             self.begin(met);
         }
         let (subject, kind) = (pass.subject, self.kind);
+        self.end = seen.ts;
+        if self.subject.is_none() {
+            self.subject = Some(subject.clone());
+        }
         self.timers.observe(seen);
         self.scheduler.observe(seen, |stretch| {
             if subject.has(stretch.pid) && subject.has_cpu(stretch.cpu) {

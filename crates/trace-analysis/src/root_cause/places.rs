@@ -59,10 +59,6 @@ impl UserPlaces {
         metadata.extras().notes.get(Self::NOTE).map_or_else(Self::default, |note| Self::parse(note))
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.visits.is_empty()
-    }
-
     /// Whether it takes no more places.
     pub fn is_full(&self) -> bool {
         self.size >= Self::MOST_BYTES

@@ -117,12 +117,14 @@ impl<'a> TaskStack<'a> {
         self.functions().any(|function| function == "kthread")
     }
 
-    /// Whether it is in code that is known to turn interrupts on, or in a module, which may.
-    pub(super) fn may_enable_interrupts(self) -> bool {
-        self.frames.first().is_some_and(|&address| {
-            let innermost = self.symbols.lookup(address);
-            innermost.is_none_or(|at| at.module.is_some() || starts_with_any(at.name, ENABLERS))
-        })
+    /// Whether it is in a module's code, which may have no name.
+    pub(super) fn is_in_module(self) -> bool {
+        let innermost = self.frames.first().map(|&address| self.symbols.lookup(address));
+        innermost.is_some_and(|symbol| symbol.is_none_or(|symbol| symbol.module.is_some()))
+    }
+
+    pub(super) fn enables_interrupts(self) -> bool {
+        self.functions().next().is_some_and(|innermost| starts_with_any(innermost, ENABLERS))
     }
 
     pub(super) fn waits_for_disk(self) -> bool {

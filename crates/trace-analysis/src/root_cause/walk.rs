@@ -204,7 +204,10 @@ impl<'a> Walk<'a> {
             }
             None => self.thread(pid, time.clone()),
         }
-        time
+        // The thread may have measured more than its absence.
+        let rest = time.end..time.start.saturating_add(noise_ns).max(time.end);
+        self.book(&rest, RootCause::new(Kind::Unknown));
+        time.start..rest.end
     }
 
     /// Explains a sample of timerlat without the scheduler's events.

@@ -108,7 +108,8 @@ fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
 /// The innermost frame of the program itself, and the library function that it called.
 fn place_of(stack: &[Frame]) -> UserPlace {
     let sites = stack.iter().map(|frame| &*frame.site);
-    let user: Vec<_> = sites.filter(|site| !site.kernel).collect();
+    let user: Vec<_> =
+        sites.filter(|site| !site.kernel && name_of(site) != trace_perf::TRUNCATED).collect();
     let is_own = |site: &&Site| {
         let is_system_source = |file: &str| SYSTEM_SOURCES.iter().any(|part| file.contains(part));
         site.symbol.is_some()

@@ -122,7 +122,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         LatencyRanker::new(source.symbols(), args.kind.map(Kind::analysed), top.max(FEWEST_CASES))
     };
     let (ranker, threads) = source.analyse(&Endpoints::default(), start)?;
-    let Latencies { kind, mut report, timers, scheduler } = ranker.finish();
+    let Latencies { kind, mut report, timers, open_wait, scheduler } = ranker.finish();
     let causes = find_causes(&source, kind, &mut report)?;
     report.worst.truncate(top);
     let (Some(kind), Some(summary)) = (kind, &report.summary) else {
@@ -163,7 +163,20 @@ pub fn run(args: Args) -> Result<Outcome> {
              `tcmd latency` and `tcmd record` keep such names; with other recorders, leave the module loaded"
         );
     }
-    let outcome = args.answer.judge_all(kind.noun(), summary, source.finish());
+    let mut outcome = source.finish();
+    if let Some(wait) =
+        open_wait.filter(|_| matches!(kind, LatencyKind::Wakeup | LatencyKind::Timer))
+    {
+        let waited_ns = wait.end.saturating_sub(wait.start);
+        if waited_ns > summary.totals.max_ns {
+            let (task, time) = (names.task(wait.pid), format_nanos(waited_ns));
+            note!(
+                "{task} was woken {time} before the trace ends, and the trace does not show it run"
+            );
+            outcome = args.answer.judge("unfinished wait", waited_ns, outcome);
+        }
+    }
+    let outcome = args.answer.judge_all(kind.noun(), summary, outcome);
     let late = timers.and_then(|timers| timers.summary);
     let Some(late) = late.filter(|late| late.totals.max_ns > summary.totals.max_ns) else {
         return Ok(outcome);
@@ -174,7 +187,7 @@ pub fn run(args: Args) -> Result<Outcome> {
             "a task ran {longest} after its timer was due; `tcmd latency timer` ranks such delays"
         );
     }
-    Ok(args.answer.judge(LatencyKind::Timer.noun(), late.totals.max_ns, outcome))
+    Ok(args.answer.judge_all(LatencyKind::Timer.noun(), &late, outcome))
 }
 
 /// Also moves each sample of osnoise from the end of its period to the noise itself.

@@ -39,13 +39,22 @@ impl<'a> Walk<'a> {
                 let since = since.max(next.map_or(0, |next| next.last_enabled)).min(piece.end);
                 let since = if is_host && is_last { since } else { piece.end };
                 walk.book(&(piece.start..since), walk.by(Kind::TimerLate, 0, cpu));
-                walk.book(&(since..piece.end), walk.suspect(host, (cpu, past), piece.end));
+                walk.book(
+                    &(since..piece.end),
+                    walk.suspect(host, (cpu, past), &(since..piece.end)),
+                );
             });
         }
     }
 
-    /// What the trace says of a task under which no interrupt came until `ts`.
-    pub(super) fn suspect(&self, pid: i32, (cpu, past): (u32, &'a Cpu), ts: u64) -> RootCause {
+    /// What the trace says of a task under which no interrupt came for `time`.
+    pub(super) fn suspect(
+        &self,
+        pid: i32,
+        (cpu, past): (u32, &'a Cpu),
+        time: &Range<u64>,
+    ) -> RootCause {
+        let ts = time.end;
         // Any section would have its events.
         if pid == 0 || self.history.saw.irqs_off {
             return self.by(Kind::TimerLate, 0, cpu);
@@ -55,14 +64,28 @@ impl<'a> Walk<'a> {
         let thread = self.history.threads.get(&pid);
         let is_kernel_thread = thread.is_some_and(|thread| thread.is_kernel_thread)
             || stack.is_some_and(TaskStack::is_kernel_thread);
-        let is_guilty = is_kernel_thread || stack.is_some_and(TaskStack::may_enable_interrupts);
+        let is_guilty = stack.is_some_and(TaskStack::is_in_module)
+            || (is_kernel_thread || stack.is_some_and(TaskStack::enables_interrupts))
+                && !self.stalls_when_idle(length(time) / 3);
         let cause = self.by(if is_guilty { Kind::IrqsOff } else { Kind::TimerLate }, pid, cpu);
         match stack {
             // User code cannot turn interrupts off.
             Some(stack) if stack.is_user() => self.by(Kind::TimerLate, 0, cpu),
-            Some(stack) => with_stack(cause, stack),
+            Some(stack) => {
+                with_stack(RootCause { missing: Some(Missing::IrqSections), ..cause }, stack)
+            }
             None => RootCause { missing: Some(Missing::InterruptStacks), ..cause },
         }
+    }
+
+    /// Whether a timer has come this late to an idle CPU, so that the machine stalls by itself.
+    fn stalls_when_idle(&self, late_ns: u64) -> bool {
+        let mut expiries =
+            self.history.cpus.values().flat_map(|cpu| cpu.expiries.changes(0..u64::MAX));
+        late_ns > STALL_NS
+            && expiries.any(|(fired, it)| {
+                it.pid == 0 && it.due.is_some_and(|due| fired.saturating_sub(due) >= late_ns)
+            })
     }
 
     /// Books the time for which `holder` kept `cpu` from a task that outranked it.
@@ -99,7 +122,10 @@ impl<'a> Walk<'a> {
                         let stall =
                             stalled_since(past, &piece).filter(|_| !was_off).unwrap_or(piece.end);
                         walk.book(&(piece.start..stall), cause.clone());
-                        walk.book(&(stall..piece.end), walk.suspect(holder, on, piece.end));
+                        walk.book(
+                            &(stall..piece.end),
+                            walk.suspect(holder, on, &(stall..piece.end)),
+                        );
                     },
                 );
             });

@@ -89,7 +89,7 @@ impl<'a> Walk<'a> {
         else {
             return time;
         };
-        self.book(&(since..time.end), self.suspect(pid, (cpu, past), time.end));
+        self.book(&(since..time.end), self.suspect(pid, (cpu, past), &(since..time.end)));
         time.start..since
     }
 
@@ -125,8 +125,7 @@ impl<'a> Walk<'a> {
             }
             _ => {
                 let saw = self.history.saw;
-                let has_all_entries =
-                    thread.has_calls && saw.interrupts && (saw.faults || !self.places.is_empty());
+                let has_all_entries = thread.has_calls && saw.interrupts && saw.faults;
                 let is_after_fault =
                     matches!(thread.activities.at(time.start), Some((_, Activity::Fault { .. })));
                 let is_proven = stack.is_some() || has_all_entries && !is_after_fault;

@@ -47,7 +47,16 @@ impl<'a> Walk<'a> {
                 );
             }
             (&Wake::Task(waker), _) if self.can_follow(pid, waker) => {
-                wait.for_lock = self.is_lock(pid, &wait, waker, &whole);
+                let mut time = time;
+                if let Some((joined, holder)) = self.earlier_holder(pid, &wait, waker, &whole) {
+                    let before = time.start..joined.clamp(time.start, time.end);
+                    let state = LinkState::Waiting(Wait { for_lock: true, ..wait.clone() });
+                    self.linked(pid, state, time.clone(), |walk| {
+                        walk.thread(holder, before.clone())
+                    });
+                    (time.start, wait.for_lock) = (before.end, true);
+                }
+                wait.for_lock = wait.for_lock || self.is_lock(pid, &wait, waker, &whole);
                 let state = LinkState::Waiting(wait);
                 self.linked(pid, state, time.clone(), |walk| walk.thread(waker, time));
             }
@@ -96,6 +105,34 @@ impl<'a> Walk<'a> {
             _ => {}
         }
         wait
+    }
+
+    /// A waker that slept when the wait began, and then queued for a lock in the same call, only
+    /// got that lock first. Gives when it queued, and the holder that both waited for.
+    fn earlier_holder(
+        &self,
+        pid: i32,
+        wait: &Wait,
+        waker: i32,
+        whole: &Range<u64>,
+    ) -> Option<(u64, i32)> {
+        let thread = self.history.threads.get(&waker)?;
+        let (_, State::Asleep(first)) = thread.states.at(whole.start)? else { return None };
+        // It may hold the lock already if a thread woke it.
+        if matches!(first.wake, Wake::Task(_)) {
+            return None;
+        }
+        let mut later = thread.states.changes(whole.start.saturating_add(1)..whole.end).rev();
+        let (joined, sleep) = later.find_map(|(ts, state)| match state {
+            State::Asleep(sleep) => Some((ts, sleep)),
+            _ => None,
+        })?;
+        let Wake::Task(holder) = sleep.wake else { return None };
+        let own = self.wait_of(waker, thread, sleep, &thread.states.at(joined)?.0);
+        let is_same_lock = (&own.call, &own.function) == (&wait.call, &wait.function)
+            && self.can_follow(pid, holder)
+            && self.is_lock(pid, wait, holder, whole);
+        is_same_lock.then_some((joined, holder))
     }
 
     /// Whether `holder` had something that the thread waited for, rather than a job from it.

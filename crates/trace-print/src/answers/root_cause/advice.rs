@@ -1,6 +1,6 @@
 //! What to do about a root cause, and what to record when the trace cannot tell.
 
-use trace_analysis::root_cause::{CodePlace, Kind, Limit, Missing, RootCause};
+use trace_analysis::root_cause::{CodePlace, Kind, Limit, Link, LinkState, Missing, RootCause};
 
 use super::RootCauses;
 
@@ -30,6 +30,7 @@ pub(super) fn record_line(cause: &RootCause) -> Option<String> {
         Missing::Interrupts => format!("-e irq -e block {TIMERS}"),
         Missing::KernelEntries => format!("-e raw_syscalls {STACKS}"),
         Missing::InterruptStacks => STACKS.to_owned(),
+        Missing::IrqSections => "-e preemptirq:irq_disable -e preemptirq:irq_enable".to_owned(),
         Missing::LostEvents => return Some("record again with a larger -b".to_owned()),
     };
     Some(format!("tcmd record {flags}, with the events that the trace has"))
@@ -42,6 +43,14 @@ impl RootCauses<'_> {
         let last = last.unwrap_or_else(|| "the thread".to_owned());
         let is_victim = cause.chain.first().is_none_or(|link| Some(link.pid) == cause.pid);
         Some(match cause.kind {
+            // Only a mutex of the program can inherit priority.
+            Kind::PriorityInversion if !cause.chain.iter().any(waits_for_mutex) => {
+                format!("do not share that lock with {last}, or let {last} outrank {who}")
+            }
+            Kind::Preempted if cause.priority.is_some_and(|own| own < 100)
+                && cause.chain.iter().all(|link| link.priority.is_some_and(|own| own >= 100)) => {
+                format!("move {who} or {last} to another CPU, or let {who} run in shorter bursts")
+            }
             Kind::PriorityInversion => {
                 "give the lock priority inheritance (PTHREAD_PRIO_INHERIT)".to_owned()
             }
@@ -69,6 +78,8 @@ impl RootCauses<'_> {
             Kind::IrqsOff | Kind::PreemptOff => {
                 format!("shorten that section, or keep {who} off this CPU")
             }
+            // Softirqs, whose names are in capitals, and a CPU's own timer cannot be moved.
+            Kind::Interrupts if cause.name.as_deref().is_none_or(|name| name.contains("timer") || !name.contains(char::is_lowercase)) => return None,
             Kind::Interrupts => {
                 "send that interrupt to another CPU (/proc/irq/N/smp_affinity), or shorten its work"
                     .to_owned()
@@ -80,4 +91,9 @@ impl RootCauses<'_> {
             _ => return None,
         })
     }
+}
+
+fn waits_for_mutex(link: &Link) -> bool {
+    let is_futex = |call: &str| call.contains("futex") || call.contains(' ');
+    matches!(&link.state, LinkState::Waiting(wait) if wait.for_lock && wait.call.as_deref().is_none_or(is_futex))
 }

@@ -82,6 +82,12 @@ impl RootCauses<'_> {
                     self.outsider(cause).map(|_| format!(", after {who} had kept it busy"));
                 format!("throttled on {cpu} by {by}{}", spender.unwrap_or_default())
             }
+            (Kind::IrqsOff, _) if cause.missing.is_some() => {
+                format!(
+                    "by all signs {who} had interrupts off on {cpu}{}",
+                    at(", at").unwrap_or_default()
+                )
+            }
             (Kind::IrqsOff, _) => {
                 format!("{who} had interrupts off on {cpu}{}", at(", at").unwrap_or_default())
             }
