@@ -174,7 +174,7 @@ mod tests {
         };
         let trace = Trace::open(path).unwrap();
         let metadata = trace.metadata();
-        let buffer =
+        let source =
             "long ksys_write(unsigned int fd, const char *buf, unsigned long count) { return 0; }
             void schedule(void) {}";
         let Some(btf) = compiled_types(source) else { return };
