@@ -188,8 +188,8 @@ fn a_modules_function_and_variable_are_probed_from_its_file() {
     let guest = Guest::enter();
     // Its thread makes a round a second, and it counts one more thread while foo_bar_with_fn is on.
     let module = "$MODULES/trace-events-sample.ko";
-    let three_rounds =
-        "until grep -qE \"counted +([3-9]|[0-9]{2,}) \" $T/kprobe_profile; do sleep .1; done";
+    let three_rounds = "hits() { set -- $(grep counted $T/kprobe_profile); echo $2; }
+        end=$(($(hits) + 3)); until [ $(hits) -ge $end ]; do sleep .1; done";
     let probed = guest.sh(&format!(
         "tcmd probe -m {module} do_simple_thread_func cnt && insmod {module} &&
          tcmd probe -m {module} counted=do_simple_thread_func simple_thread_cnt &&
