@@ -144,6 +144,10 @@ fn drivers_functions_give_the_kernels_text() {
         port,
     );
     check(|event| event.int("t", 5), r#""%s", xhci_ring_type_string(REC->t)"#, "CMD");
+    // The numbers are those of xen/interface/xen.h.
+    for (number, name) in [(7, "(platform_op)"), (27, "(xsm_op)"), (41, "(dm_op)")] {
+        check(|event| event.int("op", number), r#""%s", xen_hypercall_name(REC->op)"#, name);
+    }
 }
 
 #[test]
