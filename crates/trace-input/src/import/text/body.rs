@@ -47,6 +47,15 @@ impl Bodies {
     pub fn write(&mut self, head: &EventHead, text: &[u8], writer: &mut Writer) -> Written {
         let mut rest = Scanner(text);
         let name = rest.take_while(is_symbol_byte);
+        // Most of the function tracer's lines are two bare names.
+        if let Some(parent) = rest.0.strip_prefix(b" <-")
+            && !name.is_empty()
+            && !parent.is_empty()
+            && parent.iter().all(|&byte| is_symbol_byte(byte))
+        {
+            let values = [name, parent].map(|name| place::of_name(name, writer).into());
+            return self.function(head, &values, writer);
+        }
         // But for the events of 9p, what starts with a digit is an address or a sample.
         if !rest.eat(b":")
             || name.is_empty()
@@ -226,12 +235,21 @@ impl Bodies {
                 .write_pairs(head, "ftrace", &mut pairs, writer)
                 .map(|()| Outcome::FirstLine);
         }
+        self.function(head, &values, writer)
+    }
+
+    fn function(
+        &mut self,
+        head: &EventHead,
+        values: &[FieldValue<'_>],
+        writer: &mut Writer,
+    ) -> Written {
         let event_type = *self.function_type.get_or_insert_with(|| {
             let fields = [("ip", FieldType::Address), ("parent_ip", FieldType::Address)];
             let print = r#"" %ps <-- %ps", (void *)REC->ip, (void *)REC->parent_ip"#;
             writer.declare("ftrace", "function", &fields, Some(print))
         });
-        writer.event(head, event_type, &values).map(|()| Outcome::FirstLine)
+        writer.event(head, event_type, values).map(|()| Outcome::FirstLine)
     }
 
     fn stack(

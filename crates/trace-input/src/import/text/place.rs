@@ -12,6 +12,9 @@ pub(super) fn is_place(text: &[u8]) -> bool {
     if text.take_while(is_symbol_byte).is_empty() {
         return false;
     }
+    if text.0.is_empty() {
+        return true;
+    }
     for separator in [b"+", b"/"] {
         text.attempt(|text| text.expect(separator).and(text.hex()));
     }
@@ -41,6 +44,12 @@ pub(super) fn address(text: &[u8], writer: &mut Writer) -> u64 {
     let place = Place::parse(&text);
     let module = place.module.unwrap_or_default();
     writer.symbol(place.function.as_bytes(), module.as_bytes(), place.offset.unwrap_or(0))
+}
+
+/// [`address`] for a text that is known to be one word.
+#[inline]
+pub(super) fn of_name(name: &[u8], writer: &mut Writer) -> u64 {
+    bare_address(name).unwrap_or_else(|| writer.symbol(name, b"", 0))
 }
 
 /// No name starts with a digit. Reports leave out the `0x`, and old ones add an `s`.

@@ -115,7 +115,16 @@ pub(super) fn is_name_byte(byte: u8) -> bool {
 /// A function's name may have a suffix such as `.isra.0`.
 #[inline]
 pub(super) fn is_symbol_byte(byte: u8) -> bool {
-    is_name_byte(byte) || byte == b'.' || byte == b'$'
+    static TABLE: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0u8);
+        while byte.is_ascii() {
+            table[byte as usize] =
+                byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$');
+            byte += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
 }
 
 pub(super) fn contains(text: &[u8], part: &[u8]) -> bool {

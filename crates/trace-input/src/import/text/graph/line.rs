@@ -59,7 +59,7 @@ impl<'a> GraphLine<'a> {
             text.scaled(9).filter(|_| has_fraction)
         });
         let relative = column(&mut rest, b"us |", |text| {
-            let micros = text.decimal()?.checked_mul(1000);
+            let micros = text.decimal().filter(|_| text.0.starts_with(b" us"))?.checked_mul(1000);
             // A duration of a second or more has no fraction either, but is the last column.
             let later = Scanner(text.0.get(6..)?).take_while(|byte| !b"(}/".contains(&byte));
             micros.filter(|_| later.contains(&b'|') || later.contains(&b')'))
