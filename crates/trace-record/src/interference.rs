@@ -13,7 +13,9 @@ use crate::Result;
 use crate::ring_buffers::RingBuffers;
 
 /// Writing one of these empties the buffer, or swaps it away.
-const EMPTYING_FILES: [&str; 3] = ["trace", "trace_clock", "snapshot"];
+const EMPTYING_FILES: [&str; 4] = ["trace", "trace_clock", "snapshot", "buffer_subbuf_size_kb"];
+/// A value that was put back still leaves a new time on these.
+const REWRITTEN_FILES: [&str; 2] = ["set_event", "tracing_cpumask"];
 /// Lists that limit the trace once they have an entry.
 const LIMITING_FILES: [&str; 4] =
     ["set_event_pid", "set_ftrace_pid", "set_ftrace_filter", "set_graph_function"];
@@ -84,6 +86,8 @@ pub struct Fingerprint(Vec<BufferState>);
 struct BufferState {
     times: ClearTimes,
     tracer: String,
+    /// A new tracer empties the buffer, but the kernel takes one only once the recorder is dead.
+    tracer_time: Option<SystemTime>,
     events: BTreeSet<String>,
     /// By file.
     settings: BTreeMap<String, String>,
@@ -101,7 +105,9 @@ impl Fingerprint {
     /// Whether all that a buffer held may be gone since `before`.
     pub fn is_cleared_since(&self, before: &Self) -> bool {
         self.0.len() != before.0.len()
-            || self.0.iter().zip(&before.0).any(|(now, then)| now.is_cleared_since(then))
+            || self.0.iter().zip(&before.0).any(|(now, then)| {
+                now.is_cleared_since(then) || now.tracer_time != then.tracer_time
+            })
     }
 
     /// For each buffer, a sentence for each change that has cost it events.
@@ -147,8 +153,18 @@ impl BufferState {
             let is_open = instance.entries(file)?.iter().all(|entry| entry == "no pid");
             settings.insert((*file).to_owned(), if is_open { OPEN } else { "" }.to_owned());
         }
+        for file in REWRITTEN_FILES {
+            *settings.entry(file.to_owned()).or_default() +=
+                &format!("{:?}", modified(instance, file));
+        }
         let events = events.iter().map(ToString::to_string).collect();
-        Ok(Self { times: ClearTimes::of(instance, cpus), tracer, events, settings })
+        Ok(Self {
+            times: ClearTimes::of(instance, cpus),
+            tracer,
+            tracer_time: modified(instance, "current_tracer"),
+            events,
+            settings,
+        })
     }
 
     fn is_cleared_since(&self, then: &Self) -> bool {

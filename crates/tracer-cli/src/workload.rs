@@ -37,6 +37,8 @@ pub fn ending_signals() -> Vec<c_int> {
         SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGIO, SIGPWR, SIGABRT,
         SIGTRAP, SIGSYS,
     ];
+    #[cfg(not(any(target_arch = "mips", target_arch = "mips64", target_arch = "sparc64")))]
+    let others = others.into_iter().chain([libc::SIGSTKFLT]);
     // One that is ignored, as SIGHUP is under nohup, stays so.
     let ignored = ignored_signals();
     let others =

@@ -37,11 +37,29 @@ fn a_buffer_that_someone_clears_has_a_loss_mark_where_the_events_were() {
 
 #[test]
 #[ignore = "needs the guest"]
+fn trace_cmd_a_snapshot_and_an_unloaded_module_each_count_as_clearing() {
+    let mut rig = Rig::new();
+    rig.sh("insmod $MODULES/trace-events-sample.ko").succeeds();
+    for (event, act, warning) in [
+        ("sample-trace:foo_bar", "rmmod trace_events_sample", "disabled sample-trace:foo_bar"),
+        (SILENT, "echo 1 > $T/snapshot; echo 0 > $T/snapshot", "was cleared"),
+        (SILENT, "trace-cmd record -o theirs.dat -e sched_switch true", "was cleared"),
+    ] {
+        record(&rig, &format!("-e {event}"), &format!("./load markers 50; {act}")).says(warning);
+        rig.sh("tcmd report").says(warning).prints("EVENTS DROPPED");
+    }
+    // trace-cmd does not put the settings back.
+    rig.accept_state();
+}
+
+#[test]
+#[ignore = "needs the guest"]
 fn settings_that_someone_changes_are_named() {
     let rig = Rig::new();
     let filter = format!("$T/events/syscalls/{GETPPID}/filter");
     for (change, warning) in [
         ("echo > $T/set_event".to_owned(), "disabled syscalls:sys_enter_getppid"),
+        (format!("echo > $T/set_event; echo {GETPPID} > $T/set_event"), "changed set_event"),
         (format!("echo common_pid==1 > {filter}"), "sys_enter_getppid/filter"),
         ("echo 0 > $T/tracing_on; echo 1 > $T/tracing_on".to_owned(), "any time that it was off"),
     ] {
@@ -141,7 +159,8 @@ fn recover_takes_only_its_own_events() {
     let die = "./load markers 10; kill -9 $PPID";
     record(&rig, &format!("-e {SILENT}"), die).exits(137);
     rig.sh("echo > $T/trace; ./load markers 10 0 theirs; tcmd recover").succeeds().says("reused");
-    assert_eq!(numbers(&rig.sh("tcmd report").exits(3).stdout, "theirs"), [0; 0]);
+    // The status depends on whether a checkpoint had saved any event.
+    assert_eq!(numbers(&rig.sh("tcmd report").says("its end is missing").stdout, "theirs"), [0; 0]);
     assert_run(&numbers(&rig.read_tracefs("trace"), "theirs"), 0, 10);
 
     record(&rig, &format!("-e {SILENT}"), die).exits(137);

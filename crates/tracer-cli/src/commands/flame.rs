@@ -153,6 +153,8 @@ fn record_and_fold(args: &Args, output: &Path) -> Result<(Folded, Outcome)> {
     }
     let mut options = args.sampling.options();
     options.call_graph.get_or_insert(USUAL_CALL_GRAPH);
+    // From here on a signal only stops the sampling, so the file is always removed.
+    crate::workload::catch_stop_signals()?;
     let beside = NamedTempFile::with_prefix_in(".tcmd-", folder_of(output))
         .ok()
         .filter(|_| !output.starts_with("/dev"));
