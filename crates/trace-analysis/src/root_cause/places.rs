@@ -32,10 +32,16 @@ pub enum Occasion {
     Switch,
     /// It caused a page fault.
     Fault,
+    /// A [`Self::Tick`] of the same time found it in the kernel.
+    InKernel,
 }
 
-const OCCASIONS: [(Occasion, &str); 3] =
-    [(Occasion::Tick, "tick"), (Occasion::Switch, "switch"), (Occasion::Fault, "fault")];
+const OCCASIONS: [(Occasion, &str); 4] = [
+    (Occasion::Tick, "tick"),
+    (Occasion::Switch, "switch"),
+    (Occasion::Fault, "fault"),
+    (Occasion::InKernel, "kernel"),
+];
 
 /// The places of one recording.
 #[derive(Debug, Default)]
@@ -138,6 +144,16 @@ impl UserPlaces {
         let visits = self.visits.get(&(pid, occasion))?;
         let &(ts, number) = visits[..visits.partition_point(|visit| visit.0 < time.end)].last()?;
         self.places.get(number).filter(|place| ts >= time.start && !place.function.is_empty())
+    }
+
+    /// Whether the thread's latest tick within `time` found it in the kernel.
+    pub(super) fn was_in_kernel(&self, pid: i32, time: Range<u64>) -> Option<bool> {
+        let latest = |occasion| {
+            let visits = self.visits.get(&(pid, occasion))?;
+            Some(visits[..visits.partition_point(|visit| visit.0 < time.end)].last()?.0)
+        };
+        let tick = latest(Occasion::Tick).filter(|&ts| ts >= time.start)?;
+        Some(latest(Occasion::InKernel) == Some(tick))
     }
 
     /// The time and thread of each page fault, the latest first.

@@ -240,3 +240,25 @@ fn a_late_timer_over_a_user_task_is_not_called_interrupts_off() {
     let root = explain(&machine.trace.open(), &delay).remove(0).parts.remove(0);
     assert_eq!((root.kind, root.missing), (Kind::TimerLate, Some(Missing::InterruptStacks)));
 }
+
+#[test]
+fn a_later_waiter_that_gets_the_lock_first_is_not_the_cause() {
+    let mut machine = Machine::new(3);
+    let (lock, go) = (machine.semaphore(1), machine.semaphore(0));
+    let take = call("sys_enter_futex", Op::Down(lock));
+    // The simulator hands a lock to the waiter that was spawned first.
+    machine.spawn(HOG, 2, [&[Op::SleepUntil(190)][..], &take, &[Op::Up(lock)]].concat());
+    let victim = machine.spawn(LOOP, 0, [&[Op::SleepUntil(10)][..], &take].concat());
+    machine.spawn(
+        LOW,
+        1,
+        [Op::SleepUntil(5), Op::Down(lock), Op::Up(go), Op::Run(1), Op::Up(lock)],
+    );
+    let medium = machine.spawn(MEDIUM, 1, [Op::Down(go), Op::Run(200)]);
+    machine.run_until_end_of(victim);
+    let delay =
+        [Delay { time: 11 * STEP_NS..205 * STEP_NS, cpu: 0, victim: Victim::Thread(victim) }];
+    let root = explain(&machine.trace.open(), &delay).remove(0).parts.remove(0);
+    assert_eq!((root.kind, root.pid), (Kind::PriorityInversion, Some(medium)));
+    assert!(root.total_ns > 190 * STEP_NS, "{root:?}");
+}

@@ -96,6 +96,9 @@ fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
         while let Some(sample) = profile.next_sample() {
             if let (Some(ts), Some(&occasion)) = (sample.time_ns, OCCASIONS.get(sample.event_index))
             {
+                if occasion == Occasion::Tick && sample.frame.site.kernel {
+                    places.add(ts, sample.tid, Occasion::InKernel, UserPlace::default());
+                }
                 places.add(ts, sample.tid, occasion, place_of(sample.stack));
             }
         }

@@ -3,6 +3,7 @@
 use serde_json::json;
 use test_corpus::{corpus, fixture};
 
+use crate::scene::{HOG, LOOP, OTHER, Scene};
 use crate::{json, pick, tcmd, text};
 
 #[test]
@@ -86,4 +87,13 @@ fn the_stages_of_a_timerlat_sample_are_those_that_rtla_printed() {
         (&split["blocking_pid"], &split["stack"][0]),
         (&json!(369), &json!("trace_clock_local"))
     );
+}
+
+#[test]
+fn a_task_that_never_gets_its_cpu_fails_the_limit() {
+    let mut scene = Scene::new();
+    scene.switch(0, 0, 0, 0, LOOP).switch(0, 10, LOOP, 1, OTHER).wake(0, 20, OTHER, HOG, 0);
+    scene.switch(0, 30, OTHER, 0, HOG).wake(0, 40, HOG, LOOP, 0).probe(0, 500_000, HOG, "f");
+    let run = tcmd("latency wakeup --max 20ms", scene.file().path());
+    assert!(run.status == Some(1) && run.stderr.contains("loop-10 was woken"), "{}", run.stderr);
 }

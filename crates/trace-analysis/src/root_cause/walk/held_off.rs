@@ -74,6 +74,10 @@ impl<'a> Walk<'a> {
             Some(stack) => {
                 with_stack(RootCause { missing: Some(Missing::IrqSections), ..cause }, stack)
             }
+            // Its stacks end before the task's, as on 32-bit ARM.
+            None if past.stacks.last().is_some() => {
+                RootCause { missing: Some(Missing::IrqSections), ..cause }
+            }
             None => RootCause { missing: Some(Missing::InterruptStacks), ..cause },
         }
     }

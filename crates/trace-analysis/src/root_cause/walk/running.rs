@@ -124,11 +124,19 @@ impl<'a> Walk<'a> {
                 cause.at = stack.place().map(CodePlace::Kernel)
             }
             _ => {
+                // On 32-bit ARM an interrupt's stack ends before the task's, so only ticks tell.
+                let in_kernel =
+                    self.places.was_in_kernel(pid, near(time.end)).filter(|_| stack.is_none());
+                let activity = thread.activities.at(time.start);
+                let is_after_fault = matches!(activity, Some((_, Activity::Fault { .. })));
+                if is_after_fault && in_kernel == Some(true) {
+                    return self.book(&time, RootCause { kind: Kind::PageFaults, ..cause });
+                }
                 let saw = self.history.saw;
                 let has_all_entries = thread.has_calls && saw.interrupts && saw.faults;
-                let is_after_fault =
-                    matches!(thread.activities.at(time.start), Some((_, Activity::Fault { .. })));
-                let is_proven = stack.is_some() || has_all_entries && !is_after_fault;
+                let is_proven = stack.is_some()
+                    || in_kernel == Some(false)
+                    || has_all_entries && !is_after_fault;
                 cause.missing = (!is_proven).then_some(Missing::KernelEntries);
             }
         }
@@ -137,14 +145,18 @@ impl<'a> Walk<'a> {
 
     /// The place of the sample that speaks for the running just before `ts`.
     pub(super) fn place_while_running(&self, pid: i32, ts: u64) -> Option<CodePlace> {
-        /// A sample is taken in the interrupt that ends a piece of running.
-        const IN_HANDLER_NS: u64 = 500_000;
-        let near = ts.saturating_sub(SAMPLE_REACH_NS)..ts.saturating_add(IN_HANDLER_NS);
-        self.places.latest(pid, Occasion::Tick, near).cloned().map(CodePlace::User)
+        self.places.latest(pid, Occasion::Tick, near(ts)).cloned().map(CodePlace::User)
     }
 
     pub(super) fn place_of_fault(&self, pid: i32, time: Range<u64>, ip: u64) -> Option<CodePlace> {
         let named = self.places.latest(pid, Occasion::Fault, time).cloned().map(CodePlace::User);
         named.or((ip != 0).then_some(CodePlace::UserAddress(ip)))
     }
+}
+
+/// The times of the samples that speak for the running just before `ts`.
+fn near(ts: u64) -> Range<u64> {
+    /// A sample is taken in the interrupt that ends a piece of running.
+    const IN_HANDLER_NS: u64 = 500_000;
+    ts.saturating_sub(SAMPLE_REACH_NS)..ts.saturating_add(IN_HANDLER_NS)
 }
