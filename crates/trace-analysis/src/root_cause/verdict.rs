@@ -159,7 +159,8 @@ impl Answer {
         // Each delay weighs by its square, so that a heap of jitter does not bury a few long ones.
         let mut findings: Vec<(Finding, u128)> = Vec::new();
         for root in roots {
-            let weight = u128::from(root.excess_ns()).pow(2);
+            let weight =
+                u128::from(root.excess_ns() / if may_be_stall(root) { 2 } else { 1 }).pow(2);
             match findings.iter_mut().find(|(finding, _)| finding.cause.is_like(root)) {
                 Some((finding, sum)) => {
                     finding.cause.add(root);
@@ -171,6 +172,14 @@ impl Answer {
         }
         findings.sort_by_key(|(_, weight)| Reverse(*weight));
         Self { worst, findings: findings.into_iter().map(|(finding, _)| finding).collect() }
+    }
+}
+
+/// Whether it is what a stall of the whole machine looks like, wherever that lands.
+fn may_be_stall(root: &RootCause) -> bool {
+    match root.kind {
+        Kind::Interrupts => root.name.as_deref().is_some_and(|name| name.contains("timer")),
+        kind => matches!(kind, Kind::TimerLate | Kind::Runnable | Kind::Unknown),
     }
 }
 

@@ -97,3 +97,12 @@ fn a_task_that_never_gets_its_cpu_fails_the_limit() {
     let run = tcmd("latency wakeup --max 20ms", scene.file().path());
     assert!(run.status == Some(1) && run.stderr.contains("loop-10 was woken"), "{}", run.stderr);
 }
+
+#[test]
+fn an_inversion_is_followed_with_the_places_that_its_recording_kept() {
+    // `tcmd why one_round -- ./planted inversion`
+    let root = &json("why one_round", &fixture("x86_64-inversion.dat"))["root_cause"];
+    assert_eq!(pick(root, "kind comm count"), json!(["priority_inversion", "medium", 2]));
+    assert_eq!(pick(&root["chain"][0], "comm call at"), json!(["loop", "futex", "one_round"]));
+    assert_eq!(root["chain"][1]["comm"], "low");
+}

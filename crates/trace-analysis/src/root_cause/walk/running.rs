@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::super::stack::TaskStack;
 use super::super::thread::{Activity, State, Thread};
 use super::super::{CodePlace, Kind, LinkState, Missing, Occasion, RootCause};
 use super::Walk;
@@ -89,7 +90,12 @@ impl<'a> Walk<'a> {
         else {
             return time;
         };
-        self.book(&(since..time.end), self.suspect(pid, (cpu, past), &(since..time.end)));
+        let mut cause = self.suspect(pid, (cpu, past), &(since..time.end));
+        // A running thread takes the kernel's locks all the time, so a stall often ends in one.
+        if !(TaskStack { symbols: self.symbols, frames: &cause.stack }).is_in_module() {
+            cause.kind = Kind::TimerLate;
+        }
+        self.book(&(since..time.end), cause);
         time.start..since
     }
 
