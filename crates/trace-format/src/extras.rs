@@ -15,6 +15,10 @@ use crate::wire::{Composer, Parser};
 const MAGIC: &[u8] = b"tcmd";
 pub(crate) const MAX_EXTRAS_SIZE: usize = 16 << 20;
 
+/// This note says that the pages mark any trimmed start. As a part, it would keep every file from
+/// release 0.1.0.
+const TRIMMING_IS_MARKED: &str = "trimming_is_marked";
+
 /// The tags are stored in files, and never change.
 mod tag {
     pub const PROBES: u16 = 1;
@@ -25,7 +29,6 @@ mod tag {
     pub const INTERFERENCE: u16 = 6;
     pub const MISSING: u16 = 7;
     pub const TRIMMED: u16 = 8;
-    pub const TRIMMING_IS_MARKED: u16 = 9;
 }
 
 /// What tcmd knows about a recording beyond what trace-cmd stores.
@@ -93,22 +96,23 @@ impl Extras {
         add_new(&mut self.trimmed, later.trimmed);
     }
 
-    /// The oldest version that holds it all, so that an older listener still takes a recording.
+    /// The oldest version that holds it all, so that an older tcmd still reads an ordinary recording.
     pub(crate) fn encode(&self, trimming_is_marked: bool) -> Vec<u8> {
         let Self { probes, losses, filters, notes, missed_hits, interference, missing, trimmed } =
             self;
+        let mut notes = notes.clone();
+        notes.extend(trimming_is_marked.then(|| (TRIMMING_IS_MARKED.to_owned(), "yes".to_owned())));
         let parts = [
             (tag::PROBES, to_bincode(probes)),
             (tag::LOSSES, to_bincode(losses)),
             (tag::FILTERS, to_bincode(filters)),
-            (tag::NOTES, to_bincode(notes)),
+            (tag::NOTES, to_bincode(&notes)),
             (tag::MISSED_HITS, to_bincode(missed_hits)),
             (tag::INTERFERENCE, to_bincode(interference)),
             (tag::MISSING, to_bincode(missing)),
             (tag::TRIMMED, to_bincode(trimmed)),
-            (tag::TRIMMING_IS_MARKED, to_bincode(&trimming_is_marked)),
         ];
-        // That is an empty list or map, or false.
+        // That is an empty list or map.
         let used = parts.iter().filter(|(_, value)| value != &[0]);
         let mut out = Composer::new(ByteOrder::Little);
         if used.clone().all(|(tag, _)| *tag <= tag::NOTES) {
@@ -127,21 +131,25 @@ impl Extras {
         let broken = || "tcmd's own section is broken: probe notes and loss counts are missing";
         let rest = bytes.strip_prefix(MAGIC).ok_or_else(broken)?;
         let (version, body) = rest.split_first_chunk().ok_or_else(broken)?;
-        match u16::from_le_bytes(*version) {
+        let mut extras = match u16::from_le_bytes(*version) {
             1 => {
                 let (probes, losses, filters, notes) = from_bincode(body).ok_or_else(broken)?;
-                Ok((Self { probes, losses, filters, notes, ..Self::default() }, false))
+                Self { probes, losses, filters, notes, ..Self::default() }
             }
-            2 => Ok(Self::from_parts(body).ok_or_else(broken)?),
-            other => Err(format!(
-                "tcmd's own section has version {other}, which needs a newer tcmd: \
-                 probe notes and loss counts are missing"
-            )),
-        }
+            2 => Self::from_parts(body).ok_or_else(broken)?,
+            other => {
+                return Err(format!(
+                    "tcmd's own section has version {other}, which needs a newer tcmd: \
+                     probe notes and loss counts are missing"
+                ));
+            }
+        };
+        let trimming_is_marked = extras.notes.remove(TRIMMING_IS_MARKED).is_some();
+        Ok((extras, trimming_is_marked))
     }
 
-    fn from_parts(body: &[u8]) -> Option<(Self, bool)> {
-        let (mut extras, mut trimming_is_marked) = (Self::default(), false);
+    fn from_parts(body: &[u8]) -> Option<Self> {
+        let mut extras = Self::default();
         let mut parts = Parser::new(body, ByteOrder::Little);
         while !parts.rest.is_empty() {
             let (tag, size) = (parts.u16()?, parts.u32()?);
@@ -156,11 +164,10 @@ impl Extras {
                 tag::INTERFERENCE => extras.interference = from_bincode(value)?,
                 tag::MISSING => extras.missing = from_bincode(value)?,
                 tag::TRIMMED => extras.trimmed = from_bincode(value)?,
-                tag::TRIMMING_IS_MARKED => trimming_is_marked = from_bincode(value)?,
                 _ => {}
             }
         }
-        Some((extras, trimming_is_marked))
+        Some(extras)
     }
 }
 
