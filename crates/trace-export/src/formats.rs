@@ -101,13 +101,13 @@ pub struct Exporter<'a> {
 impl Exporter<'_> {
     /// Adds an event of the task named `comm`.
     pub fn event(&mut self, event: Event<'_>, comm: &[u8]) -> Result<(), Error> {
-        self.reach(Place::of(event))?;
+        self.reach(TimeAndCpu::of(event))?;
         let table = self.tables.of(event);
         let (comm, cells) = (&*String::from_utf8_lossy(comm), &table.cells(event));
         self.sink.add(&Row {
             table,
             event: Some(event),
-            place: Place::of(event),
+            place: TimeAndCpu::of(event),
             pid: event.pid(),
             comm,
             cells,
@@ -116,7 +116,7 @@ impl Exporter<'_> {
 
     /// Adds the mark of lost events.
     pub fn loss(&mut self, loss: &Loss<'_>) -> Result<(), Error> {
-        let place = Place { timestamp: loss.timestamp, stream: loss.stream };
+        let place = TimeAndCpu { timestamp: loss.timestamp, stream: loss.stream };
         self.reach(place)?;
         let cells = &[table::loss_count(loss.count)];
         self.sink.add_loss(&Row {
@@ -145,19 +145,19 @@ impl Exporter<'_> {
         })
     }
 
-    fn reach(&mut self, Place { timestamp, stream }: Place<'_>) -> Result<(), Error> {
+    fn reach(&mut self, TimeAndCpu { timestamp, stream }: TimeAndCpu<'_>) -> Result<(), Error> {
         slot(&mut self.ends, stream.index, || Ok((stream.clone(), 0)))?.1 = timestamp;
         Ok(())
     }
 }
 
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct TimeAndCpu<'a> {
     timestamp: u64,
     stream: &'a Stream,
 }
 
-impl<'a> Place<'a> {
+impl<'a> TimeAndCpu<'a> {
     fn of(event: Event<'a>) -> Self {
         Self { timestamp: event.timestamp(), stream: event.stream() }
     }
@@ -167,7 +167,7 @@ impl<'a> Place<'a> {
 struct Row<'a> {
     table: &'a Table,
     event: Option<Event<'a>>,
-    place: Place<'a>,
+    place: TimeAndCpu<'a>,
     pid: i32,
     comm: &'a str,
     cells: &'a [Cell<'a>],

@@ -9,7 +9,7 @@ use crate::damage::{DamageLog, buffer_label, cpu_label};
 use crate::format::ByteOrder;
 use crate::metadata::Facts;
 use crate::page::is_page_size;
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::table::TableSet;
 use crate::wire::{Parser, byte_order};
 use crate::{Compression, Error, Extras, FileVersion};
@@ -140,7 +140,7 @@ pub(crate) struct Contents {
 }
 
 impl Contents {
-    pub fn read(source: &Source, damage: &DamageLog) -> Result<Self, Error> {
+    pub fn read(source: &FileBytes, damage: &DamageLog) -> Result<Self, Error> {
         let head = source.bytes_up_to(0, 512);
         let (mut contents, rest) = Self::from_header(&head, damage)?;
         match contents.version {
@@ -218,7 +218,7 @@ impl Contents {
     }
 
     /// `cat` does not merge traces.
-    fn check_for_second_trace(&self, source: &Source, damage: &DamageLog) {
+    fn check_for_second_trace(&self, source: &FileBytes, damage: &DamageLog) {
         let data = self.buffers.iter().flat_map(|buffer| &buffer.cpus).filter(|data| data.size > 0);
         let data_end = || data.map(|data| data.offset.saturating_add(data.size)).max();
         // The walk through the sections takes a file's header for one more section.
@@ -238,7 +238,7 @@ impl Contents {
     }
 
     /// Puts buffers and CPUs in order, bounds each CPU's data, and drops what cannot be true.
-    fn check_buffers(&mut self, source: &Source, damage: &DamageLog) {
+    fn check_buffers(&mut self, source: &FileBytes, damage: &DamageLog) {
         self.buffers.sort_by_key(|buffer| !buffer.name.is_empty());
         let mut starts = std::collections::BTreeSet::new();
         for buffer in &mut self.buffers {

@@ -11,7 +11,7 @@ use crate::codec::ZSTD_MAGIC;
 use crate::container::MAGIC;
 use crate::damage::DamageLog;
 use crate::latency::looks_like_latency_text;
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::{Damage, Error, FileKind, Trace};
 
 /// How much of a file is looked at to tell its kind.
@@ -26,7 +26,7 @@ pub struct Content {
     head: Cursor<Vec<u8>>,
     rest: Box<dyn Read + Send>,
     /// The same bytes, if they can be read at any offset.
-    source: Option<Source>,
+    source: Option<FileBytes>,
     pub(crate) damage: DamageLog,
 }
 
@@ -47,23 +47,23 @@ impl Content {
         }
         // The files of tracefs claim to be empty.
         if found.is_file() && found.len() > 0 && file.stream_position()? == 0 {
-            return Self::from_source(Source::from_file(file)?);
+            return Self::from_source(FileBytes::from_file(file)?);
         }
         Self::unwrap(Box::new(file), None, DamageLog::default())
     }
 
     /// The content of a file that is in memory.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        Self::from_source(Source::from_bytes(bytes))
+        Self::from_source(FileBytes::from_bytes(bytes))
     }
 
-    fn from_source(source: Source) -> Result<Self, Error> {
+    fn from_source(source: FileBytes) -> Result<Self, Error> {
         Self::unwrap(Box::new(source.reader(0..source.len())), Some(source), DamageLog::default())
     }
 
     fn unwrap(
         stream: Box<dyn Read + Send>,
-        source: Option<Source>,
+        source: Option<FileBytes>,
         damage: DamageLog,
     ) -> Result<Self, Error> {
         let packed_size = Arc::new(AtomicU64::new(0));
@@ -136,7 +136,7 @@ impl Content {
     /// The file itself, or else a nameless temporary copy.
     pub fn into_file(self) -> Result<File, Error> {
         match &self.source {
-            Some(Source::File { file, .. }) => Ok(file.try_clone()?),
+            Some(FileBytes::File { file, .. }) => Ok(file.try_clone()?),
             _ => self.spill(),
         }
     }
@@ -153,15 +153,15 @@ impl Content {
         }
     }
 
-    fn into_source(mut self) -> Result<Source, Error> {
+    fn into_source(mut self) -> Result<FileBytes, Error> {
         if let Some(source) = self.source {
             return Ok(source);
         }
         self.extend_head(HEAD_SIZE)?;
         if self.head().len() < HEAD_SIZE {
-            return Ok(Source::from_bytes(self.head.into_inner()));
+            return Ok(FileBytes::from_bytes(self.head.into_inner()));
         }
-        Ok(Source::from_file(self.spill()?)?)
+        Ok(FileBytes::from_file(self.spill()?)?)
     }
 
     fn spill(mut self) -> Result<File, Error> {

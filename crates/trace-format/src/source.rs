@@ -10,12 +10,12 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 #[derive(Debug, Clone)]
-pub(crate) enum Source {
+pub(crate) enum FileBytes {
     File { file: Arc<File>, len: u64 },
     Memory(Arc<Vec<u8>>),
 }
 
-impl Source {
+impl FileBytes {
     pub fn from_file(file: File) -> io::Result<Self> {
         Ok(Self::File { len: file.metadata()?.len(), file: Arc::new(file) })
     }
@@ -78,9 +78,9 @@ impl Source {
     }
 }
 
-/// Reads a part of a [`Source`], up to where the file ends.
+/// Reads a part of a [`FileBytes`], up to where the file ends.
 pub(crate) struct RangeReader {
-    source: Source,
+    source: FileBytes,
     range: Range<u64>,
 }
 

@@ -7,7 +7,7 @@ use crate::codec::{Compressor, Decompressor, compress_stream};
 use crate::damage::DamageLog;
 use crate::description::{FTRACE_SYSTEM, Systems};
 use crate::format::ByteOrder;
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::wire::{Composer, Parser};
 use crate::{Compression, Description};
 
@@ -59,7 +59,7 @@ impl Table {
 /// Bytes in a file, perhaps compressed.
 #[derive(Debug, Clone)]
 pub(crate) struct Stored {
-    pub source: Source,
+    pub source: FileBytes,
     pub offset: u64,
     pub stored_size: u64,
     pub compression: Compression,
@@ -67,14 +67,14 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
-    pub fn plain(source: &Source, offset: u64, size: u64) -> Self {
+    pub fn plain(source: &FileBytes, offset: u64, size: u64) -> Self {
         let (source, compression) = (source.clone(), Compression::None);
         Self { source, offset, stored_size: size, compression, plain_size: size }
     }
 
     pub fn in_memory(bytes: Vec<u8>) -> Self {
         let size = bytes.len() as u64;
-        Self::plain(&Source::from_bytes(bytes), 0, size)
+        Self::plain(&FileBytes::from_bytes(bytes), 0, size)
     }
 
     fn stored_bytes(&self) -> Option<Vec<u8>> {

@@ -8,7 +8,7 @@ use crate::container::{Contents, LatencyData};
 use crate::damage::DamageLog;
 use crate::input::Content;
 use crate::read::{self, TextReader, TrimmedStart};
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::{
     Buffer, Compression, Damage, Description, Error, FileVersion, Metadata, Outline, Records,
     Selection,
@@ -20,7 +20,7 @@ pub struct Trace(pub(crate) Arc<Opened>);
 
 #[derive(Debug)]
 pub(crate) struct Opened {
-    pub source: Source,
+    pub source: FileBytes,
     pub damage: DamageLog,
     pub latency: Option<LatencyData>,
     metadata: Arc<Metadata>,
@@ -44,7 +44,7 @@ impl Trace {
         Content::from_bytes(bytes)?.into_trace()
     }
 
-    pub(crate) fn from_latency_text(source: Source, damage: DamageLog) -> Self {
+    pub(crate) fn from_latency_text(source: FileBytes, damage: DamageLog) -> Self {
         Self(Arc::new(Opened {
             latency: Some(LatencyData::plain(0, source.len())),
             source,
@@ -58,17 +58,17 @@ impl Trace {
         }))
     }
 
-    pub(crate) fn from_trace_dat(source: Source, damage: DamageLog) -> Result<Self, Error> {
+    pub(crate) fn from_trace_dat(source: FileBytes, damage: DamageLog) -> Result<Self, Error> {
         Ok(Self(Arc::new(Self::read_index(source, damage)?)))
     }
 
     /// Opens the trace.dat that another kind of input was converted into.
-    pub(crate) fn from_scratch(source: Source) -> Result<Self, Error> {
+    pub(crate) fn from_scratch(source: FileBytes) -> Result<Self, Error> {
         let opened = Self::read_index(source, DamageLog::default())?;
         Ok(Self(Arc::new(Opened { version: None, ..opened })))
     }
 
-    fn read_index(source: Source, damage: DamageLog) -> Result<Opened, Error> {
+    fn read_index(source: FileBytes, damage: DamageLog) -> Result<Opened, Error> {
         let Contents { version, compression, facts, mut buffers, latency, outline } =
             Contents::read(&source, &damage)?;
         let metadata = Arc::new(Metadata::from_facts(facts, damage.clone()));

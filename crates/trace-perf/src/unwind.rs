@@ -34,19 +34,19 @@ const START_UP_CODE_SIZE: u64 = 128;
 pub(crate) struct Tables {
     eh_frame: OnceCell<Option<CallFrames>>,
     debug_frame: OnceCell<Option<CallFrames>>,
-    plans: RefCell<FxHashMap<Place, Rc<Plan>>>,
+    plans: RefCell<FxHashMap<FramePc, Rc<Plan>>>,
 }
 
 /// An instruction at which a function stands.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place {
+struct FramePc {
     /// In the ELF file. On ARM a return address keeps its Thumb bit.
     pc: u64,
     /// Whether the function was interrupted here, and not making a call.
     interrupted: bool,
 }
 
-impl Place {
+impl FramePc {
     /// An address inside the instruction that is being executed.
     fn inside(self, arch: Arch) -> u64 {
         let pc = if arch == Arch::Arm { self.pc & !1 } else { self.pc };
@@ -79,7 +79,7 @@ impl Unwinder<'_> {
         let Some(start) = registers.get(arch.stack_pointer()) else { return false };
         let highest = self.space.map_or(0, AddressSpace::last_address).max(start);
         let stack = Stack { start, dump, arch, address_mask: arch.address_mask(highest) };
-        let mut place = Place { pc, interrupted: true };
+        let mut place = FramePc { pc, interrupted: true };
         while addresses.len() < DEEPEST_STACK {
             addresses.push(place.inside(arch));
             let Some(plan) = self.plan(arch, place) else { return false };
@@ -98,7 +98,7 @@ impl Unwinder<'_> {
     /// following frame pointers misses its caller.
     pub(crate) fn lacks_frame(&self, address: u64) -> bool {
         let any_rule = |arch, test: &dyn Fn(&Rule) -> bool| {
-            self.plan(arch, Place { pc: address, interrupted: true })
+            self.plan(arch, FramePc { pc: address, interrupted: true })
                 .is_some_and(|plan| matches!(&*plan, Plan::Rules(rules) if rules.iter().any(test)))
         };
         let stack_pointer = Arch::X86_64.stack_pointer();
@@ -109,7 +109,7 @@ impl Unwinder<'_> {
     }
 
     /// The code at `place`, and the same place in its ELF file.
-    fn locate(&self, arch: Arch, place: Place) -> Option<(&Code, Place)> {
+    fn locate(&self, arch: Arch, place: FramePc) -> Option<(&Code, FramePc)> {
         let inside = place.inside(arch);
         let mapping = self.space?.find(inside)?;
         let code = mapping
@@ -117,10 +117,10 @@ impl Unwinder<'_> {
             .code(self.finder)
             .filter(|code| code.binary.elf().machine() == arch.machine())?;
         let in_file = code.binary.elf().address_at(mapping.offset_of(inside))?;
-        Some((code, Place { pc: in_file.wrapping_add(place.pc.wrapping_sub(inside)), ..place }))
+        Some((code, FramePc { pc: in_file.wrapping_add(place.pc.wrapping_sub(inside)), ..place }))
     }
 
-    fn plan(&self, arch: Arch, place: Place) -> Option<Rc<Plan>> {
+    fn plan(&self, arch: Arch, place: FramePc) -> Option<Rc<Plan>> {
         let (code, place) = self.locate(arch, place)?;
         let mut plans = code.tables.plans.borrow_mut();
         Some(plans.entry(place).or_insert_with(|| Rc::new(make_plan(code, arch, place))).clone())
@@ -132,11 +132,11 @@ impl Unwinder<'_> {
         rule: &Rule,
         registers: &mut Registers,
         stack: &Stack<'_>,
-        place: Place,
-    ) -> Option<(Registers, Place)> {
+        place: FramePc,
+    ) -> Option<(Registers, FramePc)> {
         let arch = stack.arch;
         let (caller_registers, pc) = rule.apply(registers, stack)?;
-        let caller = Place { pc, interrupted: rule.returns_from_signal };
+        let caller = FramePc { pc, interrupted: rule.returns_from_signal };
         let (old, new) =
             (registers.get(arch.stack_pointer())?, caller_registers.get(arch.stack_pointer())?);
         // A signal handler may run on a stack of its own, and a leaf function need not use any.
@@ -153,7 +153,7 @@ impl Unwinder<'_> {
     }
 }
 
-fn make_plan(code: &Code, arch: Arch, place: Place) -> Plan {
+fn make_plan(code: &Code, arch: Arch, place: FramePc) -> Plan {
     let (binary, tables, address) = (&code.binary, &code.tables, place.inside(arch));
     let described = |frames: &OnceCell<Option<CallFrames>>,
                      load: fn(&Binary) -> Option<CallFrames>| {

@@ -7,7 +7,7 @@ use crate::arch::Arch;
 use crate::events::{self, Draft};
 use crate::function::{is_fragment, without_suffix};
 use crate::resolve::stem;
-use crate::spec::{NamePattern, Place, Point};
+use crate::spec::{NamePattern, Point, ProbeLocation};
 use crate::value::{Column, read_raw};
 use crate::{Error, Event, Options, ProbeKind, Result, Site, Spec};
 
@@ -63,7 +63,7 @@ impl KernelSymbols {
         options: &Options,
     ) -> Result<Vec<Event>> {
         let places = match &spec.place {
-            Place::Function {
+            ProbeLocation::Function {
                 name,
                 file: None,
                 point: point @ (Point::Entry | Point::Return | Point::Offset(_)),
@@ -72,7 +72,7 @@ impl KernelSymbols {
                 name,
                 if let Point::Offset(offset) = point { *offset } else { 0 },
             )?,
-            Place::Address { address, .. } => {
+            ProbeLocation::Address { address, .. } => {
                 vec![(format!("abs_{address:x}"), format!("{address:#x}"))]
             }
             _ => return Err(needs_vmlinux(&spec.place_text)),
@@ -151,7 +151,7 @@ pub(crate) fn needs_vmlinux(place: &str) -> Error {
 }
 
 fn columns(spec: &Spec) -> Result<Vec<Column>> {
-    let at_entry = matches!(spec.place, Place::Function { point: Point::Entry, .. });
+    let at_entry = matches!(spec.place, ProbeLocation::Function { point: Point::Entry, .. });
     let arguments = spec.arguments.iter().enumerate();
     let columns = arguments.map(|(position, argument)| {
         let text = argument.text.clone();

@@ -7,7 +7,7 @@ use crate::error::some_of;
 use crate::events::{self, Draft};
 use crate::program::Program;
 use crate::sites::{self, Spot, count};
-use crate::spec::{Argument, Lines, Place, Point};
+use crate::spec::{Argument, Lines, Point, ProbeLocation};
 use crate::value::{Column, Reader, Refusal};
 use crate::{Error, Event, Result, Site, Spec, cautions, markers, naming, returns, statements};
 
@@ -17,7 +17,7 @@ pub(crate) fn resolve(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Event>> {
     let assemble = |drafts| events::assemble(spec, program.image.kind(), drafts, program.options);
-    if let Place::Marker { provider, name } = &spec.place {
+    if let ProbeLocation::Marker { provider, name } = &spec.place {
         return markers::drafts(program, spec, provider.as_deref(), name, warnings).map(assemble);
     }
     let mut spots = sites::find(program, spec, warnings)?;
@@ -72,7 +72,7 @@ fn drafts<'a>(
 fn movable_start<'a>(program: &Program<'a>, spot: &Spot<'a>, spec: &Spec) -> Spot<'a> {
     let is_exact = matches!(
         spec.place,
-        Place::Address { .. } | Place::Function { point: Point::Offset(_), .. }
+        ProbeLocation::Address { .. } | ProbeLocation::Function { point: Point::Offset(_), .. }
     );
     let function =
         spot.function.as_ref().filter(|_| !is_exact && program.image.arch() == Some(Arch::Arm));
@@ -101,7 +101,7 @@ pub(crate) fn drop_thumb(
     match dropped.first() {
         Some(first)
             if spots.is_empty()
-                || !matches!(&spec.place, Place::Function { name, .. } if name.is_glob()) =>
+                || !matches!(&spec.place, ProbeLocation::Function { name, .. } if name.is_glob()) =>
         {
             Err(Error::Thumb { place: first.clone() })
         }
@@ -120,7 +120,7 @@ pub(crate) fn drop_thumb(
 /// perf's name for the event, without `__return`.
 pub(crate) fn stem(spec: &Spec, function: &str) -> String {
     let (typed, point) = match &spec.place {
-        Place::Function { name, point, .. } => {
+        ProbeLocation::Function { name, point, .. } => {
             (Some(name).filter(|name| !name.is_glob()), Some(point))
         }
         _ => (None, None),

@@ -15,7 +15,7 @@ use crate::exits::CodeFile;
 use crate::function::{self, Function, Matches};
 use crate::go::GoFunction;
 use crate::program::Program;
-use crate::spec::{Place, Point, without_generics};
+use crate::spec::{Point, ProbeLocation, without_generics};
 use crate::{Error, Result, Spec, statements};
 
 /// An instruction to probe, with the function whose variables are in scope there.
@@ -104,7 +104,7 @@ pub(crate) fn find<'a>(
 ) -> Result<Vec<Spot<'a>>> {
     let place = spec.place_text.as_str();
     let mut spots = match &spec.place {
-        Place::Function { name, file, point } => {
+        ProbeLocation::Function { name, file, point } => {
             let mut matches = function::find(program, name, file.as_deref())?;
             match point {
                 Point::Entry => entries(program, &matches),
@@ -113,11 +113,11 @@ pub(crate) fn find<'a>(
                 Point::Lines(lines) => function_lines(program, &matches, name, lines, place)?,
             }
         }
-        Place::Source { file, lines } => source_lines(program, file, lines, place)?,
-        Place::Address { address, is_return } => {
+        ProbeLocation::Source { file, lines } => source_lines(program, file, lines, place)?,
+        ProbeLocation::Address { address, is_return } => {
             vec![at_address(program, *address, *is_return, place)?]
         }
-        Place::Marker { .. } => {
+        ProbeLocation::Marker { .. } => {
             return Err(Error::place(
                 place,
                 "a marker has arguments, not variables; -D shows them",

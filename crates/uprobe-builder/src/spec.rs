@@ -28,12 +28,12 @@ pub struct Spec {
     pub(crate) place_text: String,
     pub(crate) group: Option<String>,
     pub(crate) event: Option<String>,
-    pub(crate) place: Place,
+    pub(crate) place: ProbeLocation,
     pub(crate) arguments: Vec<Argument>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Place {
+pub(crate) enum ProbeLocation {
     Function { name: NamePattern, file: Option<String>, point: Point },
     Source { file: String, lines: Lines },
     Address { address: u64, is_return: bool },
@@ -60,7 +60,8 @@ impl Spec {
     pub(crate) fn is_return(&self) -> bool {
         matches!(
             self.place,
-            Place::Function { point: Point::Return, .. } | Place::Address { is_return: true, .. }
+            ProbeLocation::Function { point: Point::Return, .. }
+                | ProbeLocation::Address { is_return: true, .. }
         )
     }
 
@@ -126,7 +127,7 @@ fn split_word(text: &str) -> (&str, &str) {
 }
 
 /// Returns the place and the text after it.
-fn parse_place(text: &str) -> std::result::Result<(Place, &str), String> {
+fn parse_place(text: &str) -> std::result::Result<(ProbeLocation, &str), String> {
     if let (word, values) = split_word(text)
         && let Some(marker) = parse_marker(word)
     {
@@ -137,22 +138,25 @@ fn parse_place(text: &str) -> std::result::Result<(Place, &str), String> {
     let point = parse_point(suffix)?;
     let place = match point {
         Point::Lines(lines) if file.is_none() && scan::is_file_name(&name) => {
-            Place::Source { file: name, lines }
+            ProbeLocation::Source { file: name, lines }
         }
         _ if name.starts_with("0x") => {
             let address =
                 parse_number(&name).filter(|_| matches!(point, Point::Entry | Point::Return));
-            Place::Address { address: address.ok_or(PLACES)?, is_return: point == Point::Return }
+            ProbeLocation::Address {
+                address: address.ok_or(PLACES)?,
+                is_return: point == Point::Return,
+            }
         }
         Point::Lines(Lines::Number(0)) => {
-            Place::Function { name: NamePattern::parse(&name)?, file, point: Point::Entry }
+            ProbeLocation::Function { name: NamePattern::parse(&name)?, file, point: Point::Entry }
         }
-        point => Place::Function { name: NamePattern::parse(&name)?, file, point },
+        point => ProbeLocation::Function { name: NamePattern::parse(&name)?, file, point },
     };
     Ok((place, values))
 }
 
-fn parse_marker(word: &str) -> Option<Place> {
+fn parse_marker(word: &str) -> Option<ProbeLocation> {
     let marked = word.strip_prefix('%');
     let (provider, name) = match marked.unwrap_or(word).split_once(':') {
         Some((provider, name)) => (Some(provider), name),
@@ -161,7 +165,7 @@ fn parse_marker(word: &str) -> Option<Place> {
     let unprefixed = provider.and_then(|provider| provider.strip_prefix("sdt_"));
     let is_marker = marked.is_some()
         || (unprefixed.is_some() && !name.starts_with(|c: char| c.is_ascii_digit() || c == ':'));
-    is_marker.then(|| Place::Marker {
+    is_marker.then(|| ProbeLocation::Marker {
         provider: unprefixed.or(provider).map(str::to_owned),
         name: name.to_owned(),
     })
@@ -194,7 +198,7 @@ mod tests {
 
     fn function(text: &str) -> (String, Option<String>, Point, usize) {
         let spec: Spec = text.parse().unwrap();
-        let Place::Function { name, file, point } = spec.place else { panic!("{text}") };
+        let ProbeLocation::Function { name, file, point } = spec.place else { panic!("{text}") };
         (name.to_string(), file, point, spec.arguments.len())
     }
 
@@ -224,15 +228,18 @@ mod tests {
         let place = |text: &str| text.parse::<Spec>().unwrap().place;
         assert!(matches!(
             place("g:e=src/a.c:12 x"),
-            Place::Source { lines: Lines::Number(12), .. }
+            ProbeLocation::Source { lines: Lines::Number(12), .. }
         ));
-        assert!(matches!(place("a.c;x=*"), Place::Source { lines: Lines::Matching(_), .. }));
+        assert!(matches!(
+            place("a.c;x=*"),
+            ProbeLocation::Source { lines: Lines::Matching(_), .. }
+        ));
         assert!(
-            matches!(place("sdt_libc:setjmp"), Place::Marker { provider: Some(name), .. } if name == "libc")
+            matches!(place("sdt_libc:setjmp"), ProbeLocation::Marker { provider: Some(name), .. } if name == "libc")
         );
         assert!(matches!(
             place("0x1139%return"),
-            Place::Address { address: 0x1139, is_return: true }
+            ProbeLocation::Address { address: 0x1139, is_return: true }
         ));
     }
 

@@ -9,7 +9,7 @@ use crate::function::{is_fragment, matching_symbols};
 use crate::image::{Image, Role};
 use crate::kallsyms::needs_vmlinux;
 use crate::program::Program;
-use crate::spec::Place;
+use crate::spec::ProbeLocation;
 use crate::{
     Error, Event, KernelSymbols, LineRange, Listing, Resolution, Result, SiteVariables, Spec,
     Timing, listing, markers, resolve, timing,
@@ -174,7 +174,8 @@ impl Target {
     /// Whether a symbol names `function`; with `exported`, one that other files can call.
     #[doc(hidden)]
     pub fn has_symbol(&self, function: &Spec, exported: bool) -> bool {
-        let (Backing::File(image), Place::Function { name, .. }) = (&self.0, &function.place)
+        let (Backing::File(image), ProbeLocation::Function { name, .. }) =
+            (&self.0, &function.place)
         else {
             return false;
         };

@@ -17,7 +17,7 @@ use crate::image::Image;
 use crate::program::Program;
 use crate::resolve::drop_thumb;
 use crate::sites::{self, Spot};
-use crate::spec::{Place, Point};
+use crate::spec::{Point, ProbeLocation};
 use crate::{Error, Event, ProbeKind, Result, Spec, returns};
 
 /// The events that time a function.
@@ -35,7 +35,7 @@ pub struct Timing {
 /// The probes for the function that `spec` names. `libraries` are loaded with it.
 pub(crate) fn resolve(program: &Program<'_>, spec: &Spec, libraries: &[&Image]) -> Result<Timing> {
     let place = spec.place_text.as_str();
-    let (Place::Function { name, file, point: Point::Entry }, false) =
+    let (ProbeLocation::Function { name, file, point: Point::Entry }, false) =
         (&spec.place, spec.has_values())
     else {
         return Err(Error::syntax(place, "only a function can be timed; give its name alone"));

@@ -47,10 +47,10 @@ pub struct Column {
     pub is_list: bool,
     /// An integer's size in bytes.
     pub size: usize,
-    source: Source,
+    source: ColumnSource,
 }
 
-enum Source {
+enum ColumnSource {
     Field(Field),
     /// The functions that a field's addresses lie in.
     Symbol(Field),
@@ -107,8 +107,8 @@ impl Tables {
                 ),
                 None => {
                     let columns = vec![
-                        column("id", Type::Unsigned, Source::Id),
-                        column("data", Type::Bytes, Source::Data),
+                        column("id", Type::Unsigned, ColumnSource::Id),
+                        column("data", Type::Bytes, ColumnSource::Data),
                     ];
                     self.identities.table("tcmd", "unknown", columns)
                 }
@@ -117,7 +117,7 @@ impl Tables {
     }
 
     pub fn of_losses(&mut self) -> &Table {
-        let count = || vec![column("count", Type::Unsigned, Source::Id)];
+        let count = || vec![column("count", Type::Unsigned, ColumnSource::Id)];
         self.losses.get_or_insert_with(|| self.identities.table("tcmd", LOSSES, count()))
     }
 }
@@ -164,7 +164,7 @@ pub fn distinct(taken: &mut FxHashSet<String>, wanted: &str, prefix: &str) -> St
         .expect("numbers do not run out")
 }
 
-fn column(label: &str, kind: Type, source: Source) -> Column {
+fn column(label: &str, kind: Type, source: ColumnSource) -> Column {
     Column { label: label.to_owned(), name: String::new(), kind, is_list: false, size: 8, source }
 }
 
@@ -180,13 +180,13 @@ fn shared_columns(format: &EventFormat, origins: &[Origin]) -> Vec<Column> {
     for column in versions.flat_map(columns_of) {
         match shared.iter_mut().find(|known| is_alike(known, &column)) {
             Some(known) => known.size = known.size.max(column.size),
-            None => shared.push(Column { source: Source::Absent, ..column }),
+            None => shared.push(Column { source: ColumnSource::Absent, ..column }),
         }
     }
     for own in columns_of(format) {
         match shared
             .iter_mut()
-            .find(|known| is_alike(known, &own) && matches!(known.source, Source::Absent))
+            .find(|known| is_alike(known, &own) && matches!(known.source, ColumnSource::Absent))
         {
             Some(known) => (known.size, known.source) = (known.size.max(own.size), own.source),
             None => shared.push(own),
@@ -198,12 +198,15 @@ fn shared_columns(format: &EventFormat, origins: &[Origin]) -> Vec<Column> {
 fn columns_of(format: &EventFormat) -> Vec<Column> {
     let mut columns: Vec<_> = format.fields().iter().map(field_column).collect();
     for field in format.fields().iter().filter(|field| field.holds_code_address()) {
-        let names =
-            column(&format!("{}_symbol", field.name()), Type::Text, Source::Symbol(field.clone()));
+        let names = column(
+            &format!("{}_symbol", field.name()),
+            Type::Text,
+            ColumnSource::Symbol(field.clone()),
+        );
         columns.push(Column { is_list: field.kind() == FieldKind::Array, ..names });
     }
     if format.is_opaque() {
-        columns.push(column("text", Type::Text, Source::Text));
+        columns.push(column("text", Type::Text, ColumnSource::Text));
     }
     columns
 }
@@ -224,7 +227,7 @@ fn field_column(field: &Field) -> Column {
     let is_word = ["long", "*", "size_t"].iter().any(|word| field.type_name().contains(word));
     let size =
         if size.is_power_of_two() && !(is_word && kind == integer) { size.min(8) } else { 8 };
-    Column { is_list, size, ..column(field.name(), kind, Source::Field(field.clone())) }
+    Column { is_list, size, ..column(field.name(), kind, ColumnSource::Field(field.clone())) }
 }
 
 impl Table {
@@ -241,8 +244,8 @@ impl Table {
 impl Column {
     fn cell<'a>(&'a self, event: Event<'a>) -> Cell<'a> {
         match &self.source {
-            Source::Field(field) => self.typed(field.value(event.data())),
-            Source::Symbol(field) => {
+            ColumnSource::Field(field) => self.typed(field.value(event.data())),
+            ColumnSource::Symbol(field) => {
                 let name = |address| Some(event.metadata().symbols().lookup(address)?.name);
                 match field.value(event.data()) {
                     Value::Array(stack) => Cell::List(
@@ -257,16 +260,16 @@ impl Column {
                         .map_or(Cell::Null, |name| Cell::Text(name.into())),
                 }
             }
-            Source::Text => {
+            ColumnSource::Text => {
                 let mut text = Vec::new();
                 event.format().inspect(|format| {
                     format.print(event.data(), event.metadata().tables(), &mut text)
                 });
                 Cell::Text(String::from_utf8_lossy(text.trim_ascii_end()).into_owned().into())
             }
-            Source::Absent => Cell::Null,
-            Source::Id => Cell::Unsigned(event.id().into()),
-            Source::Data => Cell::Bytes(event.data()),
+            ColumnSource::Absent => Cell::Null,
+            ColumnSource::Id => Cell::Unsigned(event.id().into()),
+            ColumnSource::Data => Cell::Bytes(event.data()),
         }
     }
 

@@ -5,7 +5,7 @@ use crate::clock::chosen_clock;
 use crate::damage::{DamageLog, buffer_label};
 use crate::format::ByteOrder;
 use crate::option::id;
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::table::{MAX_TABLE_SIZE, Stored, Table};
 use crate::wire::{Parser, number_from, text_of};
 use crate::{Compression, Error, FileOption};
@@ -15,7 +15,7 @@ const LONGEST_NAME: usize = 4096;
 
 /// Walks through the file; `None` means that it ends too soon.
 struct Walker<'a> {
-    source: &'a Source,
+    source: &'a FileBytes,
     position: u64,
     order: ByteOrder,
 }
@@ -86,7 +86,7 @@ impl Walker<'_> {
 
 pub(super) fn read(
     contents: &mut Contents,
-    source: &Source,
+    source: &FileBytes,
     position: u64,
     damage: &DamageLog,
 ) -> Result<(), Error> {

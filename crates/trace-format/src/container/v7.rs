@@ -11,7 +11,7 @@ use crate::damage::{DamageLog, buffer_label};
 use crate::extras::MAX_EXTRAS_SIZE;
 use crate::option::id;
 use crate::page::is_page_size;
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::table::{Stored, Table};
 use crate::wire::{Parser, number_from, text_of};
 use crate::{Compression, Extras, FileOption};
@@ -22,7 +22,7 @@ const MAX_INDEX_SIZE: u64 = 32 << 20;
 
 pub(super) struct Reader<'a> {
     pub contents: &'a mut Contents,
-    pub source: &'a Source,
+    pub source: &'a FileBytes,
     pub damage: &'a DamageLog,
     /// The sections that have been read, by offset.
     claimed: BTreeSet<u64>,
@@ -31,7 +31,7 @@ pub(super) struct Reader<'a> {
 
 pub(super) fn read(
     contents: &mut Contents,
-    source: &Source,
+    source: &FileBytes,
     header_size: u64,
     first_options: u64,
     damage: &DamageLog,

@@ -5,7 +5,7 @@ use super::lexer::Token;
 use super::machine::{MAX_LOCALS, Machine, Operand};
 use super::parser::{Findings, Parser};
 use super::plain_integer::PlainInteger;
-use super::source::Source;
+use super::source::FormatText;
 use super::template::{Conversion, Spec};
 use super::{PrintError, Tables, Template, number, probe_types};
 use crate::format::{Abi, EventFormat, Scalar, Value, until_nul};
@@ -71,7 +71,7 @@ pub(super) struct Argument {
 
 impl Program {
     pub fn compile(format: &EventFormat) -> Result<Self, PrintError> {
-        let Source { template, arguments } = Source::split(format.print_format())?;
+        let FormatText { template, arguments } = FormatText::split(format.print_format())?;
         let mut findings = Findings::default();
         if arguments.len() < template.argument_count() {
             findings.errors.push(PrintError::MissingArgument);

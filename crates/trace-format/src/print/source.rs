@@ -7,12 +7,12 @@ const MAX_SOURCE_BYTES: usize = 256 << 10;
 /// How many quotes are tried as the end of the format string.
 const MAX_ATTEMPTS: usize = 32;
 
-pub(super) struct Source<'a> {
+pub(super) struct FormatText<'a> {
     pub template: Template,
     pub arguments: Vec<Vec<Token<'a>>>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> FormatText<'a> {
     /// The kernel does not escape the quotes in a tracepoint's format string,
     /// so the string ends at the quote that leaves the right number of arguments.
     pub fn split(text: &'a str) -> Result<Self, PrintError> {

@@ -10,7 +10,7 @@ use crate::codec::{Decompressor, decoder};
 use crate::container::{LatencyData, cut_short};
 use crate::damage::{DamageLog, cpu_label};
 use crate::page::PageLayout;
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::{Buffer, Compression, CpuData, Trace};
 
 /// A larger chunk is decompressed as a stream.
@@ -70,7 +70,7 @@ impl Scratch {
 
 /// What is read, and where to say what is wrong with it.
 struct Data {
-    source: Source,
+    source: FileBytes,
     compression: Compression,
     layout: PageLayout,
     /// 1 for text.

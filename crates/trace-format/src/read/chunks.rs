@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::CpuData;
 use crate::codec::ZSTD_MAGIC;
 use crate::format::ByteOrder;
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::wire::{Parser, number_from};
 
 const HEADER_SIZE: u64 = 8;
@@ -20,7 +20,7 @@ pub(crate) struct ChunkHeader {
 
 impl ChunkHeader {
     /// `None` past the end of the file, and in the zeros that follow a CPU's last chunk.
-    pub fn at(source: &Source, offset: u64, order: ByteOrder) -> Option<Self> {
+    pub fn at(source: &FileBytes, offset: u64, order: ByteOrder) -> Option<Self> {
         let mut bytes = [0; HEADER_SIZE as usize];
         let filled = source.fill(offset, &mut bytes);
         let mut sizes = Parser::new(&bytes[..filled], order);
@@ -56,7 +56,7 @@ pub(super) struct ChunkWalk {
 }
 
 impl ChunkWalk {
-    pub fn new(source: &Source, data: &CpuData, order: ByteOrder) -> Self {
+    pub fn new(source: &FileBytes, data: &CpuData, order: ByteOrder) -> Self {
         let count = source.bytes(data.offset, 4).map_or(1, |count| number_from(&count, order));
         Self {
             position: data.offset.saturating_add(4),
@@ -67,7 +67,7 @@ impl ChunkWalk {
         }
     }
 
-    pub fn peek(&self, source: &Source) -> Next {
+    pub fn peek(&self, source: &FileBytes) -> Next {
         let header = ChunkHeader::at(source, self.position, self.order);
         let ending_by = |end: u64| header.filter(|header| header.frame().end <= end);
         let stated_end = self.stated_end.min(self.limit);
@@ -89,7 +89,7 @@ impl ChunkWalk {
     }
 
     /// Moves to the next thing that looks like a chunk of zstd, after a broken one.
-    pub fn find_next_frame(&mut self, source: &Source) {
+    pub fn find_next_frame(&mut self, source: &FileBytes) {
         let end = self.stated_end.min(self.limit).min(source.len());
         let mut from = self.position.saturating_add(HEADER_SIZE + 1);
         while from < end {

@@ -7,7 +7,7 @@ use crate::container::{MAX_BUFFERS, MAX_CPUS};
 use crate::damage::DamageLog;
 use crate::metadata::Facts;
 use crate::page::is_page_size;
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::table::{Table, TableSet};
 use crate::wire::{Composer, Parser};
 use crate::{Buffer, Description, Encoding, Extras, FileVersion, Trace};
@@ -83,9 +83,10 @@ impl Head {
     }
 
     fn checked(file: Vec<u8>, version: FileVersion, buffers: Vec<BufferSpec>) -> io::Result<Self> {
-        let file = Trace::from_trace_dat(Source::from_bytes(file), DamageLog::default()).map_err(
-            |error| invalid(format!("the description of the recording is broken: {error}")),
-        )?;
+        let file = Trace::from_trace_dat(FileBytes::from_bytes(file), DamageLog::default())
+            .map_err(|error| {
+                invalid(format!("the description of the recording is broken: {error}"))
+            })?;
         if file.metadata().facts.stored_plain_size() > MAX_TABLES_SIZE {
             return Err(invalid("the tables of the recording are over 128 MiB"));
         }

@@ -10,7 +10,7 @@ use crate::container::{MAX_BUFFERS, MAX_CPUS};
 use crate::damage::DamageLog;
 use crate::metadata::Facts;
 use crate::page::{Lost, Page, PageBuilder, PageLayout};
-use crate::source::Source;
+use crate::source::FileBytes;
 use crate::{Compression, Description, Encoding, Error, FileVersion, Trace};
 
 /// A trace of up to this many bytes needs no temporary file.
@@ -97,11 +97,11 @@ impl ScratchTrace {
         let source = if self.pages.is_rolled() {
             let mut file = tempfile::tempfile().map_err(Error::Unpacking)?;
             self.write(&mut file, plan).map_err(Error::Unpacking)?;
-            Source::from_file(file)?
+            FileBytes::from_file(file)?
         } else {
             let mut bytes = Cursor::new(Vec::new());
             self.write(&mut bytes, plan)?;
-            Source::from_bytes(bytes.into_inner())
+            FileBytes::from_bytes(bytes.into_inner())
         };
         // Damage that is known on opening would make a trace without events an error.
         let trace = Trace::from_scratch(source)?;

@@ -10,7 +10,7 @@ mod walk;
 
 use debug_info::{Binary, ElfFile};
 
-use super::Place;
+use super::FramePc;
 use super::rule::Rule;
 use crate::cursor::Cursor;
 use decode::Op;
@@ -20,7 +20,7 @@ const LR: u8 = 14;
 const PC: u8 = 15;
 
 /// The ways to the caller, best first.
-pub(super) fn rules(binary: &Binary, place: Place) -> Vec<Rule> {
+pub(super) fn rules(binary: &Binary, place: FramePc) -> Vec<Rule> {
     let (elf, pc) = (binary.elf(), place.pc & !1);
     let inside = place.inside(super::Arch::Arm);
     let thumb = if place.interrupted { is_thumb(binary, pc) } else { place.pc & 1 == 1 };
@@ -38,7 +38,7 @@ pub(super) fn rules(binary: &Binary, place: Place) -> Vec<Rule> {
 
 /// Whether this is where a stripped glibc calls a thread's function. That code has no symbol and
 /// never returns, so no rule can be found for it; it lies just before `pthread_create`.
-pub(super) fn calls_threads_function(binary: &Binary, place: Place) -> bool {
+pub(super) fn calls_threads_function(binary: &Binary, place: FramePc) -> bool {
     const NEAR: u64 = 2048;
     let (pc, symbols) = (place.pc & !1, binary.symbols());
     let call = || Cursor::new(binary.elf().bytes_at(pc.checked_sub(4)?)?, false).u32();

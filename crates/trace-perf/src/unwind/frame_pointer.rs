@@ -1,14 +1,14 @@
 //! Rules for 64-bit code without call frame information, whose prologue shows that it keeps a frame.
 
 use super::rule::{CFA, Rule, Value};
-use super::{Arch, Place};
+use super::{Arch, FramePc};
 use crate::cursor::Cursor;
 use crate::symbols::Code;
 
 /// How far into a function the compiler may move the instructions that set its frame up.
 const PROLOGUE_SIZE: usize = 32;
 
-pub(super) fn rule(code: &Code, arch: Arch, place: Place) -> Option<Rule> {
+pub(super) fn rule(code: &Code, arch: Arch, place: FramePc) -> Option<Rule> {
     let elf = code.binary.elf();
     if place.interrupted && code.is_stub(place.pc) {
         return frameless(arch);

@@ -42,14 +42,14 @@ pub struct Args {
     #[arg(short = 'f')]
     path: bool,
     #[command(flatten)]
-    source: Source,
+    source: ShownFile,
     #[command(flatten)]
     settings: Ordered<Settings>,
 }
 
 /// One buffer, or one CPU's part of it.
 #[derive(Debug, clap::Args)]
-pub struct Source {
+pub struct ShownFile {
     /// Only this CPU
     #[arg(short = 'c', value_name = "CPU")]
     cpu: Option<u32>,
@@ -90,7 +90,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-impl Source {
+impl ShownFile {
     pub fn instance(&self, tracefs: &Tracefs) -> Result<Instance> {
         Ok(self.instance.as_ref().map_or(Ok(tracefs.top()), |name| tracefs.instance(name))?)
     }

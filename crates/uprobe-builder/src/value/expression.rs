@@ -2,7 +2,7 @@
 
 use gimli::{Expression, Operation, Register, UnitOffset, constants::*};
 
-use super::place::{Base, Place, Word, computed};
+use super::place::{Base, ValueLocation, Word, computed};
 use super::{Read, Reader, Refusal};
 use crate::arch::Arch;
 use crate::dwarf::{Location, Slice, Unit, location_at};
@@ -18,7 +18,7 @@ struct Machine<'m, 'r, 'a> {
     is_nested: bool,
     stack: Vec<Word>,
     /// Set by the operations that end a location.
-    result: Option<Place>,
+    result: Option<ValueLocation>,
 }
 
 impl<'a> Reader<'_, 'a> {
@@ -28,7 +28,7 @@ impl<'a> Reader<'_, 'a> {
         unit: Unit<'a>,
         expression: Expression<Slice<'a>>,
         listed: bool,
-    ) -> Read<Place> {
+    ) -> Read<ValueLocation> {
         // LLVM's lists give stack slots as in the function's body, even over its prologue.
         let is_exact = listed && unit.compiler().is_gcc;
         Machine {
@@ -45,7 +45,7 @@ impl<'a> Reader<'_, 'a> {
 }
 
 impl<'a> Machine<'_, '_, 'a> {
-    fn run(mut self, expression: Expression<Slice<'a>>) -> Read<Place> {
+    fn run(mut self, expression: Expression<Slice<'a>>) -> Read<ValueLocation> {
         let mut operations = expression.operations(self.unit.raw.encoding());
         let mut pieces = Vec::new();
         let mut state = Ok(());
@@ -61,14 +61,14 @@ impl<'a> Machine<'_, '_, 'a> {
                 state = self.apply(operation);
             }
         }
-        if pieces.is_empty() { state.and(self.take()) } else { Ok(Place::Pieces(pieces)) }
+        if pieces.is_empty() { state.and(self.take()) } else { Ok(ValueLocation::Pieces(pieces)) }
     }
 
-    fn take(&mut self) -> Read<Place> {
+    fn take(&mut self) -> Read<ValueLocation> {
         let address = std::mem::take(&mut self.stack).pop();
         match (self.result.take(), address) {
             (Some(place), _) => Ok(place),
-            (None, Some(address)) => self.whole(address).map(Place::Memory),
+            (None, Some(address)) => self.whole(address).map(ValueLocation::Memory),
             (None, None) => Err(Refusal::OptimisedOut),
         }
     }
@@ -91,9 +91,11 @@ impl<'a> Machine<'_, '_, 'a> {
             Operation::Nop => return Ok(()),
             Operation::Uninitialized => return Err(Refusal::OptimisedOut),
             _ if self.result.is_some() => return Err(computed()),
-            Operation::Register { register } => Some(Place::Value(self.register(register)?)),
-            Operation::ImplicitValue { data } => Some(Place::Bytes(data.slice().to_vec())),
-            Operation::StackValue => Some(Place::Value(self.pop()?)),
+            Operation::Register { register } => {
+                Some(ValueLocation::Value(self.register(register)?))
+            }
+            Operation::ImplicitValue { data } => Some(ValueLocation::Bytes(data.slice().to_vec())),
+            Operation::StackValue => Some(ValueLocation::Value(self.pop()?)),
             other => {
                 let word = self.compute(other)?;
                 self.stack.push(word);
@@ -217,7 +219,7 @@ impl<'a> Machine<'_, '_, 'a> {
         unit: Unit<'a>,
         expression: Expression<Slice<'a>>,
         is_exact: bool,
-    ) -> Read<Place> {
+    ) -> Read<ValueLocation> {
         if self.is_nested {
             return Err(computed());
         }
@@ -235,13 +237,13 @@ impl<'a> Machine<'_, '_, 'a> {
                 _ => return Err(Refusal::OptimisedOut),
             };
         match place {
-            Place::Memory(address) => Ok(address),
-            Place::Value(word @ Word { base: Base::Register(register), .. })
+            ValueLocation::Memory(address) => Ok(address),
+            ValueLocation::Value(word @ Word { base: Base::Register(register), .. })
                 if is_exact || body.has_frame(program, register, spot.position.address) =>
             {
                 Ok(word)
             }
-            Place::Value(_) => Err(Refusal::NotYet),
+            ValueLocation::Value(_) => Err(Refusal::NotYet),
             _ => Err(computed()),
         }
     }
@@ -254,7 +256,7 @@ impl<'a> Machine<'_, '_, 'a> {
             .as_ref()
             .is_some_and(|function| function.host().entry.address == spot.position.address);
         match self.nested(self.unit, expression, true) {
-            Ok(Place::Value(word)) if at_entry => Ok(word),
+            Ok(ValueLocation::Value(word)) if at_entry => Ok(word),
             _ => Err(Refusal::OptimisedOut),
         }
     }

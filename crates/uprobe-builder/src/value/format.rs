@@ -1,7 +1,7 @@
 //! Chooses the kernel type for a value, and writes its operand.
 
 use super::path::{Located, find_member, impossible, members_advice};
-use super::place::{Base, Place, Word, computed, constant_bits};
+use super::place::{Base, ValueLocation, Word, computed, constant_bits};
 use super::{Read, Reader, Reading, Refusal};
 use crate::dwarf::{Die, Type};
 use crate::spec::{Cast, MAX_ELEMENTS, Style};
@@ -89,11 +89,11 @@ impl<'a> Reader<'_, 'a> {
     fn number(&self, located: &Located<'a>, scalar: Scalar, user: bool) -> Read {
         let bits = located.bits.unwrap_or(u64::MAX).min(8 * scalar.size);
         let (operand, offset) = match self.fetch(located, bits)? {
-            (Place::Memory(address), offset) => (self.memory(&address, user)?, offset),
-            (Place::Bytes(bytes), offset) => {
+            (ValueLocation::Memory(address), offset) => (self.memory(&address, user)?, offset),
+            (ValueLocation::Bytes(bytes), offset) => {
                 return self.constant(constant_bits(&bytes, offset, bits), bits, scalar);
             }
-            (Place::Value(word), offset) if offset.saturating_add(bits) <= word.bits => {
+            (ValueLocation::Value(word), offset) if offset.saturating_add(bits) <= word.bits => {
                 match (word.constant(), word.clone().unload()) {
                     (Some(value), _) => {
                         return self.constant(
@@ -107,7 +107,9 @@ impl<'a> Reader<'_, 'a> {
                 }
             }
             // A Rust bool is one bit to LLVM, and the rest of its register may be anything.
-            (Place::Value(word), 0) if scalar.meaning == Meaning::Bool && word.bits == 1 => {
+            (ValueLocation::Value(word), 0)
+                if scalar.meaning == Meaning::Bool && word.bits == 1 =>
+            {
                 return bit_field(self.register(&word)?, 0, 1, scalar);
             }
             _ => return Err(computed()),
@@ -158,11 +160,11 @@ impl<'a> Reader<'_, 'a> {
                 ));
             }
             _ => match self.contents(located)? {
-                Place::Bytes(bytes) => literal(&bytes).ok_or_else(computed)?,
-                Place::Memory(address) if address.constant() == Some(0) => {
+                ValueLocation::Bytes(bytes) => literal(&bytes).ok_or_else(computed)?,
+                ValueLocation::Memory(address) if address.constant() == Some(0) => {
                     return Err(Refusal::OutOfReach("it is a null pointer there".to_owned()));
                 }
-                Place::Memory(address) => self.memory(&address, user)?,
+                ValueLocation::Memory(address) => self.memory(&address, user)?,
                 _ => return Err(computed()),
             },
         };
@@ -178,7 +180,7 @@ impl<'a> Reader<'_, 'a> {
 
     fn array(&self, located: &Located<'a>, kernel_type: String, user: bool) -> Read {
         match self.contents(located)? {
-            Place::Memory(address) => Ok(Reading {
+            ValueLocation::Memory(address) => Ok(Reading {
                 operand: self.memory(&address, user)?,
                 kernel_type,
                 meaning: Meaning::Plain,
@@ -190,14 +192,14 @@ impl<'a> Reader<'_, 'a> {
     }
 
     /// Where the elements of an array are, or those that a pointer or an address leads to.
-    fn contents(&self, located: &Located<'a>) -> Read<Place> {
+    fn contents(&self, located: &Located<'a>) -> Read<ValueLocation> {
         let is_address = match located.kind {
             Type::Pointer { .. } => true,
             Type::Integer { size, .. } => size == self.arch()?.word_size(),
             _ => false,
         };
         if is_address {
-            return self.pointer(located).map(Place::Memory);
+            return self.pointer(located).map(ValueLocation::Memory);
         }
         match self.fetch(located, located.kind.size().unwrap_or(1).saturating_mul(8))? {
             (place, 0) => Ok(place),

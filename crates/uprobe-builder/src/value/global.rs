@@ -5,7 +5,7 @@ use gimli::{AttributeValue, constants::*};
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
 
 use super::path::{Located, impossible};
-use super::place::{Base, Place, Word};
+use super::place::{Base, ValueLocation, Word};
 use super::{Read, Reader, Refusal, scope};
 use crate::dwarf::{Die, Location, Type, Unit, location_at};
 use crate::error::some_of;
@@ -79,11 +79,11 @@ impl<'a> Reader<'_, 'a> {
         Ok(found.into_iter().next())
     }
 
-    fn global_place(&self, die: &Die<'a>) -> Read<Place> {
+    fn global_place(&self, die: &Die<'a>) -> Read<ValueLocation> {
         let symbol = die.linkage_name().or(die.name()).unwrap_or_default();
         let is_external = die.flag(DW_AT_external);
         if let Some(address) = is_external.then(|| self.through_offset_table(symbol)).flatten() {
-            return Ok(Place::Memory(address));
+            return Ok(ValueLocation::Memory(address));
         }
         if let Location::Fixed(unit, expression) =
             location_at(die, DW_AT_location, self.spot.position)
@@ -100,10 +100,10 @@ impl<'a> Reader<'_, 'a> {
         match (scope::constant(die), defined) {
             (Some(constant), _) => Ok(constant),
             (None, Some(defined)) => {
-                Ok(Place::Memory(Word::new(Base::Image, defined.address.cast_signed())))
+                Ok(ValueLocation::Memory(Word::new(Base::Image, defined.address.cast_signed())))
             }
             (None, None) if is_external && image.module_name().is_some() => {
-                Ok(Place::Memory(Word::new(Base::Symbol(symbol.to_owned()), 0)))
+                Ok(ValueLocation::Memory(Word::new(Base::Symbol(symbol.to_owned()), 0)))
             }
             (None, None) if die.is_declaration() => Err(impossible(
                 "it is thread-local or in another file; probe a function there, or record a pointer to it",
@@ -130,7 +130,7 @@ impl<'a> Reader<'_, 'a> {
             .through_offset_table(symbol.name)
             .unwrap_or_else(|| Word::new(Base::Image, symbol.address.cast_signed()));
         Some(Located::new(
-            Place::Memory(address),
+            ValueLocation::Memory(address),
             Type::Integer { size: symbol.size, signed: false, is_char: false, is_size: false },
         ))
     }
@@ -195,7 +195,7 @@ impl<'a> Reader<'_, 'a> {
             }
             _ => {
                 return Ok(Located::new(
-                    Place::Value(Word {
+                    ValueLocation::Value(Word {
                         bits: 8 * arch.word_size(),
                         ..Word::new(Base::ReturnValue, 0)
                     }),

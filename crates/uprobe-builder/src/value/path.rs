@@ -2,7 +2,7 @@
 
 use gimli::constants::*;
 
-use super::place::{Base, Place, Word, computed, constant_bits};
+use super::place::{Base, ValueLocation, Word, computed, constant_bits};
 use super::{Read, Reader, Refusal};
 use crate::body::{Slot, SlotQuery};
 use crate::dwarf::{Die, MAX_DEPTH, Member, Type};
@@ -12,7 +12,7 @@ use crate::spec::Step;
 /// A value on the way: `offset` bits into `place`.
 #[derive(Clone)]
 pub(super) struct Located<'a> {
-    pub place: Place,
+    pub place: ValueLocation,
     pub offset: u64,
     /// The width of a bit field.
     pub bits: Option<u64>,
@@ -24,7 +24,7 @@ pub(super) struct Located<'a> {
 }
 
 impl<'a> Located<'a> {
-    pub fn new(place: Place, kind: Type<'a>) -> Self {
+    pub fn new(place: ValueLocation, kind: Type<'a>) -> Self {
         Self {
             place,
             offset: 0,
@@ -86,7 +86,10 @@ impl<'a> Reader<'_, 'a> {
             .and_then(|size| size.checked_mul(index))
             .ok_or_else(|| impossible("the size of its elements is not known; only [0] works"))?;
         if matches!(located.kind, Type::Pointer { .. }) {
-            return Ok(Located::new(Place::Memory(self.pointer(&located)?.plus(distance)), kind));
+            return Ok(Located::new(
+                ValueLocation::Memory(self.pointer(&located)?.plus(distance)),
+                kind,
+            ));
         }
         // A length of 0 or 1 is the old way to write a flexible array.
         let outside = || {
@@ -111,9 +114,9 @@ impl<'a> Reader<'_, 'a> {
     pub(super) fn pointer(&self, located: &Located<'a>) -> Read<Word> {
         let bits = 8 * self.arch()?.word_size();
         match self.fetch(located, bits)? {
-            (Place::Memory(address), 0) => Ok(address.load()),
-            (Place::Value(word), 0) if word.bits >= bits => Ok(word),
-            (Place::Bytes(bytes), offset) => Ok(Word::new(
+            (ValueLocation::Memory(address), 0) => Ok(address.load()),
+            (ValueLocation::Value(word), 0) if word.bits >= bits => Ok(word),
+            (ValueLocation::Bytes(bytes), offset) => Ok(Word::new(
                 Base::Zero,
                 constant_bits(&bytes, offset, bits).ok_or_else(computed)?.cast_signed(),
             )),
@@ -123,10 +126,10 @@ impl<'a> Reader<'_, 'a> {
 
     /// The one place that holds the first `bits` bits of a value, and their bit offset there. In
     /// memory, that offset is below 8.
-    pub(super) fn fetch(&self, located: &Located<'a>, bits: u64) -> Read<(Place, u64)> {
+    pub(super) fn fetch(&self, located: &Located<'a>, bits: u64) -> Read<(ValueLocation, u64)> {
         let (place, offset) = match located.place.piece(located.offset, bits)? {
-            (Place::Memory(address), offset) => {
-                (Place::Memory(address.plus((offset / 8).cast_signed())), offset % 8)
+            (ValueLocation::Memory(address), offset) => {
+                (ValueLocation::Memory(address.plus((offset / 8).cast_signed())), offset % 8)
             }
             other => other,
         };
@@ -142,8 +145,8 @@ impl<'a> Reader<'_, 'a> {
     }
 
     /// Checks that the prologue has filled the stack slot that `place` starts from.
-    fn stored(&self, place: Place, size: u64, is_aggregate: bool) -> Read<Place> {
-        let (Place::Memory(word) | Place::Value(word), Some(function)) =
+    fn stored(&self, place: ValueLocation, size: u64, is_aggregate: bool) -> Read<ValueLocation> {
+        let (ValueLocation::Memory(word) | ValueLocation::Value(word), Some(function)) =
             (&place, &self.spot.function)
         else {
             return Ok(place);
@@ -153,7 +156,7 @@ impl<'a> Reader<'_, 'a> {
         let (offset, size, is_aggregate) = match (word.loads.first(), &place) {
             _ if !arch.is_frame_register(base) => return Ok(place),
             (Some(&offset), _) => (offset, arch.word_size(), false),
-            (None, Place::Memory(_)) => (word.addend, size, is_aggregate),
+            (None, ValueLocation::Memory(_)) => (word.addend, size, is_aggregate),
             (None, _) => return Ok(place),
         };
         let query =
@@ -164,10 +167,14 @@ impl<'a> Reader<'_, 'a> {
             Slot::InRegister(source) => Base::Register(source),
         };
         let Some((_, loads)) = word.loads.split_first() else {
-            return Ok(Place::Value(Word { bits: 8 * size, ..Word::new(source, 0) }));
+            return Ok(ValueLocation::Value(Word { bits: 8 * size, ..Word::new(source, 0) }));
         };
         let word = Word { base: source, loads: loads.to_vec(), ..*word };
-        Ok(if matches!(place, Place::Memory(_)) { Place::Memory(word) } else { Place::Value(word) })
+        Ok(if matches!(place, ValueLocation::Memory(_)) {
+            ValueLocation::Memory(word)
+        } else {
+            ValueLocation::Value(word)
+        })
     }
 }
 

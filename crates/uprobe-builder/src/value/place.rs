@@ -29,7 +29,7 @@ pub(super) struct Word {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Place {
+pub(super) enum ValueLocation {
     /// In memory at this address.
     Memory(Word),
     /// It is this word.
@@ -37,7 +37,7 @@ pub(super) enum Place {
     /// It is these bytes, little-endian.
     Bytes(Vec<u8>),
     /// Scattered: each piece with its width in bits.
-    Pieces(Vec<(u64, Read<Place>)>),
+    Pieces(Vec<(u64, Read<ValueLocation>)>),
 }
 
 impl Word {
@@ -66,7 +66,7 @@ impl Word {
     }
 }
 
-impl Place {
+impl ValueLocation {
     /// The single piece that holds `bits` bits at bit `offset`, and their offset in it.
     pub fn piece(&self, offset: u64, bits: u64) -> Read<(Self, u64)> {
         let Self::Pieces(pieces) = self else {

@@ -4,7 +4,7 @@ use gimli::{AttributeValue, constants::*};
 use rustc_hash::FxHashSet;
 
 use super::path::{Located, find_member};
-use super::place::{Base, Place, Word};
+use super::place::{Base, ValueLocation, Word};
 use super::{Read, Reader, Refusal, gone};
 use crate::body::SlotQuery;
 use crate::dwarf::{Die, Location, MAX_DEPTH, Position, Type, location_at};
@@ -181,7 +181,9 @@ impl<'a> Reader<'_, 'a> {
             }
         };
         match local.undeclared {
-            _ if !listed && matches!(place, Ok(Place::Memory(Word { base: Base::Image, .. }))) => {
+            _ if !listed
+                && matches!(place, Ok(ValueLocation::Memory(Word { base: Base::Image, .. }))) =>
+            {
                 place.map(located)
             }
             _ if self.is_return => Err(gone()),
@@ -212,7 +214,7 @@ impl<'a> Reader<'_, 'a> {
     /// C and C++ let a local stay without a value after its declaration.
     fn fixed_local(&self, local: &Local<'a>, located: Located<'a>) -> Read<Located<'a>> {
         let is_unassigned = || {
-            let Place::Memory(Word { base: Base::Register(base), loads, addend, .. }) =
+            let ValueLocation::Memory(Word { base: Base::Register(base), loads, addend, .. }) =
                 &located.place
             else {
                 return None;
@@ -234,7 +236,7 @@ impl<'a> Reader<'_, 'a> {
     }
 
     /// A parameter whose location list starts after the spot.
-    fn late_parameter(&self, local: &Local<'a>, first: Position) -> Read<Place> {
+    fn late_parameter(&self, local: &Local<'a>, first: Position) -> Read<ValueLocation> {
         let function = self
             .spot
             .function
@@ -258,13 +260,13 @@ impl<'a> Reader<'_, 'a> {
     fn fixed_parameter(&self, located: Located<'a>) -> Read<Located<'a>> {
         let arch = self.arch()?;
         let register = match &located.place {
-            Place::Value(Word { base: Base::Register(register), .. })
-            | Place::Memory(Word { base: Base::Register(register), .. }) => Some(*register),
+            ValueLocation::Value(Word { base: Base::Register(register), .. })
+            | ValueLocation::Memory(Word { base: Base::Register(register), .. }) => Some(*register),
             _ => None,
         };
         let is_slot = |register| {
             arch.is_frame_register(register)
-                && !matches!(&located.place, Place::Value(word) if word.loads.is_empty())
+                && !matches!(&located.place, ValueLocation::Value(word) if word.loads.is_empty())
         };
         let Some(register) = register.filter(|&register| !is_slot(register)) else {
             return Ok(Located { may_be_unstored: true, ..located });
@@ -283,15 +285,17 @@ impl<'a> Reader<'_, 'a> {
     }
 }
 
-pub(super) fn constant(die: &Die<'_>) -> Option<Place> {
+pub(super) fn constant(die: &Die<'_>) -> Option<ValueLocation> {
     let (unit, value) = die.attribute(DW_AT_const_value)?;
-    let number = |value: i64| Some(Place::Value(Word::new(Base::Zero, value)));
+    let number = |value: i64| Some(ValueLocation::Value(Word::new(Base::Zero, value)));
     match value {
-        AttributeValue::Block(bytes) => Some(Place::Bytes(bytes.slice().to_vec())),
+        AttributeValue::Block(bytes) => Some(ValueLocation::Bytes(bytes.slice().to_vec())),
         AttributeValue::Sdata(value) => number(value),
         other => match other.udata_value() {
             Some(value) => number(value.cast_signed()),
-            None => Some(Place::Bytes([unit.raw.attr_string(other).ok()?.slice(), b"\0"].concat())),
+            None => Some(ValueLocation::Bytes(
+                [unit.raw.attr_string(other).ok()?.slice(), b"\0"].concat(),
+            )),
         },
     }
 }

@@ -110,14 +110,14 @@ struct Slot {
     has_top_bit: bool,
 }
 
-enum Source {
+enum FieldSource {
     Declared { name: String, print: Option<String> },
     Adopted(Vec<u8>),
 }
 
 pub(super) struct Layout {
     pub system: String,
-    source: Source,
+    source: FieldSource,
     slots: Vec<Slot>,
     fixed_size: usize,
     word: usize,
@@ -160,7 +160,7 @@ impl Layout {
         }
         // Unlike a field's name, an event's may start with a digit.
         let name = identifier(&format!("_{name}")).split_off(usize::from(!name.is_empty()));
-        let source = Source::Declared { name, print: print.map(str::to_owned) };
+        let source = FieldSource::Declared { name, print: print.map(str::to_owned) };
         Self {
             system: system.replace('\0', "_"),
             source,
@@ -172,7 +172,7 @@ impl Layout {
     }
 
     pub fn adopted(system: &str, format: &[u8]) -> Self {
-        let source = Source::Adopted(format.to_vec());
+        let source = FieldSource::Adopted(format.to_vec());
         Self {
             system: system.into(),
             source,
@@ -237,8 +237,8 @@ impl Layout {
     /// The text of the event's `format` file.
     pub fn format(&self, id: u16) -> Vec<u8> {
         let (name, print) = match &self.source {
-            Source::Declared { name, print } => (name, print),
-            Source::Adopted(format) => {
+            FieldSource::Declared { name, print } => (name, print),
+            FieldSource::Adopted(format) => {
                 let id_line = format!("ID: {id}\n").into_bytes();
                 let lines = format.split_inclusive(|&byte| byte == b'\n');
                 let lines =
