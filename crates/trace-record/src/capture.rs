@@ -113,6 +113,7 @@ impl Capture<'_> {
         let latency = latency.and_then(|saved| saved.map_err(|error| failures.push(error)).ok());
         failures.extend(losses.settle(self.rings, self.store).err());
         failures.extend(checkpointer.save_names(&readers).err());
+        failures.extend(checkpointer.save_command_name(workload).err());
         let needed = self.names.has_surprises(&counts);
         failures.extend(symbols.finish(self.tracefs, self.store, needed).err());
         let Run { ending, elapsed, found, .. } = run;

@@ -14,6 +14,7 @@ use crate::losses::Losses;
 use crate::readers::Readers;
 use crate::ring_buffers::RingBuffers;
 use crate::task_names::TaskNames;
+use crate::workload::Workload;
 
 /// How often all that has been recorded is made to survive a power cut.
 pub const CHECKPOINT_PERIOD: Duration = Duration::from_secs(2);
@@ -55,6 +56,14 @@ impl<'a> Checkpointer<'a> {
             return Ok(());
         }
         self.store.add(&Addition::TaskNames(lines)).context("cannot store the task names")
+    }
+
+    /// Stores the name that the command ended with. The kernel notes a name only at a switch, so
+    /// one that was never switched out after its `exec` would keep the recorder's.
+    pub fn save_command_name(&self, workload: &Workload) -> Result<()> {
+        let line = workload.last_name().and_then(|(pid, comm)| self.names.line_of(*pid, comm));
+        let Some(line) = line else { return Ok(()) };
+        self.store.add(&Addition::TaskNames(line)).context("cannot store the task names")
     }
 
     fn checkpoint(&mut self) -> Result<()> {

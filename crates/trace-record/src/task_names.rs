@@ -84,6 +84,14 @@ impl TaskNames {
         lines
     }
 
+    /// The line for a task's `comm` file, if this process numbers tasks as the trace does.
+    pub fn line_of(&self, pid: i32, comm: &[u8]) -> Option<Vec<u8>> {
+        let mut line = format!("{pid} ").into_bytes();
+        line.extend(comm.iter().filter(|byte| **byte != b'\n'));
+        line.push(b'\n');
+        self.proc_agrees.then_some(line)
+    }
+
     /// A task's name, for a caller that wants one at a time.
     pub fn current(&mut self, pid: i32) -> Option<Vec<u8>> {
         if pid == 0 {

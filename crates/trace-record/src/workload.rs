@@ -36,6 +36,8 @@ pub struct Workload {
     /// Readable once the command has ended.
     pidfd: Option<OwnedFd>,
     control: Control,
+    /// The command's pid and name just before it was reaped.
+    last_name: Option<(i32, Vec<u8>)>,
 }
 
 impl Workload {
@@ -50,6 +52,7 @@ impl Workload {
                 gate: None,
                 deadline: None,
                 pidfd: None,
+                last_name: None,
                 control,
             });
         };
@@ -63,12 +66,18 @@ impl Workload {
             gate: Some(gate),
             deadline: None,
             pidfd: held::pidfd_of(child),
+            last_name: None,
             control,
         })
     }
 
     pub fn pid(&self) -> Option<u32> {
         self.child.map(|pid| pid.as_raw().cast_unsigned())
+    }
+
+    /// The command's pid and its `comm` file, once it has ended by itself.
+    pub(crate) fn last_name(&self) -> Option<&(i32, Vec<u8>)> {
+        self.last_name.as_ref()
     }
 
     /// Lets the command run and starts the clock. After a stop signal it is not run at all.
@@ -129,6 +138,8 @@ impl Workload {
 
     fn reap(&mut self) -> Result<Option<u8>> {
         let Some(child) = self.child else { return Ok(None) };
+        // A zombie still has its name.
+        let name = std::fs::read(format!("/proc/{child}/comm")).ok();
         let found = waitpid(child, Some(WaitPidFlag::WNOHANG));
         let status = match found.context("cannot wait for the command")? {
             WaitStatus::Exited(_, status) => status as u8,
@@ -146,6 +157,7 @@ impl Workload {
             _ => return Ok(None),
         };
         self.child = None;
+        self.last_name = name.map(|name| (child.as_raw(), name));
         Ok(Some(status))
     }
 }

@@ -262,8 +262,9 @@ fn a_file_that_cannot_take_its_place_on_a_full_disk_is_kept() {
         "touch disk/t.dat; tcmd record -e {GETPPID} -b 512 -r 10 -o disk/t.dat {command}"
     ))
     .exits(1)
-    .says("t.dat.partial");
-    assert!(rig.markers("disk/t.dat.partial").len() > 2000);
+    .says("the data is kept");
+    rig.sh("rmdir disk/t.dat.old; tcmd recover disk/t.dat").succeeds();
+    assert!(rig.markers("disk/t.dat").len() > 2000);
 }
 
 #[test]
