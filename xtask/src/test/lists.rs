@@ -14,14 +14,26 @@ pub const ARM_SUITES: &[&str] = &["perf", "probe", "record"];
 
 /// These run only with `--all`.
 pub const SLOW: &[Test] = &[
+    test("answers", "the_slowest_call_of_sleep_is_its_sleep"),
+    test("control", "stack_finds_a_deep_stack_and_forgets_it"),
+    test("flag_table", "tcmd_takes_or_refuses_each_command_and_flag_as_the_table_says"),
+    test("probe", "a_modules_function_and_variable_are_probed_from_its_file"),
+    test("probe", "one_step_recording_removes_its_probes_also_after_a_failure"),
     test("probe_matrix", "cpp_values_are_true_or_refused"),
     test("probe_matrix", "rust_values_are_true_or_refused"),
     test("record", "every_other_latency_tracer_finds_its_section"),
+    test("record_faults", "a_latency_tracer_beside_events_keeps_the_markers_and_a_short_section"),
     test("record_flags", "every_way_of_reading_and_writing_keeps_every_event"),
+    test("record_flags", "graphs_are_cut_to_a_function_and_a_depth"),
+    test("remote", "a_latency_tracer_works_remotely"),
     test("remote", "every_marker_goes_from_tcmd_to_trace_cmd_but_no_latency_tracer_does"),
     test("remote", "sixteen_recorders_at_once_each_get_a_whole_file"),
+    test("same_scripts", "events_and_instances_end_in_the_same_state"),
+    test("same_scripts", "the_test_rig_sequence_gives_the_same_events"),
+    test("ssh", "a_board_without_tcmd_gets_one_pushed"),
     test("ssh", "ctrl_c_ends_the_wait_for_a_silent_board"),
     test("ssh", "the_answers_and_their_files_come_from_the_board"),
+    test("timing", "generated_programs_agree_with_their_own_counts_and_clocks"),
 ];
 
 const STALL_OUTRANKS: &str = "a stall of the emulator can outlast the injected delay";
