@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use tracefs::Tracefs;
 
-use super::show::{Source, print_file};
+use super::show::{ShownFile, print_file};
 use super::stop::check_unrecorded;
 use crate::exit::Outcome;
 
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(short = 'f', group = "action", conflicts_with = "cpu")]
     free: bool,
     #[command(flatten)]
-    source: Source,
+    source: ShownFile,
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
