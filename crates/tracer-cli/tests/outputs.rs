@@ -20,7 +20,9 @@ fn folder_with(name: &str, bytes: &[u8]) -> TempDir {
 
 /// Runs `tcmd WORDS` from a shell, after `setting`.
 fn tcmd(folder: &TempDir, setting: &str, words: &str) -> Command {
-    let mut shell = Command::new("sh");
+    // A job in the background inherits an ignored SIGINT, which tcmd would respect.
+    let mut shell = Command::new("env");
+    shell.args(["--default-signal", "sh"]);
     shell.args(["-c", &format!("{setting}\nexec \"$0\" {words}"), env!("CARGO_BIN_EXE_tcmd")]);
     shell.current_dir(folder);
     shell

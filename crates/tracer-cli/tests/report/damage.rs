@@ -90,7 +90,7 @@ fn a_cut_that_loses_events_never_exits_0() {
 #[test]
 fn what_is_no_trace_is_refused_with_its_name() {
     report("/nonexistent/trace.dat", &[]).exits(1).says("/nonexistent/trace.dat").says("-i");
-    report(file_of(b"PERFILE2\x68\0\0\0\0\0\0\0"), &[]).exits(1).says("perf.data");
+    report(file_of(b"PERFILE2\x68\0\0\0\0\0\0\0"), &[]).exits(1).says("header is cut");
     report(file_of(b""), &[]).exits(1).says("empty");
 }
 
