@@ -208,7 +208,8 @@ static void locker(void)
 static void *run_and_exit(void *command)
 {
 	sem_wait(&start_low);
-	exit(system(command) != 0);
+	execlp("bash", "bash", "-c", command, (char *)NULL);
+	exit(127);
 }
 
 NOINLINE void one_round(int is_late)
