@@ -20,6 +20,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdint.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -27,6 +28,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/timerfd.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -208,8 +210,12 @@ static void locker(void)
 static void *run_and_exit(void *command)
 {
 	sem_wait(&start_low);
-	execlp("bash", "bash", "-c", command, (char *)NULL);
-	exit(127);
+	char *words[] = {"bash", "-c", command, NULL};
+	pid_t child;
+	int status;
+	if (posix_spawnp(&child, words[0], NULL, NULL, words, environ) || waitpid(child, &status, 0) < 0)
+		exit(127);
+	exit(status != 0);
 }
 
 NOINLINE void one_round(int is_late)
