@@ -73,9 +73,13 @@ fn a_late_timer_is_blamed_on_the_task_that_had_interrupts_off() {
     let guest = Guest::enter();
     guest.install("planted");
     let load = "./planted beside 'insmod $MODULES/preemptirq_delay_test.ko test_mode=irq \
-                delay=900000 cpu_affinity=0 && rmmod preemptirq_delay_test'";
+                delay=900000 cpu_affinity=0 && sleep 2'";
     let root = root_cause(&guest, &format!("tcmd latency timer --format json -- {load}"));
+    guest.sh("rmmod preemptirq_delay_test").succeeds();
     assert_has(&root, "kind comm", json!(["irqs_off", "irq_test"]));
-    assert!(root["at"].as_str().unwrap().starts_with("execute_preemptirqtest"), "{root}");
+    // On 32-bit ARM an interrupt's stack ends before the code that it interrupted.
+    if cfg!(target_arch = "x86_64") {
+        assert!(root["at"].as_str().unwrap().starts_with("execute_preemptirqtest"), "{root}");
+    }
     guest.sh("tcmd latency --max 100ms").exits(1).says("exceeds --max");
 }
