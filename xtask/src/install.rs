@@ -70,6 +70,23 @@ pub fn cargo_tool(package: &str, program: &str) -> Result<()> {
         .run()
 }
 
+/// Unpacks a second perf among the test tools, as `perf-6.12`. Debian 12's own, 6.1, lacks data
+/// types and much else. The package's scripts are in `../lib/perf-core`, from the link's target.
+pub fn newer_perf() -> Result<()> {
+    let link = paths::tools().join("bin/perf-6.12");
+    if link.exists() {
+        return Ok(());
+    }
+    let tree = paths::fresh(paths::tools().join("perf"))?;
+    let mut apt_get = Command::new(paths::checkout().join("xtask/guest/backports"));
+    apt_get.args(["download", "linux-perf"]).current_dir(&tree).run()?;
+    for package in paths::entries(&tree)? {
+        Command::new("dpkg-deb").arg("-x").arg(package).arg(&tree).run()?;
+    }
+    std::fs::create_dir_all(paths::tools().join("bin"))?;
+    Ok(std::os::unix::fs::symlink(tree.join("usr/bin/perf"), link)?)
+}
+
 /// Installs what the browser tests need from `package.json`.
 pub fn node_modules() -> Result<()> {
     if paths::checkout().join("node_modules").exists() {

@@ -34,6 +34,7 @@ const PACKAGES: &[&str] = &[
     "imagemagick",
     "kernelshark",
     "libc6-dev-arm64-cross",
+    "libdebuginfod1",
     "libgl1-mesa-dri",
     "linux-perf",
     "lld",
@@ -104,6 +105,7 @@ impl Args {
 /// Gives the exit status.
 pub fn run(args: &Args) -> Result<u8> {
     install::packages(PACKAGES)?;
+    install::newer_perf()?;
     let suites = if args.browser { Vec::new() } else { Suite::find(&args.suite)? };
     let (on_host, in_guest): (Vec<_>, Vec<_>) = suites.iter().partition(|it| it.runs_on_host());
     let mut verdict = Verdict::default();
