@@ -11,9 +11,6 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -56,11 +53,9 @@ pub struct Journal {
 impl Journal {
     /// Starts a journal. `output` is the absolute path of the file being recorded, if there is one.
     pub fn begin(tracefs: &Tracefs, output: Option<&Path>) -> Result<Self> {
-        // Journals are undone in the reverse order of their names, so a number is never reused.
-        static COUNT: AtomicU32 = AtomicU32::new(0);
         let (pid, run) = (std::process::id(), this_run());
-        let count = COUNT.fetch_add(1, Ordering::Relaxed);
-        let draft = ledger::make_run_dir(tracefs)?.join(format!("{run}-{pid}-{count:06}.new"));
+        let run_dir = ledger::make_run_dir(tracefs)?;
+        let draft = run_dir.join(new_name(run_dir, run, pid));
         let failed = |error| Error::io("create", &draft, error);
         let file = File::create_new(&draft).map_err(failed)?;
         file.lock().map_err(failed)?;
@@ -174,10 +169,22 @@ impl Drop for Journal {
     }
 }
 
+/// When this process started, in clock ticks since boot: field 22 of its `stat`.
 fn this_run() -> u64 {
-    static RUN: OnceLock<u64> = OnceLock::new();
-    *RUN.get_or_init(|| {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        u64::try_from(now.as_micros()).unwrap_or_default()
-    })
+    let stat = fs::read("/proc/self/stat").unwrap_or_default();
+    let after_name =
+        String::from_utf8_lossy(stat.rsplit(|&byte| byte == b')').next().unwrap_or_default());
+    after_name.split_whitespace().nth(19).and_then(|ticks| ticks.parse().ok()).unwrap_or_default()
+}
+
+/// Journals are undone in the reverse order of their names, so a new one's number is above those of
+/// its process's others. The thread's id parts two that begin at once.
+fn new_name(run_dir: &Path, run: u64, pid: u32) -> String {
+    let own = format!("{run:020}-{pid}-");
+    let number_of =
+        |name: OsString| name.to_str()?.strip_prefix(&own)?.split('-').next()?.parse::<u32>().ok();
+    let files = fs::read_dir(run_dir).into_iter().flatten().flatten();
+    let number =
+        files.filter_map(|file| number_of(file.file_name())).max().map_or(0, |last| last + 1);
+    format!("{own}{number:06}-{}.new", nix::unistd::gettid())
 }
