@@ -177,6 +177,31 @@ impl Gaps {
         thread.last_hit = Some(scheduler.mark(seen));
     }
 
+    /// The time from a thread's last hit to `end`, if the thread lives on and that is over twice
+    /// the longest gap. Its loop has hung, or is over.
+    #[doc(hidden)]
+    pub fn open_gap(&self, scheduler: &Scheduler, end: u64) -> Option<Gap> {
+        let longest_ns = self.lengths.summary()?.totals.max_ns;
+        let has_rhythm = |thread: &&Thread| {
+            let gaps: u64 = thread.classes.values().map(|class| class.gaps).sum();
+            gaps >= FEWEST_GAPS && !thread.is_elsewhere
+        };
+        let marks = self.threads.values().filter(has_rhythm).filter_map(|it| it.last_hit.as_ref());
+        let open = marks.filter(|mark| {
+            let is_sure = scheduler.saw_switches() && !scheduler.has_lost_events_since(mark);
+            mark.pid != 0 && is_sure && !scheduler.has_exited_since(mark)
+        });
+        let &Mark { ts, pid, cpu, .. } = open.min_by_key(|mark| (mark.ts, mark.pid))?;
+        let duration_ns = end.saturating_sub(ts);
+        (duration_ns / 2 > longest_ns).then(|| Gap {
+            ts,
+            duration_ns,
+            pid,
+            cpu,
+            causes: Vec::new(),
+        })
+    }
+
     /// The gaps so far. Without `sched_switch` in the trace they have no causes.
     pub fn finish(self, scheduler: &Scheduler) -> GapReport {
         let [mut long, mut usual, mut expected] = <[Ledger; 3]>::default();

@@ -252,6 +252,12 @@ impl RootCause {
         self.pid == other.pid && self.is_same_work(other)
     }
 
+    fn is_kin_of(&self, other: &Self) -> bool {
+        self.comm == other.comm
+            && (self.comm.is_some() || self.pid == other.pid)
+            && self.is_same_work(other)
+    }
+
     fn add(&mut self, other: &Self) {
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
         self.usual_ns = self.usual_ns.saturating_add(other.usual_ns);
@@ -284,10 +290,7 @@ impl Explanation {
     /// Tasks of one name, such as a pool's, weigh together.
     fn sort(&mut self) {
         let shared_ns = |part: &RootCause| {
-            let kin = self
-                .parts
-                .iter()
-                .filter(|other| other.is_same_work(part) && other.comm == part.comm);
+            let kin = self.parts.iter().filter(|other| other.is_kin_of(part));
             kin.map(RootCause::excess_ns).fold(0, u64::saturating_add)
         };
         let shares: Vec<_> = self.parts.iter().map(shared_ns).collect();

@@ -7,17 +7,20 @@ use crate::{Observation, Observer, Pass};
 pub struct GapFinder {
     pub scheduler: Scheduler,
     pub gaps: Gaps,
+    /// The time of the latest event.
+    pub end: u64,
 }
 
 impl GapFinder {
     pub fn new(top: usize, long_from_ns: Option<u64>) -> Self {
-        Self { scheduler: Scheduler::default(), gaps: Gaps::new(top, long_from_ns) }
+        Self { scheduler: Scheduler::default(), gaps: Gaps::new(top, long_from_ns), end: 0 }
     }
 }
 
 impl Observer for GapFinder {
     #[inline]
     fn observe(&mut self, seen: &Observation<'_>, pass: &Pass<'_>) {
+        self.end = seen.ts;
         self.scheduler.observe(seen, |_| {});
         if pass.hit.begins.is_some() && pass.subject.covers(seen) {
             match pass.subject.has_cpu(seen.cpu) {

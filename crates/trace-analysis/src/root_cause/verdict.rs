@@ -7,7 +7,7 @@ use trace_format::format::SymbolTable;
 
 use super::stack::TaskStack;
 use super::{CodePlace, Delay, Explanation, Kind, RootCause, Victim, length};
-use crate::gaps::GapReport;
+use crate::gaps::{Gap, GapReport};
 use crate::observation::{NoiseSample, Switchable};
 use crate::sections::{Origin, Section};
 use crate::spans::{Key, SpanReport};
@@ -66,6 +66,13 @@ impl Cases {
             }));
         }
         cases
+    }
+
+    /// What has kept a thread from its next hit?
+    #[doc(hidden)]
+    pub fn of_open_gap(gap: &Gap) -> Self {
+        let time = span(gap.ts, gap.duration_ns);
+        Self::of([Delay { time, cpu: gap.cpu, victim: Victim::Thread(gap.pid) }].into_iter())
     }
 
     /// What made the slowest spans slow, or if they do not stand out, what took their time?
@@ -170,8 +177,14 @@ impl Answer {
                 None => findings.push((Finding { cause: root.clone(), delays: 1 }, weight)),
             }
         }
-        findings.sort_by_key(|(_, weight)| Reverse(*weight));
-        Self { worst, findings: findings.into_iter().map(|(finding, _)| finding).collect() }
+        // A pool's threads take turns, and weigh together.
+        let weight_with_kin = |(own, weight): &(Finding, u128)| {
+            let kin = findings.iter().filter(|(other, _)| other.cause.is_kin_of(&own.cause));
+            (kin.map(|(_, weight)| *weight).fold(0, u128::saturating_add), *weight)
+        };
+        let mut ranked = Vec::from_iter(&findings);
+        ranked.sort_by_cached_key(|finding| Reverse(weight_with_kin(finding)));
+        Self { findings: ranked.into_iter().map(|(finding, _)| finding.clone()).collect(), worst }
     }
 }
 

@@ -23,6 +23,8 @@ pub struct View<'a> {
     pub summary: &'a Summary,
     pub names: &'a TaskNames<'a>,
     pub roots: RootCauses<'a>,
+    /// A thread's time without a hit at the end of the trace, and its explanation.
+    pub open_gap: Option<(&'a Gap, RootCauses<'a>)>,
 }
 
 impl View<'_> {
@@ -41,6 +43,7 @@ impl View<'_> {
         if report.left_out > 0 {
             writeln!(out, "{} left out for lost events", counted(report.left_out, "more gap"))?;
         }
+        self.write_open_gap(out)?;
         if report.series.iter().all(|own| limit_of(own).is_none()) {
             writeln!(out, "Too few gaps to tell a long one; --long sets a limit.")?;
             return self.write_shares("where the time goes", &report.usual_causes, out);
@@ -48,7 +51,8 @@ impl View<'_> {
         if report.long_gaps == 0 {
             let (gaps, min) =
                 (counted(summary.totals.count, "gap"), format_nanos(summary.totals.min_ns));
-            writeln!(out, "The rate is steady: of {gaps}, from {min} to {max}, none stands out.")?;
+            let rate = if self.open_gap.is_some() { "Until then the rate" } else { "The rate" };
+            writeln!(out, "{rate} is steady: of {gaps}, from {min} to {max}, none stands out.")?;
             return self.write_shares("where the time goes", &report.usual_causes, out);
         }
         self.write_verdict(out)?;
@@ -86,6 +90,19 @@ impl View<'_> {
             writeln!(out)?;
         }
         self.roots.write_stack(index, out)
+    }
+
+    fn write_open_gap(&self, out: &mut impl Write) -> io::Result<()> {
+        let Some((gap, roots)) = self.open_gap else { return Ok(()) };
+        let (task, length) = (self.names.task(gap.pid), format_nanos(gap.duration_ns));
+        writeln!(
+            out,
+            "{task} has no hit in the last {length} of the trace: its loop hangs, or is over."
+        )?;
+        match roots.verdict().filter(|finding| finding.cause.kind != Kind::Unknown) {
+            Some(finding) => writeln!(out, "  {}.", printable(&roots.sentence(&finding.cause, 1))),
+            None => Ok(()),
+        }
     }
 
     fn write_verdict(&self, out: &mut impl Write) -> io::Result<()> {
@@ -223,6 +240,10 @@ impl View<'_> {
             usual_causes: report.usual_causes.iter().map(usual).collect(),
             worst: report.longest.iter().enumerate().map(gap).collect(),
             threads: report.series.iter().map(thread).collect(),
+            open_gap: self.open_gap.map(|(gap, roots)| GapJson {
+                root_cause: roots.root_to_json(0),
+                ..self.gap_to_json(0, gap)
+            }),
         }
     }
 }
@@ -242,6 +263,7 @@ struct WhyJson {
     usual_causes: Vec<GapShareJson>,
     worst: Vec<GapJson>,
     threads: Vec<ThreadJson>,
+    open_gap: Option<GapJson>,
 }
 
 #[derive(Serialize)]

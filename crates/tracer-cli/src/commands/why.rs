@@ -81,8 +81,12 @@ fn explain(
 ) -> Result<Summary> {
     let rows = answer.top.max(show.map_or(0, NonZeroUsize::get));
     let endpoints = Endpoints { from: events, ..Endpoints::default() };
-    let (GapFinder { scheduler, gaps }, threads) =
+    let (GapFinder { scheduler, gaps, end }, threads) =
         source.analyse(&endpoints, || GapFinder::new(rows.max(FEWEST_CASES), long_from_ns))?;
+    let open_gap = gaps.open_gap(&scheduler, end);
+    let open_causes =
+        open_gap.as_ref().map(|gap| root_causes::find(source, &Cases::of_open_gap(gap)));
+    let open_causes = open_causes.transpose()?;
     let mut report = gaps.finish(&scheduler);
     let causes = root_causes::find(source, &Cases::of_gaps(&report))?;
     report.longest.truncate(rows);
@@ -101,7 +105,9 @@ fn explain(
     let names = TaskNames::new(&threads, &scheduler);
     let places = Places::without_lines(source.symbols());
     let roots = RootCauses { answer: &causes, names: &names, places: &places };
-    let view = View { event: name, report: &report, summary, names: &names, roots };
+    let open_roots = open_causes.as_ref().map(|answer| RootCauses { answer, ..roots });
+    let open_gap = open_gap.as_ref().zip(open_roots);
+    let view = View { event: name, report: &report, summary, names: &names, roots, open_gap };
     match show.map(|rank| rank.get() - 1) {
         None => answer.print(|| view.to_json(), |out| view.write(out))?,
         Some(index) => {

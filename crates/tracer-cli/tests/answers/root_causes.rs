@@ -99,6 +99,24 @@ fn a_task_that_never_gets_its_cpu_fails_the_limit() {
 }
 
 #[test]
+fn a_loop_that_stops_for_good_is_not_called_steady() {
+    const EXITED: i32 = 0x10;
+    let answer = |last_state| {
+        let mut scene = Scene::new();
+        scene.switch(0, 0, 0, 0, LOOP);
+        (1..=10).for_each(|round| _ = scene.probe(0, round * 1000, LOOP, "f"));
+        scene.switch(0, 10_100, LOOP, last_state, HOG).probe(0, 510_000, HOG, "f__return");
+        let file = scene.file();
+        (json("why f", file.path())["open_gap"].take(), text("why f", file.path()))
+    };
+    let (open, printed) = answer(0);
+    assert_eq!(pick(&open, "pid duration_ns"), json!([LOOP, 500_000_000]));
+    assert_eq!(pick(&open["root_cause"], "kind comm"), json!(["preempted", "hog"]));
+    assert!(printed.contains("has no hit in the last") && !printed.contains("The rate is steady"));
+    assert!(answer(EXITED).0.is_null());
+}
+
+#[test]
 fn an_inversion_is_followed_with_the_places_that_its_recording_kept() {
     // `tcmd why one_round -- ./planted inversion`
     let root = &json("why one_round", &fixture("x86_64-inversion.dat"))["root_cause"];

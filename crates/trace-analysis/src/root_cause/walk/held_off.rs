@@ -34,7 +34,7 @@ impl<'a> Walk<'a> {
                 let since =
                     turn.as_ref().map_or(piece.start, |(turn, _)| turn.start.max(piece.start));
                 let is_host = turn.is_none_or(|(_, slice)| slice.is_some_and(|it| it.pid == host));
-                let is_last = time.end - piece.end < BACKLOG_NS.min(length(&piece));
+                let is_last = outside_handlers(past, piece.end..time.end) < length(&piece) / 10;
                 let next = past.handlers.at(piece.end).and_then(|(_, handler)| handler.as_ref());
                 let since = since.max(next.map_or(0, |next| next.last_enabled)).min(piece.end);
                 let since = if is_host && is_last { since } else { piece.end };
@@ -59,7 +59,7 @@ impl<'a> Walk<'a> {
         if pid == 0 || self.history.saw.irqs_off {
             return self.by(Kind::TimerLate, 0, cpu);
         }
-        let near = ts.saturating_sub(SWITCH_NS)..ts.saturating_add(BACKLOG_NS);
+        let near = ts.saturating_sub(SWITCH_NS)..end_of_backlog(past, ts);
         let stack = self.stacks(past, pid, near).next();
         let thread = self.history.threads.get(&pid);
         let is_kernel_thread = thread.is_some_and(|thread| thread.is_kernel_thread)
@@ -176,9 +176,21 @@ impl<'a> Walk<'a> {
     }
 }
 
+/// When the interrupts that were pending at `ts` have been served, however long the first took.
+fn end_of_backlog(past: &Cpu, ts: u64) -> u64 {
+    let first = past.handlers.at(ts).filter(|(time, it)| it.is_some() && time.end < u64::MAX);
+    first.map_or(ts, |(time, _)| time.end).saturating_add(BACKLOG_NS)
+}
+
+/// The part of `time` in which no handler ran. After a long section the pending ones take a while.
+fn outside_handlers(past: &Cpu, time: Range<u64>) -> u64 {
+    let pieces = past.handlers.over(time);
+    pieces.filter(|(_, it)| !matches!(it, Some(Some(_)))).map(|(piece, _)| length(&piece)).sum()
+}
+
 /// When the CPU stopped taking interrupts, if a timer that fired just after `time` shows that.
 pub(super) fn stalled_since(past: &Cpu, time: &Range<u64>) -> Option<u64> {
-    let next = past.expiries.changes(time.end..time.end.saturating_add(BACKLOG_NS));
+    let next = past.expiries.changes(time.end..end_of_backlog(past, time.end));
     let due =
         next.filter(|(_, it)| it.context != Context::SoftIrq).filter_map(|(_, it)| it.due).min()?;
     Some(due.max(time.start)).filter(|&since| time.end.saturating_sub(since) > STALL_NS)
