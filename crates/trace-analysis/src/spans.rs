@@ -146,6 +146,18 @@ impl Spans {
         self.tally.subject = subject.clone();
     }
 
+    /// Keeps every span that is measured, until [`Self::take_ended`] takes it.
+    #[doc(hidden)]
+    pub fn keep_each(&mut self) {
+        self.tally.ended.get_or_insert_default();
+    }
+
+    /// The spans that have ended since the last call, innermost first.
+    #[doc(hidden)]
+    pub fn take_ended(&mut self) -> impl Iterator<Item = Span> {
+        self.tally.ended.iter_mut().flat_map(|ended| ended.drain(..))
+    }
+
     pub(crate) fn restart(&mut self, top: usize) {
         let subject = std::mem::take(&mut self.tally.subject);
         *self = Self::new(top);

@@ -17,6 +17,8 @@ pub(super) struct Tally {
     pub wall: Distribution,
     pub on_cpu: Distribution,
     pub slowest: Top<Span>,
+    /// The spans that have ended since they were last taken, if someone takes them.
+    pub ended: Option<Vec<Span>>,
     /// The start and end of the latest span of each number of bits in its length.
     pub latest: Vec<(u64, u64)>,
     pub outermost: Times,
@@ -35,6 +37,7 @@ impl Tally {
             wall: Distribution::default(),
             on_cpu: Distribution::default(),
             slowest: Top::new(top),
+            ended: None,
             latest: vec![(0, 0); u64::BITS as usize],
             outermost: Times::default(),
             unfinished: 0,
@@ -134,7 +137,7 @@ impl Tally {
                 }
             });
         }
-        self.slowest.offer(times.wall_ns, || {
+        let span = || {
             let ledger = has_own_thread.then(|| scheduler.ledger_since(mark, seen));
             let causes = ledger.unwrap_or_default().into_largest_first();
             Span {
@@ -145,7 +148,11 @@ impl Tally {
                 key,
                 causes,
             }
-        });
+        };
+        if let Some(ended) = &mut self.ended {
+            ended.push(span());
+        }
+        self.slowest.offer(times.wall_ns, span);
         Some(times)
     }
 
