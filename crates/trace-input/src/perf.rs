@@ -6,6 +6,7 @@ mod lines;
 pub mod script;
 mod source;
 mod symbols;
+mod time_spans;
 mod warnings;
 
 use std::io::{self, ErrorKind};
@@ -17,9 +18,10 @@ use trace_perf::{Metadata, PerfFile, Profile};
 
 use crate::import::InputKind;
 use crate::name_of;
-pub use filter::SampleFilter;
+pub use filter::{SampleFilter, sample_times};
 pub use source::{Opened, profile_of};
 pub use symbols::{Detail, SymbolPaths, moved_kallsyms, running_kallsyms};
+pub use time_spans::TimeSpans;
 pub use warnings::{missed_cpus_warning, warnings};
 
 #[derive(Debug, thiserror::Error)]
@@ -40,8 +42,12 @@ pub enum Error {
     EmptyKallsyms(PathBuf),
     #[error("the samples do not say on which CPU they hit\n  record with -a or --sample-cpu")]
     NoCpus,
-    #[error("the samples have no times, so --since and --until cannot choose among them")]
+    #[error("the samples have no times, so --since, --until and --time cannot choose among them")]
     NoTimes,
+    #[error(
+        "the input does not say when its samples begin and end, so --time takes no percentages\n  give times in seconds"
+    )]
+    NoBoundaries,
 }
 
 /// `-` is stdin. The file may be gzipped or in zstd.

@@ -1,6 +1,6 @@
 //! `struct perf_event_attr`: what an event counts, and what its samples hold.
 
-use linux_perf_event_reader::constants::PERF_TYPE_SOFTWARE;
+use linux_perf_event_reader::constants::{PERF_TYPE_BREAKPOINT, PERF_TYPE_SOFTWARE};
 use linux_perf_event_reader::{AttrFlags, BranchSampleFormat, SampleFormat};
 
 use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN, Put};
@@ -10,6 +10,14 @@ pub(crate) const ATTR_SIZE: usize = 112;
 const SMALLEST_SIZE: u32 = 64;
 /// The software event that never fires.
 pub(crate) const DUMMY: u64 = 9;
+
+/// Bits of `bp_type`.
+pub(crate) mod access {
+    pub(crate) const READ: u32 = 1;
+    pub(crate) const WRITE: u32 = 2;
+    pub(crate) const EXECUTE: u32 = 4;
+    pub(crate) const LETTERS: [(char, u32); 3] = [('r', READ), ('w', WRITE), ('x', EXECUTE)];
+}
 
 /// Bits of `read_format`.
 pub(crate) mod read_format {
@@ -30,11 +38,14 @@ pub(crate) struct Attr {
     pub read_format: u64,
     pub flags: AttrFlags,
     pub wakeup: u32,
+    /// Which accesses a breakpoint reports. Its address and length are `config1` and `config2`.
+    pub breakpoint_type: u32,
     pub config1: u64,
     pub config2: u64,
     pub branch_sample_type: u64,
     pub user_registers: u64,
     pub user_stack_size: u32,
+    pub clock: i32,
     pub max_stack: u16,
 }
 
@@ -48,11 +59,13 @@ impl Attr {
             read_format: 0,
             flags: AttrFlags::empty(),
             wakeup: 0,
+            breakpoint_type: 0,
             config1: 0,
             config2: 0,
             branch_sample_type: 0,
             user_registers: 0,
             user_stack_size: 0,
+            clock: 0,
             max_stack: 0,
         }
     }
@@ -64,6 +77,10 @@ impl Attr {
     /// Whether the event never fires, and is there to report tasks and mappings.
     pub(crate) fn is_dummy(&self) -> bool {
         (self.kind, self.config) == (PERF_TYPE_SOFTWARE, DUMMY)
+    }
+
+    pub(crate) fn is_breakpoint(&self) -> bool {
+        self.kind == PERF_TYPE_BREAKPOINT
     }
 
     /// Whether the processor's branch records (LBR) were kept as a call stack.
@@ -94,11 +111,13 @@ impl Attr {
             read_format: long(32),
             flags: AttrFlags::from_bits_retain(bit_field(long(40), whole.is_big_endian())),
             wakeup: int(48),
+            breakpoint_type: int(52),
             config1: long(56),
             config2: long(64),
             branch_sample_type: long(72),
             user_registers: long(80),
             user_stack_size: int(88),
+            clock: int(92).cast_signed(),
             max_stack: whole.at(108).and_then(|mut field| field.u16()).unwrap_or(0),
         })
     }
@@ -112,11 +131,12 @@ impl Attr {
         }
         out.put_u64(bit_field(self.flags.bits(), NATIVE_BIG_ENDIAN));
         out.put_u32(self.wakeup);
-        out.put_u32(0);
+        out.put_u32(self.breakpoint_type);
         for word in [self.config1, self.config2, self.branch_sample_type, self.user_registers] {
             out.put_u64(word);
         }
         out.put_u32(self.user_stack_size);
+        out.put_u32(self.clock.cast_unsigned());
         out.resize(108, 0);
         out.put_u16(self.max_stack);
         out.resize(ATTR_SIZE, 0);

@@ -5,7 +5,7 @@ use linux_perf_event_reader::constants::{
     PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
 };
 
-use crate::attr::Attr;
+use crate::attr::{Attr, access};
 
 /// Each event's names, the usual one first, in the order of their numbers.
 const HARDWARE: &[&[&str]] = &[
@@ -77,6 +77,10 @@ pub(crate) fn describe(attr: &Attr) -> String {
     let name = match (known, attr.kind) {
         (Some(event), _) => event.names[0].clone(),
         (None, PERF_TYPE_TRACEPOINT) => return format!("tracepoint-{}", attr.config),
+        (None, _) if attr.is_breakpoint() => {
+            let letters = access::LETTERS.iter().filter(|(_, bit)| attr.breakpoint_type & bit != 0);
+            format!("mem:{:#x}:{}", attr.config1, String::from_iter(letters.map(|entry| entry.0)))
+        }
         (None, PERF_TYPE_RAW) => format!("r{:x}", attr.config),
         (None, kind) => format!("pmu-{kind}/config={:#x}/", attr.config),
     };

@@ -1,6 +1,8 @@
 //! perf.data, in its seekable layout and in the layout that goes through pipes.
 
 pub(crate) mod features;
+pub(crate) mod header;
+mod packer;
 mod read_ahead;
 mod stream;
 mod tracing_data;
@@ -156,6 +158,7 @@ impl PerfFile {
         let events = read_events(&sections, &header).ok_or(Error::Header("list of events"))?;
         let mut metadata = Metadata { events, big_endian, ..Metadata::default() };
         let (start, size) = header.data;
+        metadata.details.data = Some(header.data);
         let end = (size != 0).then(|| start.saturating_add(size));
         let header_damage = match end {
             Some(end) => read_features(&sections, &header.features, end, &mut metadata),

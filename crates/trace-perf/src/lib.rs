@@ -46,9 +46,13 @@ mod unwind;
 
 pub use error::{Damage, Error, Result, Warning};
 #[doc(hidden)]
+pub use file::header::{CLOCKS, ClockReference, Compression, Details, Group};
+#[doc(hidden)]
 pub use file::needs_seeking;
 pub use file::writer::{Writer, Written};
 pub use file::{PerfFile, is_perf_data};
+#[doc(hidden)]
+pub use live::breakpoint::WatchedVariable;
 pub use live::catalogue::{EventClass, KnownEvent, known_events};
 #[doc(hidden)]
 pub use live::counters::CountedRun;
@@ -59,6 +63,8 @@ pub use live::scope::{Scope, parse_cpu_list};
 pub use live::setup::{CallGraph, Rate, SamplerOptions};
 pub use live::spec::EventSpec;
 pub use metadata::{Event, Metadata, Tracepoints};
+#[doc(hidden)]
+pub use profile::side_band::{SideBand, SideBandKind};
 pub use profile::{Profile, ProfileOptions, Summary};
 #[doc(hidden)]
 pub use sample::Loss;

@@ -1,8 +1,12 @@
 //! Events of the running kernel.
 
+pub(crate) mod breakpoint;
+mod buffers;
 pub(crate) mod catalogue;
+mod cgroup;
 pub(crate) mod counters;
 mod existing;
+mod group;
 pub(crate) mod open;
 mod pmu;
 pub(crate) mod sampler;

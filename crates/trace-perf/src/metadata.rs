@@ -4,7 +4,8 @@ use debug_info::BuildId;
 use linux_perf_event_reader::constants::{PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT};
 use linux_perf_event_reader::{AttrFlags, SampleFormat};
 
-use crate::attr::Attr;
+use crate::attr::{Attr, access};
+use crate::file::header::Details;
 use crate::{event_names, host};
 
 /// The name under which perf.data knows the kernel.
@@ -32,6 +33,8 @@ pub struct Metadata {
     pub tracepoints: Option<Tracepoints>,
     /// Whether the machine was big-endian.
     pub big_endian: bool,
+    #[doc(hidden)]
+    pub details: Details,
     pub(crate) build_ids: Vec<FileBuildId>,
     /// The ELF image that the kernel maps into every process.
     pub(crate) vdso: Option<Vec<u8>>,
@@ -157,6 +160,34 @@ impl Event {
     #[doc(hidden)]
     pub fn samples_every_hit(&self) -> bool {
         !self.attr.flags.contains(AttrFlags::FREQ) && self.attr.rate == 1
+    }
+
+    /// Whether the event fires on reads or writes of an address. On x86 a sample then has the
+    /// address of the instruction after the one that made the access.
+    pub fn is_watchpoint(&self) -> bool {
+        self.attr.is_breakpoint() && self.attr.breakpoint_type & access::EXECUTE == 0
+    }
+
+    /// Whether the processor was asked for the very instruction that caused each sample.
+    pub fn is_precise(&self) -> bool {
+        self.attr.flags.intersects(AttrFlags::PRECISE_IP_BITMASK)
+    }
+
+    /// Whether samples say which data was touched.
+    pub fn has_data_addresses(&self) -> bool {
+        self.attr.samples(SampleFormat::ADDR)
+    }
+
+    /// Whether the event never fires, and is there to report tasks and mappings.
+    #[doc(hidden)]
+    pub fn is_dummy(&self) -> bool {
+        self.attr.is_dummy()
+    }
+
+    /// Whether the event reports when its tasks leave a CPU and come back.
+    #[doc(hidden)]
+    pub fn reports_switches(&self) -> bool {
+        self.attr.flags.contains(AttrFlags::CONTEXT_SWITCH)
     }
 
     /// Whether samples say when they hit.

@@ -1,7 +1,8 @@
 //! Replays a recording's records in time order, and hands out its samples with names and stacks.
 
 mod records;
-mod side_band;
+pub(crate) mod side_band;
+mod watchpoint;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ use crate::stack::{Quality, StackBuilder};
 use crate::symbols::{FromDwarf, KernelSymbols, Symbols};
 use crate::tasks::Tasks;
 use records::OrderedRecords;
+use watchpoint::LateAccesses;
 
 /// Where names come from, and how much is worked out for each sample.
 #[non_exhaustive]
@@ -81,6 +83,7 @@ pub struct Profile {
     records: OrderedRecords,
     machine: Machine,
     stacks: Option<StackBuilder>,
+    late_accesses: Option<LateAccesses>,
     current: Option<Current>,
     /// The events, with their periods, for which the current record has yet to give a sample.
     pending: VecDeque<(usize, u64)>,
@@ -129,6 +132,7 @@ impl Profile {
         Self {
             machine: Machine { tasks: Tasks::default(), symbols },
             stacks: stacks.then(|| StackBuilder::new(metadata)),
+            late_accesses: LateAccesses::on(metadata),
             records,
             current: None,
             pending: VecDeque::new(),
@@ -228,26 +232,36 @@ impl Profile {
 
     /// Replays records until a sample is pending.
     fn advance(&mut self) -> Option<()> {
+        self.forget_shown_losses();
+        while self.pending.is_empty() {
+            self.replay_one()?;
+        }
+        Some(())
+    }
+
+    fn forget_shown_losses(&mut self) {
         if std::mem::take(&mut self.has_shown_losses) {
             self.losses.clear();
         }
-        while self.pending.is_empty() {
-            let bytes = self.records.next()?;
-            let record = Record::parse(&mut Cursor::new(&bytes, self.metadata().big_endian))?;
-            let understood = match record.kind {
-                kind::SAMPLE => self.resolve(&record, &bytes),
-                _ => self.apply(&record),
-            };
-            self.records.bad_records += u64::from(understood.is_none());
-        }
-        Some(())
+    }
+
+    fn replay_one(&mut self) -> Option<Bytes> {
+        let bytes = self.records.next()?;
+        let record = Record::parse(&mut Cursor::new(&bytes, self.metadata().big_endian))?;
+        let understood = match record.kind {
+            kind::SAMPLE => self.resolve(&record, &bytes),
+            _ => self.apply(&record),
+        };
+        self.records.bad_records += u64::from(understood.is_none());
+        Some(bytes)
     }
 
     /// Makes a sample's record the current one; `None` if it is too short.
     fn resolve(&mut self, record: &Record<'_>, bytes: &Bytes) -> Option<()> {
         let leader = self.records.layouts.event_of(record)?;
         let event = &self.records.metadata.events[leader];
-        let (attr, has_stacks) = (event.attr, event.has_stacks());
+        let (attr, has_stacks, is_watchpoint) =
+            (event.attr, event.has_stacks(), event.is_watchpoint());
         let raw = RawSample::parse(record.body, &attr)?;
         // An event that has no raw data gives four bytes of padding.
         if raw.raw.len() > 4 && !event.is_tracepoint() {
@@ -258,11 +272,15 @@ impl Profile {
             self.records.pass_over("addresses in a hypervisor or a virtual machine".into());
         }
         let comm = self.machine.tasks.name(raw.pid, raw.tid);
-        let frame = self.machine.frame(cpu_mode, raw.pid, raw.ip, false);
+        let mut frame = self.machine.frame(cpu_mode, raw.pid, raw.ip, false);
         let mut quality = Quality::default();
         if let Some(stacks) = self.stacks.as_mut().filter(|_| has_stacks) {
             let deferred = raw.deferred_cookie().and_then(|cookie| self.records.deferred(cookie));
             quality = stacks.build(&mut self.machine, &raw, deferred.as_deref(), cpu_mode, &attr);
+        }
+        if let Some(accesses) = self.late_accesses.as_mut().filter(|_| is_watchpoint) {
+            accesses.move_back(&mut frame, &mut self.machine, cpu_mode, raw.pid);
+            self.stacks.iter_mut().for_each(|stacks| stacks.restate_first(&frame));
         }
         self.current =
             Some(Current { bytes: bytes.clone(), leader, time: raw.time, comm, frame, quality });

@@ -20,7 +20,9 @@ pub(crate) mod kind {
         PERF_RECORD_COMM as COMM, PERF_RECORD_EXIT as EXIT, PERF_RECORD_FORK as FORK,
         PERF_RECORD_KSYMBOL as KSYMBOL, PERF_RECORD_LOST as LOST,
         PERF_RECORD_LOST_SAMPLES as LOST_SAMPLES, PERF_RECORD_MMAP as MMAP,
-        PERF_RECORD_MMAP2 as MMAP2, PERF_RECORD_SAMPLE as SAMPLE, PERF_RECORD_THROTTLE as THROTTLE,
+        PERF_RECORD_MMAP2 as MMAP2, PERF_RECORD_SAMPLE as SAMPLE, PERF_RECORD_SWITCH as SWITCH,
+        PERF_RECORD_SWITCH_CPU_WIDE as SWITCH_CPU_WIDE, PERF_RECORD_THROTTLE as THROTTLE,
+        PERF_RECORD_UNTHROTTLE as UNTHROTTLE,
     };
     pub(crate) const CALLCHAIN_DEFERRED: u32 = 22;
     pub(crate) const ATTR: u32 = 64;
@@ -157,6 +159,17 @@ impl Layouts {
         self.time_of(record).filter(|_| attr.samples(Part::CPU))?;
         let size = record.body.rest().len() as u64;
         record.body.at(size.checked_sub(8 + 8 * words(attr, Part::IDENTIFIER))?)?.u32()
+    }
+
+    /// The process and the thread that ran when the kernel wrote a record that is no sample.
+    pub(crate) fn task_of(&self, record: &Record<'_>) -> Option<(i32, i32)> {
+        let attr = &self.attrs[self.event_of(record)?];
+        if !attr.samples(Part::TID) || !attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
+            return None;
+        }
+        let size = record.body.rest().len() as u64;
+        let mut trailer = record.body.at(size.checked_sub(8 * trailer_words(attr))?)?;
+        Some((trailer.i32()?, trailer.i32()?))
     }
 
     pub(crate) fn event_with_id(&self, id: u64) -> Option<usize> {

@@ -50,6 +50,14 @@ impl StackBuilder {
         &self.frames
     }
 
+    /// Takes a better description of the innermost frame.
+    pub(crate) fn restate_first(&mut self, frame: &Frame) {
+        if let Some(first) = self.frames.first_mut().filter(|first| first.address == frame.address)
+        {
+            first.clone_from(frame);
+        }
+    }
+
     pub(crate) fn build(
         &mut self,
         machine: &mut Machine,

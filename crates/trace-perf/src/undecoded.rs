@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use linux_perf_event_reader::SampleFormat as Part;
+use linux_perf_event_reader::constants::{PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT};
 
 use crate::attr::Attr;
 use crate::record::kind;
@@ -34,6 +35,9 @@ pub(crate) fn handling_of(record_kind: u32) -> Handling {
         | kind::LOST
         | kind::LOST_SAMPLES
         | kind::THROTTLE
+        | kind::UNTHROTTLE
+        | kind::SWITCH
+        | kind::SWITCH_CPU_WIDE
         | kind::KSYMBOL
         | kind::CALLCHAIN_DEFERRED => return Handling::Replayed,
         kind::ATTR
@@ -47,12 +51,11 @@ pub(crate) fn handling_of(record_kind: u32) -> Handling {
             return Handling::Description;
         }
         kind::FINISHED_ROUND => return Handling::EndOfRound,
-        // UNTHROTTLE, BPF_EVENT, ID_INDEX, THREAD_MAP, CPU_MAP, TIME_CONV, FINISHED_INIT, BPF_METADATA
-        6 | 18 | 69 | 73 | 74 | 79 | 82 | 84 => return Handling::Redundant,
+        // BPF_EVENT, ID_INDEX, THREAD_MAP, CPU_MAP, TIME_CONV, FINISHED_INIT, BPF_METADATA
+        18 | 69 | 73 | 74 | 79 | 82 | 84 => return Handling::Redundant,
         // AUX, ITRACE_START, AUX_OUTPUT_HW_ID, AUXTRACE_INFO, AUXTRACE_ERROR
         11 | 12 | 21 | 70 | kind::AUXTRACE | 72 => return Handling::HardwareTrace,
         8 => "counts by thread",
-        14 | 15 => "context switch records",
         16 => "namespaces",
         19 => "cgroups",
         20 => "changes to the kernel's code",
@@ -99,8 +102,11 @@ pub(crate) fn fields_of(attr: &Attr) -> Vec<Cow<'static, str>> {
     decoded.set(Part::READ, attr.samples_counts());
     decoded.set(Part::BRANCH_STACK, attr.has_branch_call_stack());
     decoded.set(Part::REGS_USER, attr.samples(Part::STACK_USER | Part::CALLCHAIN));
-    // perf adds these, unasked and empty, to every copied stack.
-    decoded.set(Part::DATA_SRC, attr.samples(Part::STACK_USER));
+    // perf adds these unasked to every copied stack and data address. Only hardware fills them.
+    let is_software = attr.kind == PERF_TYPE_SOFTWARE
+        || attr.kind == PERF_TYPE_TRACEPOINT
+        || attr.is_breakpoint();
+    decoded.set(Part::DATA_SRC, attr.samples(Part::STACK_USER) || is_software);
     let rest = attr.sample_type.bits() & !decoded.bits();
     let named = FIELD_NAMES.iter().filter(|(part, _)| rest & part.bits() != 0);
     let unknown = named.clone().fold(rest, |rest, (part, _)| rest & !part.bits());

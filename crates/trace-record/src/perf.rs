@@ -2,17 +2,20 @@
 
 mod counting;
 mod events;
+mod loading;
 mod session;
+mod watched;
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use nix::unistd::{getgid, getuid};
-use trace_perf::Scope;
+use trace_perf::{EventSpec, Scope};
 
+use crate::probing::TemporaryProbes;
 use crate::workload::{Workload, find_executable};
-use crate::{Control, Error, Result};
+use crate::{Control, Error, Probes, Result};
 pub use counting::count;
 pub use events::{Events, system_call_format};
 pub use session::{Recorded, Session};
@@ -41,12 +44,44 @@ impl Target {
         })
     }
 
-    /// Starts the command, held before its `exec`.
-    fn hold(&self, control: &Control) -> Result<(Workload, Scope)> {
-        let workload = Workload::hold(&self.command, None, control)?;
+    /// Starts the command, held before its first instruction, and finds the watched variables.
+    fn hold(&self, events: &Events, control: &Control) -> Result<Held> {
+        let mut workload = Workload::hold(&self.command, None, control)?;
         let scope = self.scope.clone().or(workload.pid().map(Scope::Command));
-        Ok((workload, scope.unwrap_or(Scope::System)))
+        let mut scope = scope.unwrap_or(Scope::System);
+        let mut finder = watched::Finder::new(self, &scope, events, control);
+        let specs = finder.place(&events.specs, &mut workload)?;
+        let loading = finder.into_loading();
+        if let (Some(_), Scope::Command(pid)) = (&loading, &scope) {
+            scope = Scope::Processes(vec![*pid]);
+        }
+        Ok(Held { command: HeldCommand { loading, workload }, scope, specs })
     }
+}
+
+/// What is to be opened, and where.
+struct Held {
+    command: HeldCommand,
+    scope: Scope,
+    specs: Vec<EventSpec>,
+}
+
+struct HeldCommand {
+    /// Set if it had to be loaded to find a variable. It is dropped first.
+    loading: Option<loading::Loading>,
+    workload: Workload,
+}
+
+impl HeldCommand {
+    fn release(&mut self, limit: Option<Duration>) -> Result<()> {
+        self.loading.take().map_or(Ok(()), loading::Loading::resume)?;
+        self.workload.release(limit)
+    }
+}
+
+/// Defines probes until the result is dropped, which must be after their session.
+pub fn define_probes(probes: &Probes, control: &Control) -> Result<TemporaryProbes> {
+    TemporaryProbes::of(probes, &control.notifier)
 }
 
 impl From<trace_perf::Error> for Error {

@@ -171,12 +171,12 @@ fn what_is_not_decoded_is_named() {
     const WRITE_BACKWARD: u64 = 1 << 27;
     let file = File::new().event((0, 0), [IP | WEIGHT | 1 << 40, 0, WRITE_BACKWARD, 0], 1);
     let output =
-        file.sample(&[0x10, 5, 0]).record(14, &[]).record(60, &[]).record(12, &[TASK]).script("ip");
+        file.sample(&[0x10, 5, 0]).record(16, &[]).record(60, &[]).record(12, &[TASK]).script("ip");
     assert_eq!(words(&output), "10");
     for name in [
         "weights",
         "fields 0x10000000000",
-        "context switch",
+        "namespaces",
         "type 60",
         "hardware trace",
         "--overwrite",

@@ -58,3 +58,5 @@ pub use target::exercise;
 pub use target::{Options, Target};
 #[doc(hidden)]
 pub use timing::Timing;
+#[doc(hidden)]
+pub use value::storage::Storage;

@@ -171,6 +171,15 @@ impl Target {
         Ok(timing)
     }
 
+    /// Where a global variable or a part of it lies, as in `config.limit`. `None` if it is not here.
+    #[doc(hidden)]
+    pub fn storage_of(&self, variable: &str) -> Result<Option<crate::Storage>> {
+        let Backing::File(image) = &self.0 else { return Ok(None) };
+        Program::with(image, &Options::default(), |program| {
+            crate::value::storage::storage_of(program, variable)
+        })
+    }
+
     /// Whether a symbol names `function`; with `exported`, one that other files can call.
     #[doc(hidden)]
     pub fn has_symbol(&self, function: &Spec, exported: bool) -> bool {

@@ -7,6 +7,7 @@ mod path;
 mod place;
 mod raw;
 mod scope;
+pub(crate) mod storage;
 
 use std::fmt;
 

@@ -1,6 +1,9 @@
 //! Chooses samples by time, task, CPU, object and function.
 
-use trace_perf::{Event, Metadata, Sample};
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use trace_perf::{Event, Metadata, Profile, ProfileOptions, Sample};
 
 use super::Error;
 use crate::request::{Moment, Select};
@@ -17,6 +20,7 @@ pub struct SampleFilter {
     pub symbols: Vec<String>,
     pub since: Option<u64>,
     pub until: Option<u64>,
+    pub spans: Vec<RangeInclusive<u64>>,
 }
 
 impl SampleFilter {
@@ -45,7 +49,9 @@ impl SampleFilter {
         let any = |has: fn(&Event) -> bool| metadata.events.iter().any(has);
         match () {
             () if self.cpus.is_some() && !any(Event::has_cpus) => Err(Error::NoCpus),
-            () if self.since.or(self.until).is_some() && !any(Event::has_times) => {
+            () if (self.since.or(self.until).is_some() || !self.spans.is_empty())
+                && !any(Event::has_times) =>
+            {
                 Err(Error::NoTimes)
             }
             () => Ok(()),
@@ -61,6 +67,7 @@ impl SampleFilter {
 
     pub fn accepts_time(&self, time: u64) -> bool {
         (self.since.unwrap_or(0)..=self.until.unwrap_or(u64::MAX)).contains(&time)
+            && allows(&self.spans, |span| span.contains(&time))
     }
 
     pub fn accepts(&self, sample: &Sample<'_>) -> bool {
@@ -70,6 +77,24 @@ impl SampleFilter {
             && allows(&self.dsos, |name| name == site.object_name() || **name == *site.object)
             && allows(&self.symbols, |name| site.symbol.as_deref() == Some(name))
     }
+}
+
+/// The times of a profile's first and last sample. A file that does not state them is read for them.
+pub fn sample_times(metadata: &Metadata, path: Option<&Path>) -> Result<(u64, u64), Error> {
+    if let Some(times) = metadata.details.sample_times {
+        return Ok(times);
+    }
+    let path =
+        path.filter(|path| *path != Path::new("-") && path.is_file()).ok_or(Error::NoBoundaries)?;
+    let mut options = ProfileOptions::default();
+    (options.stacks, options.inlined, options.lines) = (false, false, false);
+    let mut profile = Profile::new(super::open_file(path)?, options);
+    let (mut first, mut last) = (u64::MAX, 0);
+    while let Some(sample) = profile.next_sample() {
+        let time = sample.time_ns.ok_or(Error::NoTimes)?;
+        (first, last) = (first.min(time), last.max(time));
+    }
+    Ok((first, last))
 }
 
 /// An empty list allows everything.

@@ -62,12 +62,12 @@ pub(super) fn parse(feature: u32, mut body: Cursor<'_>, metadata: &mut Metadata)
             }
         }
         VDSO => metadata.vdso = body.rest().strip_prefix(VDSO_TAG).map(<[u8]>::to_vec),
-        _ => {}
+        _ => metadata.details.parse(feature, body)?,
     }
     Some(())
 }
 
-fn string(body: &mut Cursor<'_>) -> Option<String> {
+pub(super) fn string(body: &mut Cursor<'_>) -> Option<String> {
     let size = body.u32()?;
     Some(body.part(size.into())?.c_string())
 }
@@ -133,10 +133,12 @@ pub(super) fn encode(metadata: &Metadata) -> Vec<(u32, Vec<u8>)> {
     });
     add(EVENT_NAMES, &|out| put_event_names(out, metadata));
     add(VDSO, &|out| metadata.vdso.iter().for_each(|image| out.extend([VDSO_TAG, image].concat())));
+    sections.extend(metadata.details.encode());
+    sections.sort_by_key(|section| section.0);
     sections
 }
 
-fn put_string(out: &mut Vec<u8>, text: &str) {
+pub(super) fn put_string(out: &mut Vec<u8>, text: &str) {
     out.put_u32((text.len() + 1).next_multiple_of(STRING_ALIGNMENT) as u32);
     out.put_padded(text.as_bytes(), STRING_ALIGNMENT);
 }

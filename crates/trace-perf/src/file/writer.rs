@@ -7,13 +7,14 @@ use std::os::unix::fs::FileExt;
 
 use nix::sys::statvfs::fstatvfs;
 
+use super::packer::Packer;
 use super::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, features};
 use crate::attr::ATTR_SIZE;
 use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN, Put};
 use crate::error::{Error, Result};
 use crate::host;
 use crate::metadata::{FileBuildId, Metadata};
-use crate::record::{HEADER_SIZE, Mmap, Record, kind, put_record};
+use crate::record::{HEADER_SIZE, Layouts, Mmap, Record, kind, put_record};
 
 /// Room that is left free for the build ids, beyond the descriptions known at the start.
 const RESERVE: u64 = 128 << 10;
@@ -38,6 +39,8 @@ pub struct Writer {
     file: File,
     metadata: Metadata,
     piped: bool,
+    layouts: Layouts,
+    packer: Option<Packer>,
     data_start: u64,
     reserve: u64,
     written: Written,
@@ -49,7 +52,7 @@ pub struct Writer {
 impl Writer {
     /// Starts a file in the seekable layout.
     pub fn seekable(file: File, metadata: Metadata) -> Result<Self> {
-        let mut writer = Self::new(file, metadata, false);
+        let mut writer = Self::new(file, metadata, false)?;
         let described: usize =
             features::encode(&writer.metadata).iter().map(|(_, body)| body.len()).sum();
         writer.reserve = RESERVE + described as u64;
@@ -61,15 +64,27 @@ impl Writer {
 
     /// Starts the layout that needs no seeking, for a pipe or a socket.
     pub fn piped(file: File, metadata: Metadata) -> Result<Self> {
-        let mut writer = Self::new(file, metadata, true);
+        let mut writer = Self::new(file, metadata, true)?;
         let head = pipe_head(&writer.metadata);
         writer.append(&head, 0)?;
         Ok(writer)
     }
 
-    fn new(file: File, metadata: Metadata, piped: bool) -> Self {
+    fn new(file: File, metadata: Metadata, piped: bool) -> Result<Self> {
         let (written, checkpoints, noted) = Default::default();
-        Self { file, metadata, piped, data_start: 0, reserve: 0, written, checkpoints, noted }
+        let compression = metadata.details.compression;
+        Ok(Self {
+            file,
+            layouts: Layouts::new(&metadata),
+            packer: compression.map(|chosen| Packer::new(chosen.level)).transpose()?,
+            metadata,
+            piped,
+            data_start: 0,
+            reserve: 0,
+            written,
+            checkpoints,
+            noted,
+        })
     }
 
     /// Adds the records of one [`Sampler::read_round`](crate::Sampler::read_round).
@@ -78,7 +93,10 @@ impl Writer {
         let mut samples = 0;
         let known = self.metadata.build_ids.len();
         while let Some(record) = Record::parse(&mut cursor) {
-            samples += u64::from(record.kind == kind::SAMPLE);
+            if record.kind == kind::SAMPLE {
+                samples += 1;
+                self.note_time(&record);
+            }
             if record.maps_user_code() {
                 self.note_build_id(&record);
             }
@@ -90,7 +108,19 @@ impl Writer {
                 .for_each(|entry| features::put_build_id(&mut announcement, entry));
             self.append(&announcement, 0)?;
         }
-        self.append(records, samples)
+        match &mut self.packer {
+            Some(packer) => {
+                let packed = packer.pack(records)?;
+                self.append(&packed, samples)
+            }
+            None => self.append(records, samples),
+        }
+    }
+
+    fn note_time(&mut self, sample: &Record<'_>) {
+        let Some(time) = self.layouts.time_of(sample) else { return };
+        let (first, last) = self.metadata.details.sample_times.get_or_insert((time, time));
+        (*first, *last) = (time.min(*first), time.max(*last));
     }
 
     /// Done as soon as a file is mapped, since by the end it may have been rebuilt or removed.
@@ -144,6 +174,11 @@ impl Writer {
     pub fn finish(mut self) -> Result<Written> {
         if self.piped {
             return Ok(self.written);
+        }
+        if let Some((stated, packer)) =
+            self.metadata.details.compression.as_mut().zip(self.packer.as_ref())
+        {
+            stated.ratio = packer.ratio();
         }
         let sections = features::encode(&self.metadata);
         let whole = self.written;

@@ -38,7 +38,7 @@ impl KnownEvent {
     pub fn is_available(&self) -> bool {
         let Some(mut attr) = self.attr else { return true };
         attr.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
-        let opens = |attr: &Attr| Descriptor::open(attr, Some(0), None).is_ok();
+        let opens = |attr: &Attr| Descriptor::open(attr, (Some(0), None), None, None).is_ok();
         // Some ARM cores cannot tell the kernel from user code.
         opens(&attr) || opens(&Attr { flags: AttrFlags::DISABLED, ..attr })
     }

@@ -61,6 +61,7 @@ impl Counters {
         let starts_by_itself = matches!(scope, Scope::Command(_));
         let mut counters =
             Self { events: Vec::new(), adjustments: Vec::new(), starts_by_itself, hotplug: None };
+        let mut leader = 0;
         for mut event in events {
             event.attr.read_format = read_format::TIME_ENABLED | read_format::TIME_RUNNING;
             event.attr.flags |= AttrFlags::DISABLED;
@@ -76,11 +77,28 @@ impl Counters {
             let spots =
                 threads.iter().flat_map(|&thread| places.iter().map(move |&cpu| (thread, cpu)));
             let spots: Vec<_> = spots.collect();
-            let open = |mut part| match open_all(&mut part, &spots, &mut counters.adjustments) {
-                Err(Error::Unsupported(_)) => Ok((part, Vec::new())),
-                opened => Ok((part, opened?)),
-            };
-            counters.events.push(parts.into_iter().map(open).collect::<Result<_>>()?);
+            let is_member = parts[0].grouping.is_member;
+            let mut opened = Vec::new();
+            for mut part in parts {
+                // The first event that the machine has stands in for a leader that it lacks.
+                let group =
+                    &counters.events[if is_member { leader } else { counters.events.len() }..];
+                let mut leaders = group.iter().flatten();
+                let leader = leaders.find(|(event, opened)| {
+                    !opened.is_empty() && (event.cpus == part.cpus || part.cpus.is_none())
+                });
+                let leader = leader.map(|(_, opened)| opened);
+                let descriptors =
+                    match open_all(&mut part, &spots, leader, &mut counters.adjustments) {
+                        Err(Error::Unsupported(_)) => Vec::new(),
+                        descriptors => descriptors?,
+                    };
+                opened.push((part, descriptors));
+            }
+            if !is_member {
+                leader = counters.events.len();
+            }
+            counters.events.push(opened);
         }
         Ok(counters)
     }

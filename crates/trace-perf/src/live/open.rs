@@ -3,7 +3,8 @@
 use std::io;
 
 use libc::{
-    E2BIG, EACCES, EBUSY, EINVAL, EMFILE, ENODEV, ENOENT, ENOSYS, ENXIO, EOPNOTSUPP, EPERM, ESRCH,
+    E2BIG, EACCES, EBUSY, EINVAL, EMFILE, ENODEV, ENOENT, ENOSPC, ENOSYS, ENXIO, EOPNOTSUPP, EPERM,
+    ESRCH,
 };
 use linux_perf_event_reader::constants::PERF_TYPE_SOFTWARE;
 use linux_perf_event_reader::{AttrFlags, SampleFormat};
@@ -11,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::spec::{EventSpec, PRECISION_SHIFT};
 use super::sys::Descriptor;
-use crate::attr::read_format;
+use crate::attr::{access, read_format};
 use crate::error::{Error, Result};
 use crate::host;
 
@@ -42,28 +43,52 @@ pub enum Adjustment {
         "tcmd cannot unwind this machine's code, so stacks follow frame pointers\n  callers are missing or false unless all code is built with -fno-omit-frame-pointer"
     )]
     FramePointers,
+    /// Threads and children that start later are left out.
+    #[error(
+        "this kernel cannot read counts in the samples of new threads and children, so they are left out\n  use -a, or leave out the modifier S"
+    )]
+    NoInherit,
 }
 
 /// A thread and a CPU; `None` stands for all.
 pub(super) type Spot = (Option<u32>, Option<u32>);
 
-/// Opens `event` at each spot, and changes it to what was opened. Threads that have ended are left out.
+/// An event's descriptors.
+pub(super) type Opened = Vec<(Spot, Descriptor)>;
+
+/// Opens `event` at each spot, and changes it to what was opened. Threads that have ended are left
+/// out. A member of a group is opened wherever its `leader` is.
 pub(super) fn open_all(
     event: &mut EventSpec,
     spots: &[Spot],
+    leader: Option<&Opened>,
     adjustments: &mut Vec<Adjustment>,
-) -> Result<Vec<(Spot, Descriptor)>> {
+) -> Result<Opened> {
     raise_descriptor_limit();
+    if let Some(variable) = &event.variable {
+        let reason =
+            format!("the address of {} is not known here; give a number", variable.expression);
+        return Err(Error::BadEvent { event: event.name.clone(), reason });
+    }
+    let cgroup =
+        event.cgroup.as_ref().map(|name| super::cgroup::open(name, &event.name)).transpose()?;
+    let mut places: Vec<_> = match leader {
+        Some(leader) => leader.iter().map(|(spot, descriptor)| (*spot, Some(descriptor))).collect(),
+        None => spots.iter().map(|spot| (*spot, None)).collect(),
+    };
+    places.retain(|((_, cpu), _)| event.covers(*cpu));
+    if leader.is_some() {
+        // A member counts whenever its leader does, and only the leader may be pinned.
+        event.attr.flags -= AttrFlags::DISABLED | AttrFlags::ENABLE_ON_EXEC | AttrFlags::PINNED;
+    }
     let mut opened = Vec::new();
-    for (thread, cpu) in
-        spots.iter().filter(|(_, cpu)| event.covers(*cpu)).copied().collect::<Vec<_>>()
-    {
+    for ((thread, cpu), leader) in places {
         loop {
             // Recent kernels take a call chain as a request for their own addresses.
             let hides_kernel = event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
                 && event.attr.samples(SampleFormat::CALLCHAIN);
             event.attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL, hides_kernel);
-            match Descriptor::open(&event.attr, thread, cpu) {
+            match Descriptor::open(&event.attr, (thread, cpu), leader, cgroup.as_ref()) {
                 Ok(descriptor) => opened.push(((thread, cpu), descriptor)),
                 Err(error) if error.raw_os_error() == Some(ESRCH) => {}
                 Err(error) if opened.is_empty() && settle(event, &error, adjustments) => continue,
@@ -107,6 +132,14 @@ fn settle(event: &mut EventSpec, error: &io::Error, adjustments: &mut Vec<Adjust
                 AttrFlags::from_bits_retain(event.attr.flags.bits() - (1 << PRECISION_SHIFT));
             return true;
         }
+        // Linux 6.12 is the first to allow both.
+        EINVAL
+            if event.attr.samples(SampleFormat::READ)
+                && event.attr.flags.contains(AttrFlags::INHERIT) =>
+        {
+            event.attr.flags -= AttrFlags::INHERIT;
+            Adjustment::NoInherit
+        }
         EINVAL | E2BIG => return drop_newest_feature(event),
         ENOENT | ENODEV | ENXIO | EOPNOTSUPP if event.is_cycles() && event.attr.rate != 0 => {
             event.attr.kind = PERF_TYPE_SOFTWARE;
@@ -137,8 +170,10 @@ fn drop_newest_feature(event: &mut EventSpec) -> bool {
     let flag = |flag| attr.flags.contains(flag).then_some(flag);
     if attr.read_format & read_format::LOST != 0 {
         attr.read_format &= !read_format::LOST;
-    } else if let Some(newest) =
-        flag(AttrFlags::BUILD_ID).or(flag(AttrFlags::KSYMBOL)).or(flag(AttrFlags::EXCLUDE_GUEST))
+    } else if let Some(newest) = flag(AttrFlags::REMOVE_ON_EXEC)
+        .or(flag(AttrFlags::BUILD_ID))
+        .or(flag(AttrFlags::KSYMBOL))
+        .or(flag(AttrFlags::EXCLUDE_GUEST))
     {
         attr.flags -= newest;
     } else if attr.max_stack != 0 {
@@ -155,6 +190,24 @@ fn paranoia() -> i64 {
 
 fn explain(event: &EventSpec, cause: io::Error, by_cpu: bool) -> Error {
     let remedy = match cause.raw_os_error().unwrap_or(0) {
+        ENOSPC if event.attr.is_breakpoint() => {
+            "the processor's debug registers are all in use: watch fewer words".to_owned()
+        }
+        EINVAL if event.attr.is_breakpoint() && event.attr.breakpoint_type == access::READ => {
+            "this processor may not watch reads alone: use rw".to_owned()
+        }
+        EINVAL if event.attr.is_breakpoint() => {
+            "the length must be 1, 2, 4 or 8, and the address a multiple of it".to_owned()
+        }
+        EINVAL | libc::EBADF if event.cgroup.is_some() => {
+            "a control group needs -a or -C, and a kernel with CONFIG_CGROUP_PERF".to_owned()
+        }
+        EINVAL if event.attr.flags.contains(AttrFlags::USE_CLOCKID) => {
+            "hardware events take only the clocks monotonic and monotonic_raw".to_owned()
+        }
+        EINVAL | ENOSPC if event.grouping.is_member => {
+            "the group does not fit the counters, or mixes monitoring units: split it".to_owned()
+        }
         ENOENT | ENODEV | ENXIO | EOPNOTSUPP => return Error::Unsupported(event.name.clone()),
         EACCES | EPERM => permission_remedy(event, by_cpu),
         ENOSYS => "this kernel was built without CONFIG_PERF_EVENTS".to_owned(),

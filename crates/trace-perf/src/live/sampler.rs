@@ -1,40 +1,40 @@
 //! Samples the running system into one ring buffer for each CPU.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use linux_perf_event_reader::{AttrFlags, SampleFormat as Part};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::time::{ClockId, clock_getres, clock_gettime};
 
+use super::buffers::{Buffers, surviving_records};
 use super::existing::Existing;
-use super::open::{Adjustment, Spot, open_all};
+use super::group::groups_of;
+use super::open::{Adjustment, Opened, open_all};
 use super::scope::{Hotplug, Scope, online_cpus, possible_cpus};
 use super::setup::{SamplerOptions, plan};
 use super::spec::EventSpec;
-use super::sys::{Descriptor, Ring};
-use crate::attr::{Attr, read_format};
+use super::sys::Descriptor;
+use crate::attr::read_format;
 use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN, Put};
 use crate::error::{Error, Result};
+use crate::file::header::ClockReference;
 use crate::host;
 use crate::metadata::{Event, Metadata};
 use crate::raw_sample::RawSample;
 use crate::record::{Layouts, Record, kind, put_record};
 
-/// What any user may lock for each CPU.
-const SMALL_RING: usize = 512 << 10;
-const LARGE_RING: usize = 8 << 20;
-const ALL_RINGS: usize = 128 << 20;
-
 /// Open events and their buffers.
 pub struct Sampler {
-    rings: Vec<Ring>,
-    ring_size: usize,
+    buffers: Buffers,
     descriptors: Vec<Descriptor>,
     /// Indexes of the descriptors whose tasks are alive.
     watched: Vec<usize>,
+    /// Indexes of the descriptors that watch whole CPUs beside a scope of tasks.
+    beside: Vec<usize>,
     scope: Scope,
     hotplug: Hotplug,
     metadata: Metadata,
@@ -44,6 +44,9 @@ pub struct Sampler {
     pending: Vec<u8>,
     scratch: Vec<u8>,
     lost: u64,
+    started: Instant,
+    /// When sampling is yet to be turned on or off, counted from the start.
+    switches: VecDeque<(Duration, bool)>,
 }
 
 impl Sampler {
@@ -52,20 +55,40 @@ impl Sampler {
         let mut adjustments = Vec::new();
         let mut metadata = host::describe();
         metadata.cpus = Some((possible_cpus(), online_cpus().len() as u32));
-        let (hotplug, mut opened) = (Hotplug::new(&scope), Vec::new());
-        for (mut event, spots) in plan(events, &scope, options, &mut adjustments)? {
-            let descriptors = open_all(&mut event, &spots, &mut adjustments)?;
+        describe_machine(&mut metadata, options.clock)?;
+        let (hotplug, mut opened) = (Hotplug::new(&scope), Vec::<Opened>::new());
+        let planned = plan(events, &scope, options, &mut adjustments)?;
+        metadata.details.groups = groups_of(planned.iter().map(|(event, _)| event));
+        for (index, (mut event, spots)) in planned.into_iter().enumerate() {
+            let mut groups = metadata.details.groups.iter().map(|group| &group.events);
+            let leader = groups.find(|events| events.contains(&index) && events.start < index);
+            let leader = leader.map(|events| events.start);
+            // What the leader has had to give up changes the layout of its members' counts.
+            if let Some(leader) = leader.map(|leader| metadata.events[leader].attr)
+                && leader.samples(Part::READ)
+            {
+                event.attr.read_format = leader.read_format;
+            }
+            let leader = leader.map(|leader| &opened[leader]);
+            let descriptors = open_all(&mut event, &spots, leader, &mut adjustments)?;
             let ids = descriptors
                 .iter()
-                .map(|(_, descriptor)| Ok(descriptor.read()?[1]))
+                .map(|(_, descriptor)| descriptor.id())
                 .collect::<io::Result<_>>()?;
-            // Neither bit changes how a record is laid out, and older perfs refuse a file with them.
-            event.attr.flags -= AttrFlags::BUILD_ID;
-            event.attr.read_format &= !read_format::LOST;
+            // These bits do not change how a record is laid out, and older perfs refuse a file with them.
+            event.attr.flags -= AttrFlags::BUILD_ID | AttrFlags::REMOVE_ON_EXEC;
+            if !event.attr.samples(Part::READ) {
+                event.attr.read_format &= !read_format::LOST;
+            }
             metadata.events.push(Event { name: event.name, attr: event.attr, ids });
-            opened.extend(descriptors);
+            opened.push(descriptors);
         }
-        let (rings, ring_size) = map_rings(&opened, options.ring_size, &metadata)?;
+        let buffers = Buffers::map(&metadata.events, &opened, options.ring_size)?;
+        let threads = opened.iter().flatten().map(|((thread, _), _)| *thread).collect::<Vec<_>>();
+        let (beside, watched) =
+            (0..threads.len()).partition(|&index| threads[index].is_none() && !scope.is_by_cpu());
+        let descriptors: Vec<_> =
+            opened.into_iter().flatten().map(|(_, descriptor)| descriptor).collect();
         let mut pending = Vec::new();
         let first = metadata.events[0].attr;
         let samples_kernel = metadata
@@ -79,10 +102,16 @@ impl Sampler {
             adjustments.push(Adjustment::HiddenKernel);
         }
         Ok(Self {
-            rings,
-            ring_size,
-            watched: (0..opened.len()).collect(),
-            descriptors: opened.into_iter().map(|(_, descriptor)| descriptor).collect(),
+            buffers,
+            watched,
+            beside,
+            descriptors,
+            started: Instant::now(),
+            switches: options
+                .windows
+                .iter()
+                .flat_map(|it| [(it.start, true), (it.end, false)])
+                .collect(),
             scope,
             hotplug,
             layouts: Layouts::new(&metadata),
@@ -116,28 +145,51 @@ impl Sampler {
 
     /// The pages in each CPU's buffer.
     pub fn ring_pages(&self) -> usize {
-        self.ring_size / host::page_size()
+        self.buffers.size / host::page_size()
     }
 
     /// Starts sampling. A [`Scope::Command`] starts at its `exec` instead.
     pub fn start(&mut self) -> Result<()> {
-        let mut existing = Existing::new(&mut self.pending, &self.metadata.events[0].attr);
-        if matches!(self.scope, Scope::Command(_)) {
-            existing.tasks(&self.scope);
-            return Ok(());
-        }
+        let starts_by_itself = matches!(self.scope, Scope::Command(_));
         // The last event reports what changes while /proc is read. That can take long enough to
         // fill the buffers, so the others wait.
+        if !starts_by_itself {
+            let trackers = &self.descriptors[self.sampled().len()..];
+            trackers.iter().try_for_each(|event| event.set_enabled(true))?;
+        }
+        Existing::new(&mut self.pending, &self.metadata.events[0].attr).tasks(&self.scope);
+        if !starts_by_itself && self.switches.is_empty() {
+            self.sampled().iter().try_for_each(|event| event.set_enabled(true))?;
+        } else if self.switches.is_empty() {
+            self.beside.iter().try_for_each(|&index| self.descriptors[index].set_enabled(true))?;
+        }
+        self.started = Instant::now();
+        Ok(())
+    }
+
+    /// The descriptors of all events but the last, which tracks tasks unless the first does.
+    fn sampled(&self) -> &[Descriptor] {
         let trackers = self.metadata.events.last().map_or(0, |event| event.ids.len());
-        let (sampled, trackers) = self.descriptors.split_at(self.descriptors.len() - trackers);
-        trackers.iter().try_for_each(|event| event.set_enabled(true))?;
-        existing.tasks(&self.scope);
-        Ok(sampled.iter().try_for_each(|event| event.set_enabled(true))?)
+        &self.descriptors[..self.descriptors.len() - trackers]
+    }
+
+    /// Turns sampling on or off if that is due, and gives the time until it next is.
+    fn follow_windows(&mut self) -> Result<Duration> {
+        while let Some(&(due, enabled)) = self.switches.front() {
+            if let Some(left) = due.checked_sub(self.started.elapsed()) {
+                // poll counts whole milliseconds.
+                return Ok(left.saturating_add(Duration::from_millis(1)));
+            }
+            self.sampled().iter().try_for_each(|event| event.set_enabled(enabled))?;
+            self.switches.pop_front();
+        }
+        Ok(Duration::MAX)
     }
 
     /// Waits until a buffer is half full, a signal comes or `timeout` passes. False once all the
     /// watched tasks have ended.
     pub fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        let timeout = timeout.min(self.follow_windows()?);
         let mut fds: Vec<_> = self
             .watched
             .iter()
@@ -159,9 +211,9 @@ impl Sampler {
     pub fn read_round(&mut self, out: &mut Vec<u8>) {
         let start = out.len();
         out.append(&mut self.pending);
-        for index in 0..self.rings.len() {
+        for index in 0..self.buffers.drained.len() {
             self.scratch.clear();
-            self.rings[index].drain(&mut self.scratch);
+            self.buffers.drained[index].drain(&mut self.scratch);
             self.lost += self.copy_scratch(out);
         }
         // perf takes a loss of 0 for a lost chunk, and tcmd for a CPU that is not sampled.
@@ -170,18 +222,33 @@ impl Sampler {
                 [cpu.into(), 0].into_iter().for_each(|word| out.put_u64(word))
             });
         }
-        if out.len() > start {
+        // The samples that are read at the end may be older than any round.
+        if out.len() > start && self.buffers.overwritten.is_empty() {
             put_record(out, kind::FINISHED_ROUND, 0, |_| {});
         }
+    }
+
+    /// With [`SamplerOptions::overwrite`], appends the samples that are still in the buffers and
+    /// have not been read. Sampling goes on.
+    pub fn read_overwritten(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        for index in 0..self.buffers.overwritten.len() {
+            let (ring, owner) = &mut self.buffers.overwritten[index];
+            let owner = &self.descriptors[*owner];
+            owner.pause_output(true)?;
+            self.scratch = surviving_records(ring);
+            owner.pause_output(false)?;
+            self.lost += self.copy_scratch(out);
+        }
+        Ok(())
     }
 
     /// Stops sampling, and appends the last records to `out`.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         self.descriptors.iter().try_for_each(|event| event.set_enabled(false))?;
         self.read_round(out);
+        self.read_overwritten(out)?;
         // The kernel owns up to a loss only in front of the next record, and there is none.
-        let lost =
-            self.descriptors.iter().map(|event| Ok(event.read()?[2])).sum::<io::Result<u64>>()?;
+        let lost = self.descriptors.iter().map(Descriptor::lost).sum::<io::Result<u64>>()?;
         if lost > self.lost {
             let first = &self.metadata.events[0];
             Existing::new(out, &first.attr).put(kind::LOST, 0, |out| {
@@ -229,51 +296,24 @@ impl Sampler {
     }
 }
 
-/// Room for a quarter of a second of samples.
-fn suitable_ring_size(attr: &Attr) -> usize {
-    let sample_size = 512 + u64::from(attr.user_stack_size);
-    let size = if attr.flags.contains(AttrFlags::FREQ) {
-        attr.rate.saturating_mul(sample_size) / 4
-    } else {
-        LARGE_RING as u64 / 2
+/// Notes the processor, the memory, and where the samples' clock stands against the time of day.
+fn describe_machine(metadata: &mut Metadata, clock: Option<i32>) -> io::Result<()> {
+    let fact = |file: &str, key: &str| {
+        let text = host::read(file)?;
+        let line = text.lines().find(|line| line.starts_with(key))?;
+        Some(line.split_once(':')?.1.trim().to_owned())
     };
-    size.min(LARGE_RING as u64) as usize
-}
-
-/// Gives each CPU one buffer for all its events. Unless a size is asked for, it shrinks until the
-/// limit on locked memory is met.
-fn map_rings(
-    opened: &[(Spot, Descriptor)],
-    asked: Option<usize>,
-    metadata: &Metadata,
-) -> Result<(Vec<Ring>, usize)> {
-    let mut by_cpu = BTreeMap::<_, Vec<_>>::new();
-    opened
-        .iter()
-        .for_each(|((_, cpu), descriptor)| by_cpu.entry(cpu).or_default().push(descriptor));
-    let suitable =
-        metadata.events.iter().map(|event| suitable_ring_size(&event.attr)).max().unwrap_or(0);
-    let wanted = asked.unwrap_or(suitable.min(ALL_RINGS / by_cpu.len()).max(SMALL_RING));
-    let mut size = wanted.clamp(host::page_size(), 1 << 30).next_power_of_two();
-    let rings = loop {
-        match by_cpu.values().map(|events| Ring::map(events[0], size)).collect() {
-            Ok(rings) => break rings,
-            Err(_) if asked.is_none() && size > SMALL_RING / 4 => size /= 2,
-            Err(cause) => {
-                let remedy = format!(
-                    "{} KiB for each CPU cannot be locked: use a smaller -m, or raise kernel.perf_event_mlock_kb",
-                    size >> 10
-                );
-                return Err(Error::Refused {
-                    event: metadata.events[0].name.clone(),
-                    cause,
-                    remedy,
-                });
-            }
-        }
-    };
-    for events in by_cpu.values() {
-        events[1..].iter().try_for_each(|event| event.share_ring_of(events[0]))?;
-    }
-    Ok((rings, size))
+    let details = &mut metadata.details;
+    details.cpu_description = fact("/proc/cpuinfo", "model name");
+    details.total_memory_kb =
+        fact("/proc/meminfo", "MemTotal").and_then(|size| size.strip_suffix(" kB")?.parse().ok());
+    let Some(id) = clock else { return Ok(()) };
+    let nanoseconds = |time| Duration::from(time).as_nanos() as u64;
+    details.clock_resolution_ns = Some(nanoseconds(clock_getres(ClockId::from_raw(id))?));
+    details.clock = Some(ClockReference {
+        id,
+        time_of_day_ns: nanoseconds(clock_gettime(ClockId::CLOCK_REALTIME)?),
+        time_ns: nanoseconds(clock_gettime(ClockId::from_raw(id))?),
+    });
+    Ok(())
 }

@@ -5,8 +5,10 @@ use linux_perf_event_reader::constants::{
     PERF_TYPE_HARDWARE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
 };
 
+use super::breakpoint::{self, WatchedVariable};
+use super::group::{self, Grouping};
 use super::pmu::Pmu;
-use super::setup::Rate;
+use super::setup::{CallGraph, Rate};
 use crate::attr::Attr;
 use crate::error::Error;
 use crate::event_names;
@@ -21,6 +23,17 @@ pub struct EventSpec {
     pub name: String,
     /// An ftrace filter, for a tracepoint.
     pub filter: Option<String>,
+    /// Only the tasks of this control group count. It needs a scope of whole CPUs.
+    pub cgroup: Option<String>,
+    /// The event's own `call-graph=`, if it has one.
+    #[doc(hidden)]
+    pub call_graph: Option<Option<CallGraph>>,
+    /// Whether it watches every CPU, whatever the scope.
+    pub(super) on_all_cpus: bool,
+    pub(super) grouping: Grouping,
+    pub(super) variable: Option<WatchedVariable>,
+    /// The letters so far, to which a group adds its own.
+    pub(super) modifiers: String,
     pub(super) attr: Attr,
     /// The event's own `period=` or `freq=`.
     pub(super) rate: Option<Rate>,
@@ -39,6 +52,12 @@ impl EventSpec {
         Self {
             name: name.to_owned(),
             filter: None,
+            cgroup: None,
+            call_graph: None,
+            on_all_cpus: false,
+            grouping: Grouping::default(),
+            variable: None,
+            modifiers: String::new(),
             attr,
             rate: None,
             has_privilege_levels: false,
@@ -48,7 +67,7 @@ impl EventSpec {
         }
     }
 
-    /// Reads a list such as `cycles:u,r003c,cpu/event=0x3c/,sched:sched_*`. `tracepoints` gives the
+    /// Reads a list such as `cycles:u,r003c,cpu/event=0x3c/,{cs,faults},sched:sched_*`. `tracepoints` gives the
     /// `system:name` and the id of each tracepoint that a pattern matches.
     pub fn parse_list<E: From<Error>>(
         list: &str,
@@ -57,22 +76,41 @@ impl EventSpec {
         let mut events = Vec::new();
         for text in split(list) {
             let bad = |reason: String| Error::BadEvent { event: text.to_owned(), reason };
+            let Some((name, members, modifiers)) = group::split(text).map_err(bad)? else {
+                events.extend(Self::parse_plain(text, &mut tracepoints)?);
+                continue;
+            };
+            let first = events.len();
+            for member in Self::parse_plain(members, &mut tracepoints)? {
+                events.push(member.modified(modifiers).map_err(bad)?);
+            }
+            group::join(&mut events[first..], name);
+        }
+        Ok(events)
+    }
+
+    /// Reads a list without groups.
+    fn parse_plain<E: From<Error>>(
+        list: &str,
+        tracepoints: &mut impl FnMut(&str) -> Result<Vec<(String, u64)>, E>,
+    ) -> Result<Vec<Self>, E> {
+        let mut events = Vec::new();
+        for text in split(list) {
+            let bad = |reason: String| Error::BadEvent { event: text.to_owned(), reason };
             if let Some(event) = Self::parse(text).map_err(bad)? {
                 events.push(event);
                 continue;
             }
-            let (pattern, modifiers) = text
-                .match_indices(':')
-                .nth(1)
-                .map_or((text, ""), |(at, _)| (&text[..at], &text[at + 1..]));
+            let (pattern, terms, modifiers) = split_tracepoint(text).map_err(bad)?;
             let found = tracepoints(pattern)?;
             if found.is_empty() {
                 return Err(bad("this kernel has no such tracepoint".to_owned()).into());
             }
             for (name, id) in found {
-                events.push(
-                    Self::new(&name, PERF_TYPE_TRACEPOINT, id).modified(modifiers).map_err(bad)?,
-                );
+                let mut event = Self::new(&name, PERF_TYPE_TRACEPOINT, id);
+                let mut terms = terms.split(',').filter(|term| !term.is_empty());
+                terms.try_for_each(|term| event.set_term(None, term)).map_err(bad)?;
+                events.push(event.modified(modifiers).map_err(bad)?);
             }
         }
         Ok(events)
@@ -104,13 +142,13 @@ impl EventSpec {
 
     /// `None` for what can only be a tracepoint.
     fn parse(text: &str) -> Result<Option<Self>, String> {
-        if text.starts_with('{') {
-            return Err("event groups are not supported; list the events without braces".to_owned());
-        }
-        if text.starts_with("mem:") {
-            return Err("breakpoint events are not supported".to_owned());
+        if text.starts_with(breakpoint::PREFIX) {
+            return Self::breakpoint(text).map(Some);
         }
         if let Some((head, rest)) = text.split_once('/') {
+            if head.contains(':') {
+                return Ok(None);
+            }
             let (terms, modifiers) = rest.split_once('/').ok_or("the closing '/' is missing")?;
             return Self::with_terms(text, head, terms)?
                 .modified(modifiers.trim_start_matches(':'))
@@ -161,14 +199,9 @@ impl EventSpec {
         Ok(event)
     }
 
-    fn set_term(&mut self, pmu: Option<&Pmu>, term: &str) -> Result<(), String> {
+    pub(super) fn set_term(&mut self, pmu: Option<&Pmu>, term: &str) -> Result<(), String> {
         let (name, value) = term.split_once('=').unwrap_or((term, "1"));
-        let number = || {
-            let parsed = value
-                .strip_prefix("0x")
-                .map_or_else(|| value.parse(), |hex| u64::from_str_radix(hex, 16));
-            parsed.map_err(|_| format!("'{value}' is not a number"))
-        };
+        let number = || parse_number(value);
         match (name, pmu) {
             ("name", _) => self.name = value.to_owned(),
             ("period" | "freq", _) if number()? == 0 => {
@@ -176,25 +209,31 @@ impl EventSpec {
             }
             ("period", _) => self.rate = Some(Rate::Period(number()?)),
             ("freq", _) => self.rate = Some(Rate::Frequency(number()?)),
+            ("call-graph", _) if value == "no" => self.call_graph = Some(None),
+            ("call-graph", _) => self.call_graph = Some(Some(value.parse()?)),
+            ("stack-size", _) => self.call_graph = Some(Some(format!("dwarf,{value}").parse()?)),
             (_, Some(pmu)) => pmu.set(&mut self.attr, name, number()?)?,
             (_, None) => {
                 return Err(format!(
-                    "the term '{name}' is not supported; use period, freq or name"
+                    "the term '{name}' is not supported; use period, freq, name, call-graph or stack-size"
                 ));
             }
         }
         Ok(())
     }
 
-    fn modified(mut self, modifiers: &str) -> Result<Self, String> {
-        if let Some(other) = modifiers.chars().find(|letter| !"ukhGHIDpP".contains(*letter)) {
+    pub(super) fn modified(mut self, more: &str) -> Result<Self, String> {
+        self.modifiers += more;
+        let modifiers = self.modifiers.clone();
+        if let Some(other) = modifiers.chars().find(|letter| !"ukhGHIDpPS".contains(*letter)) {
             return Err(format!(
-                "the modifier '{other}' is not supported; use u, k, h, G, H, I, D, p or P"
+                "the modifier '{other}' is not supported; use u, k, h, G, H, I, D, p, P or S"
             ));
         }
         let has = |letter| modifiers.contains(letter);
         self.has_privilege_levels = has('u') || has('k') || has('h');
         self.any_precision = has('P');
+        self.grouping.reads_counts = has('S');
         let flags = &mut self.attr.flags;
         for (letter, others) in [
             ('u', AttrFlags::EXCLUDE_USER),
@@ -213,14 +252,39 @@ impl EventSpec {
     }
 }
 
-/// Splits at the commas that are not between slashes.
-fn split(list: &str) -> impl Iterator<Item = &str> {
-    let mut in_terms = false;
-    list.split(move |letter| {
-        in_terms ^= letter == '/';
-        letter == ',' && !in_terms
-    })
-    .map(str::trim)
+pub(super) fn parse_number(text: &str) -> Result<u64, String> {
+    let parsed =
+        text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
+    parsed.map_err(|_| format!("'{text}' is not a number"))
+}
+
+/// The pattern, the terms and the modifiers of `SYSTEM:NAME[/TERMS/][:MODIFIERS]`.
+fn split_tracepoint(text: &str) -> Result<(&str, &str, &str), String> {
+    if let Some((pattern, rest)) = text.split_once('/') {
+        let (terms, modifiers) = rest.split_once('/').ok_or("the closing '/' is missing")?;
+        return Ok((pattern, terms, modifiers.trim_start_matches(':')));
+    }
+    let second_colon = text.match_indices(':').nth(1);
+    Ok(second_colon.map_or((text, "", ""), |(at, _)| (&text[..at], "", &text[at + 1..])))
+}
+
+/// Splits at the commas that are not between slashes or braces.
+fn split(list: &str) -> Vec<&str> {
+    let (mut parts, mut start, mut in_terms, mut in_group) = (Vec::new(), 0, false, false);
+    for (at, letter) in list.char_indices() {
+        match letter {
+            '/' if in_terms => in_terms = false,
+            '/' => in_terms = !breakpoint::starts_length(&list[..at], &list[at + 1..]),
+            '{' | '}' => in_group = letter == '{',
+            ',' if !in_terms && !in_group => {
+                parts.push(list[start..at].trim());
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    parts.push(list[start..].trim());
+    parts
 }
 
 #[cfg(test)]
@@ -246,10 +310,24 @@ mod tests {
     }
 
     #[test]
+    fn a_group_gives_its_modifiers_to_its_members() {
+        let events = parse("cs,{mem:0x10/8:w,a:*/period=3/,faults:k}:u,mem:0x20/8,cs").unwrap();
+        let is_member = Vec::from_iter(events.iter().map(|event| event.grouping.is_member));
+        assert_eq!(is_member, [false, false, true, true, false, false]);
+        let without_kernel =
+            |event: &EventSpec| event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+        assert_eq!(
+            Vec::from_iter(events[..4].iter().map(without_kernel)),
+            [false, true, true, false]
+        );
+    }
+
+    #[test]
     fn what_is_not_understood_is_named() {
         for (list, word) in [
-            ("{cycles,cs}", "groups"),
-            ("cycles:S", "'S'"),
+            ("{cycles,cs", "'}'"),
+            ("{cycles,{cs}}", "hold a group"),
+            ("cycles:W", "'W'"),
             ("b:c", "tracepoint"),
             ("cs/", "'/'"),
             ("", "name"),

@@ -16,6 +16,7 @@ use crate::attr::Attr;
 use crate::host;
 
 const CLOSE_ON_EXEC: libc::c_ulong = 8;
+const THREAD_IS_CGROUP: libc::c_ulong = 4;
 /// Offsets in `struct perf_event_mmap_page`.
 const DATA_HEAD: usize = 1024;
 const DATA_TAIL: usize = 1032;
@@ -24,6 +25,8 @@ mod ioctl {
     nix::ioctl_write_int_bad!(enable, nix::request_code_none!(b'$', 0));
     nix::ioctl_write_int_bad!(disable, nix::request_code_none!(b'$', 1));
     nix::ioctl_write_int_bad!(set_output, nix::request_code_none!(b'$', 5));
+    nix::ioctl_write_int_bad!(pause_output, nix::request_code_write!(b'$', 9, 4));
+    nix::ioctl_read_bad!(id, nix::request_code_read!(b'$', 7, size_of::<usize>()), u64);
     nix::ioctl_write_ptr_bad!(
         set_filter,
         nix::request_code_write!(b'$', 6, size_of::<usize>()),
@@ -36,19 +39,22 @@ pub(super) struct Descriptor(File);
 
 impl Descriptor {
     /// `None` stands for every thread, and for every CPU.
-    pub(super) fn open(attr: &Attr, thread: Option<u32>, cpu: Option<u32>) -> io::Result<Self> {
+    pub(super) fn open(
+        attr: &Attr,
+        (thread, cpu): (Option<u32>, Option<u32>),
+        leader: Option<&Self>,
+        cgroup: Option<&File>,
+    ) -> io::Result<Self> {
         let mut attr = attr.encode();
-        let [thread, cpu, no_group] = [thread, cpu, None].map(|id| id.map_or(-1, u32::cast_signed));
+        let [thread, cpu] = [thread, cpu].map(|id| id.map_or(-1, u32::cast_signed));
+        let (thread, flags) = match cgroup {
+            Some(folder) => (folder.as_raw_fd(), CLOSE_ON_EXEC | THREAD_IS_CGROUP),
+            None => (thread, CLOSE_ON_EXEC),
+        };
+        let leader = leader.map_or(-1, |leader| leader.0.as_raw_fd());
         // SAFETY: `attr` is as long as its size field says, and outlives the call.
         let fd = unsafe {
-            libc::syscall(
-                libc::SYS_perf_event_open,
-                attr.as_mut_ptr(),
-                thread,
-                cpu,
-                no_group,
-                CLOSE_ON_EXEC,
-            )
+            libc::syscall(libc::SYS_perf_event_open, attr.as_mut_ptr(), thread, cpu, leader, flags)
         };
         if fd < 0 {
             return Err(io::Error::last_os_error());
@@ -64,6 +70,13 @@ impl Descriptor {
         Ok(())
     }
 
+    /// While its buffer is paused, the kernel drops records and counts them as lost.
+    pub(super) fn pause_output(&self, paused: bool) -> io::Result<()> {
+        // SAFETY: the request takes an integer, and touches no memory.
+        unsafe { ioctl::pause_output(self.0.as_raw_fd(), paused.into()) }?;
+        Ok(())
+    }
+
     /// Sends this event's records to the ring buffer of `owner`.
     pub(super) fn share_ring_of(&self, owner: &Self) -> io::Result<()> {
         // SAFETY: the request takes a descriptor, and touches no memory.
@@ -76,6 +89,24 @@ impl Descriptor {
         // SAFETY: the request reads a C string, which outlives the call.
         unsafe { ioctl::set_filter(self.0.as_raw_fd(), filter.as_ptr()) }?;
         Ok(())
+    }
+
+    /// The number by which records name the event.
+    pub(super) fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the request writes one 64-bit word, which outlives the call.
+        unsafe { ioctl::id(self.0.as_raw_fd(), &mut id) }?;
+        Ok(id)
+    }
+
+    /// The records that the event has dropped, if its `read_format` is `ID | LOST`, with or without
+    /// `GROUP`.
+    pub(super) fn lost(&self) -> io::Result<u64> {
+        // The kernel lets a group's counts take 16 KiB.
+        let (mut words, id) = (vec![[0; 8]; 2048], self.id()?);
+        let count = (&self.0).read(words.as_flattened_mut())? / 8;
+        let own = words[..count].rchunks_exact(3).find(|entry| entry[1] == id.to_ne_bytes());
+        Ok(own.map_or(0, |entry| u64::from_ne_bytes(entry[2])))
     }
 
     /// The count, and the words that `read_format` adds. Those that it lacks are 0, as are all for a
@@ -98,21 +129,24 @@ pub(super) struct Ring {
     start: NonNull<c_void>,
     page_size: usize,
     data_size: usize,
+    /// In a buffer that is written backward, where the head was when it was last read.
+    last_head: u64,
 }
 
 impl Ring {
     /// `data_size` is a power of two, and at least a page.
-    pub(super) fn map(event: &Descriptor, data_size: usize) -> io::Result<Self> {
+    pub(super) fn map(event: &Descriptor, data_size: usize, overwrites: bool) -> io::Result<Self> {
         let page_size = host::page_size();
         let length = data_size
             .checked_add(page_size)
             .and_then(NonZeroUsize::new)
             .ok_or(io::ErrorKind::InvalidInput)?;
         // Being writable tells the kernel not to overwrite what has not been read.
-        let protection = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        let mut protection = ProtFlags::PROT_READ;
+        protection.set(ProtFlags::PROT_WRITE, !overwrites);
         // SAFETY: the kernel chooses the address, so no existing memory is affected.
         let start = unsafe { mmap(None, length, protection, MapFlags::MAP_SHARED, event, 0) }?;
-        Ok(Self { start, page_size, data_size })
+        Ok(Self { start, page_size, data_size, last_head: 0 })
     }
 
     fn position(&self, offset: usize) -> &AtomicU64 {
@@ -126,7 +160,24 @@ impl Ring {
         let tail = self.position(DATA_TAIL).load(Ordering::Relaxed);
         // A 32-bit kernel lets the positions wrap at 4 GiB.
         let size = (head.wrapping_sub(tail) as u32 as usize).min(self.data_size);
-        let first = tail as usize % self.data_size;
+        self.copy(tail, size, out);
+        self.position(DATA_TAIL).store(head, Ordering::Release);
+    }
+
+    /// What is new in a buffer that is written backward, from the newest record on. It must be paused.
+    pub(super) fn newest_first(&mut self) -> Vec<u8> {
+        let mut out = Vec::new();
+        // SAFETY: the head is an aligned word in the first page. That is read-only here, and an
+        // atomic load of 64 bits may write on a 32-bit machine.
+        let head = unsafe { self.start.as_ptr().byte_add(DATA_HEAD).cast::<u64>().read_volatile() };
+        std::sync::atomic::fence(Ordering::Acquire);
+        let written = std::mem::replace(&mut self.last_head, head).wrapping_sub(head) as usize;
+        self.copy(head, written.min(self.data_size), &mut out);
+        out
+    }
+
+    fn copy(&self, position: u64, size: usize, out: &mut Vec<u8>) {
+        let first = position as usize % self.data_size;
         let before_wrap = size.min(self.data_size - first);
         for (offset, length) in [(first, before_wrap), (0, size - before_wrap)] {
             // SAFETY: the range lies in the mapping, and the kernel leaves it alone until the tail moves.
@@ -138,7 +189,6 @@ impl Ring {
             };
             out.extend_from_slice(part);
         }
-        self.position(DATA_TAIL).store(head, Ordering::Release);
     }
 }
 

@@ -6,7 +6,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use trace_perf::{Adjustment, CountedRun, Counters, Scope};
 
-use super::{Events, Target};
+use super::{Events, Held, Target};
 use crate::workload::Workload;
 use crate::{Control, Ending, Result};
 
@@ -21,20 +21,20 @@ pub fn count(
     control: &Control,
     tell: impl FnMut(&Adjustment),
 ) -> Result<(CountedRun, Ending)> {
-    let (mut workload, scope) = target.hold(control)?;
-    let mut counters = Counters::open(events.specs.clone(), &scope, inherit)?;
+    let Held { mut command, scope, specs } = target.hold(events, control)?;
+    let mut counters = Counters::open(specs, &scope, inherit)?;
     counters.adjustments().iter().for_each(tell);
     let before = children_times()?;
     let start = Instant::now();
     counters.start()?;
-    workload.release(target.duration)?;
-    let ending = wait(&mut workload, &scope, &mut counters)?;
+    command.release(target.duration)?;
+    let ending = wait(&mut command.workload, &scope, &mut counters)?;
     let missed_cpus = counters.missed_cpus().to_vec();
     counters.stop()?;
     let elapsed = start.elapsed();
-    workload.end();
+    command.workload.end();
     let after = children_times()?;
-    let cpu_times = matches!(scope, Scope::Command(_))
+    let cpu_times = (target.scope.is_none() && !target.command.is_empty())
         .then(|| [0, 1].map(|mode| after[mode].saturating_sub(before[mode])));
     let readings =
         counters.read()?.into_iter().map(|(event, reading)| (event.clone(), reading)).collect();

@@ -1,9 +1,12 @@
 //! The events that `-e` names, with what a file needs to explain its tracepoints.
 
+use std::path::PathBuf;
+
 use trace_format::format::{Abi, EventFormat};
-use trace_perf::{EventSpec, Tracepoints};
+use trace_perf::{EventSpec, Scope, Tracepoints};
 use tracefs::{EventName, Tracefs};
 
+use super::Target;
 use crate::{Context, Error, Result};
 
 /// Events, and the formats of those that are tracepoints.
@@ -11,6 +14,8 @@ use crate::{Context, Error, Result};
 pub struct Events {
     pub specs: Vec<EventSpec>,
     pub tracepoints: Option<Tracepoints>,
+    /// The running kernel with its debug information, in which to find a watched variable.
+    pub vmlinux: Option<PathBuf>,
 }
 
 impl Events {
@@ -27,6 +32,30 @@ impl Events {
     pub fn add(&mut self, list: &str) -> Result<()> {
         let find = |pattern: &str| find_tracepoints(pattern, &mut self.tracepoints);
         self.specs.extend(EventSpec::parse_list(list, find)?);
+        Ok(())
+    }
+
+    /// Confines all events to one control group, or each to its own. An empty name stands for none.
+    pub fn confine(&mut self, cgroups: &[String], target: &Target) -> Result<()> {
+        let is_by_cpu = match &target.scope {
+            Some(scope) => matches!(scope, Scope::System | Scope::Cpus(_)),
+            None => target.command.is_empty(),
+        };
+        if !cgroups.is_empty() && !is_by_cpu {
+            return Err(Error::Invalid(
+                "-G watches a control group on whole CPUs\n  add -a or -C".to_owned(),
+            ));
+        }
+        if cgroups.len() > 1 && cgroups.len() != self.specs.len() {
+            return Err(Error::Invalid(format!(
+                "-G names {} control groups for {} events\n  name one, or one for each event",
+                cgroups.len(),
+                self.specs.len()
+            )));
+        }
+        for (spec, name) in self.specs.iter_mut().zip(cgroups.iter().cycle()) {
+            spec.cgroup = (!name.is_empty()).then(|| name.clone());
+        }
         Ok(())
     }
 

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use trace_perf::{Metadata, Profile, Sampler, SamplerOptions, Writer, Written};
 
-use super::{Events, Target};
-use crate::workload::Workload;
+use super::{Events, Held, HeldCommand, Target};
 use crate::{Context, Control, Ending, Result};
 
 /// How long records may wait in the kernel, and the command's end go unnoticed.
@@ -14,7 +13,7 @@ const ROUND: Duration = Duration::from_millis(50);
 
 pub struct Session {
     sampler: Sampler,
-    workload: Workload,
+    command: HeldCommand,
     limit: Option<Duration>,
     pub metadata: Metadata,
 }
@@ -34,12 +33,12 @@ impl Session {
         options: &SamplerOptions,
         control: &Control,
     ) -> Result<Self> {
-        let (workload, scope) = target.hold(control)?;
-        let sampler = Sampler::open(events.specs, scope, options)?;
+        let Held { command, scope, specs } = target.hold(&events, control)?;
+        let sampler = Sampler::open(specs, scope, options)?;
         let mut metadata = sampler.metadata().clone();
         metadata.tracepoints = events.tracepoints;
         metadata.recorder_version = Some(concat!("tcmd ", env!("CARGO_PKG_VERSION")).to_owned());
-        Ok(Self { sampler, workload, limit: target.duration, metadata })
+        Ok(Self { sampler, command, limit: target.duration, metadata })
     }
 
     pub fn sampler(&self) -> &Sampler {
@@ -48,12 +47,12 @@ impl Session {
 
     pub fn start(&mut self) -> Result<()> {
         self.sampler.start()?;
-        self.workload.release(self.limit)
+        self.command.release(self.limit)
     }
 
     /// Ends the command if it still runs.
     pub fn end(&mut self) {
-        self.workload.end();
+        self.command.workload.end();
     }
 
     /// Waits for the next records and gives them to a live profile. With the last comes the ending.
@@ -104,8 +103,9 @@ impl Session {
         let tasks_live = self.sampler.wait(ROUND)?;
         // A command's events hang up a moment before its status can be had.
         let patience = if tasks_live { Duration::ZERO } else { ROUND };
-        let targets_ended = !tasks_live && self.workload.pid().is_none();
-        let ending = self.workload.wait(patience)?.or(targets_ended.then_some(Ending::Exited(0)));
+        let targets_ended = !tasks_live && self.command.workload.pid().is_none();
+        let ending =
+            self.command.workload.wait(patience)?.or(targets_ended.then_some(Ending::Exited(0)));
         if ending.is_some() {
             self.sampler.finish(out)?;
         } else {

@@ -5,6 +5,7 @@ mod filter;
 pub mod input;
 mod list;
 mod record;
+mod record_flags;
 mod report;
 #[cfg(feature = "tui")]
 mod screen;

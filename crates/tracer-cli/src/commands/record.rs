@@ -3,7 +3,7 @@
 mod absent;
 mod file_args;
 mod live_line;
-mod probe_args;
+pub mod probe_args;
 mod session_args;
 pub mod summary;
 

@@ -1,6 +1,8 @@
-//! The flags that choose samples by task, CPU, object and function.
+//! The flags that choose samples by time, task, CPU, object and function.
 
-use trace_input::perf::SampleFilter;
+use std::path::Path;
+
+use trace_input::perf::{SampleFilter, TimeSpans, sample_times};
 use trace_perf::Metadata;
 
 use super::target::CpuList;
@@ -26,12 +28,26 @@ pub struct FilterArgs {
     /// Only samples that hit these functions
     #[arg(short = 'S', long, value_name = "NAME,...", value_delimiter = ',')]
     symbols: Vec<String>,
+    /// Only this time: START,END in seconds, or shares such as 10%/2 (the second tenth) and 0%-10%
+    #[arg(long, value_name = "SPAN")]
+    time: Option<TimeSpans>,
 }
 
 impl FilterArgs {
     /// Refuses a filter that the file's samples cannot answer.
     pub fn for_file(&self, metadata: &Metadata) -> anyhow::Result<SampleFilter> {
+        self.build(None, metadata)
+    }
+
+    /// As [`Self::for_file`]. The file is read again if `--time` needs times that it does not state.
+    pub fn for_input(&self, path: &Path, metadata: &Metadata) -> anyhow::Result<SampleFilter> {
+        self.build(Some(path), metadata)
+    }
+
+    fn build(&self, path: Option<&Path>, metadata: &Metadata) -> anyhow::Result<SampleFilter> {
+        let spans = self.time.as_ref().map(|time| time.resolve(|| sample_times(metadata, path)));
         let filter = SampleFilter {
+            spans: spans.transpose()?.unwrap_or_default(),
             pids: self.pid.clone(),
             tids: self.tid.clone(),
             cpus: self.cpu.clone().map(|list| list.0),

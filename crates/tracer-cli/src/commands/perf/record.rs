@@ -6,11 +6,14 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use trace_record::perf::Recorded;
+use trace_perf::{Compression, SamplerOptions};
+use trace_record::perf::{Events, Recorded};
 
 use super::input::DEFAULT_FILE;
+use super::record_flags::{Windows, parse_clock, parse_windows};
 use super::session::{self, SamplingArgs};
 use super::target::TargetArgs;
+use crate::commands::record::probe_args::ProbeArgs;
 use crate::exit::{Outcome, UsageError};
 use crate::output_file::OutputFile;
 use crate::units::format_bytes;
@@ -20,7 +23,9 @@ use crate::units::format_bytes;
 #[command(after_help = "Examples:
   tcmd perf record -F 99 -g -- ./program
   tcmd perf record -g -a -e cycles -- sleep 5
-  tcmd perf record -e syscalls:sys_enter_read sha256sum /bin/busybox")]
+  tcmd perf record -e syscalls:sys_enter_read sha256sum /bin/busybox
+  tcmd perf record -g -e mem:counter:w ./program
+  tcmd perf record -g --probe 'parse length' ./program")]
 pub struct Args {
     /// The file to write; - is stdout. One that exists becomes FILE.old
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
@@ -34,6 +39,27 @@ pub struct Args {
     /// Note each sample's CPU, also without -a
     #[arg(long)]
     sample_cpu: bool,
+    /// Note the address of the data that each sample touched
+    #[arg(short, long)]
+    pub data: bool,
+    /// Note when tasks leave a CPU and come back
+    #[arg(long)]
+    switch_events: bool,
+    /// Stamp samples with this clock: monotonic, monotonic_raw, realtime, boottime or tai
+    #[arg(short = 'k', long, value_name = "CLOCK", value_parser = parse_clock)]
+    clockid: Option<i32>,
+    /// Begin after this many milliseconds, or sample only in ranges such as 10-20,30-40
+    #[arg(short = 'D', long, value_name = "MS", value_parser = parse_windows)]
+    delay: Option<Windows>,
+    /// Only the tasks of this control group; with several, one for each event. Needs -a or -C
+    #[arg(short = 'G', long, value_name = "NAME,...", value_delimiter = ',')]
+    cgroup: Vec<String>,
+    /// Keep only the latest samples that fit each CPU's buffer (-m), and write them at the end
+    #[arg(long)]
+    overwrite: bool,
+    /// Compress with zstd, at a level from 1 to 22
+    #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = clap::value_parser!(u32).range(0..=22))]
+    compression_level: Option<u32>,
     /// Exit with 1 if samples were lost
     #[arg(long)]
     fail_on_loss: bool,
@@ -41,16 +67,33 @@ pub struct Args {
     #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
-    sampling: SamplingArgs,
+    pub sampling: SamplingArgs,
+    #[command(flatten)]
+    probes: ProbeArgs,
     #[command(flatten)]
     target: TargetArgs,
 }
 
+impl Args {
+    fn options(&self) -> SamplerOptions {
+        let mut options = self.sampling.options();
+        (options.no_inherit, options.sample_cpu) = (self.no_inherit, self.sample_cpu);
+        (options.data_addresses, options.switch_events) = (self.data, self.switch_events);
+        (options.clock, options.overwrite) = (self.clockid, self.overwrite);
+        options.windows = self.delay.clone().map(|windows| windows.0).unwrap_or_default();
+        options
+    }
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
-    let mut events = args.sampling.events()?;
+    let probes = args.probes.probes(&args.target.command)?;
+    let defined = trace_record::perf::define_probes(&probes, &crate::workload::control()?)?;
+    let mut events =
+        Events::parse(&[args.sampling.event.clone(), defined.events()].concat(), "cycles")?;
     args.filter.iter().try_for_each(|filter| events.restrict(filter))?;
-    let mut options = args.sampling.options();
-    (options.no_inherit, options.sample_cpu) = (args.no_inherit, args.sample_cpu);
+    events.confine(&args.cgroup, &args.target.target())?;
+    events.vmlinux.clone_from(&args.probes.vmlinux);
+    let options = args.options();
     let mut output =
         (args.output != Path::new("-")).then(|| OutputFile::create(&args.output)).transpose()?;
     let file = match &mut output {
@@ -59,6 +102,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     };
     let is_seekable = output.is_some() && file.metadata()?.is_file();
     let mut session = session::open(&args.target, events, &options)?;
+    let level = args.compression_level.filter(|&level| level > 0);
+    session.metadata.details.compression = level.map(|level| Compression { level, ratio: 0 });
     let announce = !args.quiet && args.target.command.is_empty();
     let Recorded { written, ending } = session::record(&mut session, file, is_seekable, announce)?;
     let (lost, is_whole) = (session.sampler().lost(), session.sampler().missed_cpus().is_empty());

@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let detail =
         if view.columns.contains(&Column::SourceLine) { Detail::Lines } else { Detail::Stacks };
     let mut profile = input::open(&args.input, &args.symbols, detail)?;
-    let filter = args.filter.for_file(profile.metadata())?;
+    let filter = args.filter.for_input(&args.input, profile.metadata())?;
     view.fit(profile.metadata());
     let mut events = EventCounts::default();
     events.take(&mut profile, |sample| filter.accepts(sample), args.percentage == "absolute");

@@ -11,14 +11,12 @@ use trace_record::perf::{Events, Recorded, Session};
 use super::target::TargetArgs;
 use crate::workload::control;
 
-const USUAL_STACK_COPY: u32 = 8192;
-const LARGEST_STACK_COPY: u32 = 65528;
-pub const USUAL_CALL_GRAPH: CallGraph = CallGraph::Dwarf(USUAL_STACK_COPY);
+pub const USUAL_CALL_GRAPH: CallGraph = CallGraph::USUAL;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Sampling")]
 pub struct SamplingArgs {
-    /// The events, such as cycles:u or 'sched:*' [default: cycles, or else cpu-clock]
+    /// The events, such as cycles:u, 'sched:*', '{cycles,faults}' or mem:VARIABLE:w [default: cycles, or else cpu-clock]
     #[arg(short, long, value_name = "EVENT,...")]
     pub event: Vec<String>,
     /// Samples a second, or max [default: 4000]
@@ -31,7 +29,7 @@ pub struct SamplingArgs {
     #[arg(short = 'g')]
     pub stacks: bool,
     /// How: dwarf[,BYTES] copies the stack (as -g, 8192 bytes), fp follows frame pointers (cheap)
-    #[arg(long, value_name = "METHOD", value_parser = parse_call_graph)]
+    #[arg(long, value_name = "METHOD")]
     pub call_graph: Option<CallGraph>,
     /// Each CPU's buffer, in pages or with a unit (K, M) [default: to suit the rate]
     #[arg(short, long, value_name = "PAGES", value_parser = parse_ring_size)]
@@ -55,18 +53,6 @@ impl SamplingArgs {
 fn parse_frequency(text: &str) -> Result<u64, &'static str> {
     let hertz = if text == "max" { Some(u64::MAX) } else { text.parse().ok() };
     hertz.filter(|&hertz| hertz > 0).ok_or("expected samples a second, such as 99, or max")
-}
-
-fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
-    match text.split_once(',') {
-        None if text == "fp" => Ok(CallGraph::FramePointer),
-        None if text == "dwarf" => Ok(USUAL_CALL_GRAPH),
-        Some(("dwarf", size)) => match size.parse::<u32>() {
-            Ok(size @ 1..=LARGEST_STACK_COPY) => Ok(CallGraph::Dwarf(size.next_multiple_of(8))),
-            _ => Err(format!("the stack's copy takes 8 to {LARGEST_STACK_COPY} bytes")),
-        },
-        _ => Err("the methods are fp and dwarf[,BYTES]; lbr is not supported".to_owned()),
-    }
 }
 
 pub fn parse_ring_size(text: &str) -> Result<usize, &'static str> {

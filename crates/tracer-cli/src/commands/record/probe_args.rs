@@ -33,7 +33,7 @@ pub struct ProbeArgs {
 
     /// The running kernel with its debug information, for --kprobe
     #[arg(long, value_name = "FILE", help_heading = "Probes")]
-    vmlinux: Option<PathBuf>,
+    pub vmlinux: Option<PathBuf>,
 
     /// A copy of the root folder in which to find separate debug files
     #[arg(long, value_name = "DIR", help_heading = "Probes")]
