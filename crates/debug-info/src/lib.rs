@@ -22,7 +22,8 @@
 mod binary;
 mod build_id;
 mod demangle;
-mod dwarf;
+#[doc(hidden)]
+pub mod dwarf;
 mod elf;
 mod error;
 #[doc(hidden)]

@@ -6,11 +6,11 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use debug_info::dwarf::{Cfa, Row};
 use gimli::Register;
 
 use crate::arch::Arch;
 use crate::code::{Code, Effect, Instruction, Store};
-use crate::dwarf::{Cfa, Row};
 use crate::function::Function;
 use crate::image::Image;
 use crate::program::Program;

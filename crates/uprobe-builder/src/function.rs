@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use debug_info::dwarf::{Die, Position, Unit, path_ends_with};
 use debug_info::{Symbol, SymbolKind, demangle, demangle_with_parameters};
 use gimli::{DwAt, constants::*};
 use kernel_tables::nearest;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::dwarf::{Die, Position, Unit, path_ends_with};
 use crate::image::Image;
 use crate::program::Program;
 use crate::spec::NamePattern;

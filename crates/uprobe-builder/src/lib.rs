@@ -26,7 +26,6 @@ mod body;
 mod cautions;
 mod code;
 mod definition;
-mod dwarf;
 mod error;
 mod events;
 mod exits;

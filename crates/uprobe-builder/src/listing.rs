@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use crate::dwarf::Type;
+use debug_info::dwarf::Type;
+
 use crate::function::{self, Function};
 use crate::program::Program;
 use crate::resolve::settle_with;

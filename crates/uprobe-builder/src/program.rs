@@ -3,10 +3,10 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
+use debug_info::dwarf::{CallFrames, Index};
 use rustc_hash::FxHashMap;
 
 use crate::body::Body;
-use crate::dwarf::{CallFrames, Index};
 use crate::function::Function;
 use crate::image::Image;
 use crate::{Error, Options, Result};
@@ -34,13 +34,18 @@ impl<'a> Program<'a> {
             frames: OnceCell::new(),
             bodies: RefCell::default(),
         });
-        index.check()?;
-        result
+        match index.damage() {
+            Some(damage) => Err(Error::DamagedDwarf {
+                path: image.binary.debug_elf().path().to_owned(),
+                reason: damage.to_string(),
+            }),
+            None => result,
+        }
     }
 
     pub fn frames(&self) -> Option<&CallFrames<'a>> {
         self.frames
-            .get_or_init(|| Some(CallFrames::load(&self.image.binary, self.image.arch()?)))
+            .get_or_init(|| self.image.arch().map(|_| CallFrames::load(&self.image.binary)))
             .as_ref()
     }
 

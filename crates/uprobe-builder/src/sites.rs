@@ -5,11 +5,11 @@ mod lines;
 use std::collections::BTreeSet;
 
 use debug_info::Symbol;
+use debug_info::dwarf::Position;
 
 use self::lines::{function_lines, source_lines};
 pub(crate) use self::lines::{on_line, statements_in};
 use crate::code::Code;
-use crate::dwarf::Position;
 use crate::error::some_of;
 use crate::exits::CodeFile;
 use crate::function::{self, Function, Matches};

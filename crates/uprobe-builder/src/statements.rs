@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use debug_info::dwarf::{Position, Row};
+
 use crate::body::Body;
 use crate::code::Effect;
-use crate::dwarf::{Position, Row};
 use crate::function::Function;
 
 /// The function copy in `body` whose source holds `row`'s line.

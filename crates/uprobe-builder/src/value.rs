@@ -11,12 +11,12 @@ pub(crate) mod storage;
 
 use std::fmt;
 
+use debug_info::dwarf::{Die, Type};
 pub(crate) use raw::read_raw;
 use scope::{Local, locals};
 
 use self::path::Located;
 use crate::arch::Arch;
-use crate::dwarf::{Die, Type};
 use crate::error::some_of;
 use crate::go::GoFunction;
 use crate::program::Program;

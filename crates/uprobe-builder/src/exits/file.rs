@@ -4,12 +4,12 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use debug_info::dwarf::{CallFrames, Cfa};
 use debug_info::plt::{self, Stub};
 use debug_info::{ElfFile, Machine, Symbol, SymbolKind, demangle};
 
 use crate::arch::Arch;
 use crate::code::{Code, Instruction, arm_constant};
-use crate::dwarf::{CallFrames, Cfa};
 use crate::function::is_cold_part;
 use crate::image::Image;
 
@@ -34,7 +34,7 @@ impl<'a> CodeFile<'a> {
     }
 
     pub fn frames(&self) -> Option<&CallFrames<'a>> {
-        let load = || Some(CallFrames::load(&self.image.binary, self.image.arch()?));
+        let load = || self.image.arch().map(|_| CallFrames::load(&self.image.binary));
         self.frames.get_or_init(load).as_ref()
     }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use debug_info::dwarf::{Position, path_ends_with};
+
 use super::{Spot, entry_spots};
 use crate::code::Effect;
-use crate::dwarf::{Position, path_ends_with};
 use crate::function::{Function, Matches};
 use crate::program::Program;
 use crate::spec::{self, Lines, NamePattern};

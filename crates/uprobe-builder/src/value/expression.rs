@@ -1,11 +1,11 @@
 //! Runs a DWARF location expression on symbolic words.
 
+use debug_info::dwarf::{Location, Slice, Unit, location_at};
 use gimli::{Expression, Operation, Register, UnitOffset, constants::*};
 
 use super::place::{Base, ValueLocation, Word, computed};
 use super::{Read, Reader, Refusal};
 use crate::arch::Arch;
-use crate::dwarf::{Location, Slice, Unit, location_at};
 
 /// The state of one evaluation.
 struct Machine<'m, 'r, 'a> {

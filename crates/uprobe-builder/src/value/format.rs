@@ -1,9 +1,10 @@
 //! Chooses the kernel type for a value, and writes its operand.
 
+use debug_info::dwarf::{Die, Type};
+
 use super::path::{Located, find_member, impossible, members_advice};
 use super::place::{Base, ValueLocation, Word, computed, constant_bits};
 use super::{Read, Reader, Reading, Refusal};
-use crate::dwarf::{Die, Type};
 use crate::spec::{Cast, MAX_ELEMENTS, Style};
 use crate::{Meaning, ProbeKind};
 

@@ -1,5 +1,6 @@
 //! Global variables and return values.
 
+use debug_info::dwarf::{Die, Location, Type, Unit, location_at};
 use debug_info::{Machine, SymbolKind, demangle};
 use gimli::{AttributeValue, constants::*};
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
@@ -7,7 +8,6 @@ use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, Relocatio
 use super::path::{Located, impossible};
 use super::place::{Base, ValueLocation, Word};
 use super::{Read, Reader, Refusal, scope};
-use crate::dwarf::{Die, Location, Type, Unit, location_at};
 use crate::error::some_of;
 use crate::spec::NamePattern;
 

@@ -1,11 +1,11 @@
 //! Follows members, indices and pointers from a variable to the value that is asked for.
 
+use debug_info::dwarf::{Die, MAX_DEPTH, Member, Type};
 use gimli::constants::*;
 
 use super::place::{Base, ValueLocation, Word, computed, constant_bits};
 use super::{Read, Reader, Refusal};
 use crate::body::{Slot, SlotQuery};
-use crate::dwarf::{Die, MAX_DEPTH, Member, Type};
 use crate::error::some_of;
 use crate::spec::Step;
 

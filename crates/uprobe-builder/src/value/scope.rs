@@ -1,5 +1,6 @@
 //! The variables in scope at a spot, and where each one is.
 
+use debug_info::dwarf::{Die, Location, MAX_DEPTH, Position, Type, location_at};
 use gimli::{AttributeValue, constants::*};
 use rustc_hash::FxHashSet;
 
@@ -7,7 +8,6 @@ use super::path::{Located, find_member};
 use super::place::{Base, ValueLocation, Word};
 use super::{Read, Reader, Refusal, gone};
 use crate::body::SlotQuery;
-use crate::dwarf::{Die, Location, MAX_DEPTH, Position, Type, location_at};
 use crate::program::Program;
 use crate::sites::Spot;
 use crate::spec::Step;

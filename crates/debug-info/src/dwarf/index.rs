@@ -3,15 +3,14 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use debug_info::{Binary, DwarfData, ElfFile, SplitUnit};
 use gimli::{AttributeValue, UnitHeader, UnitOffset, UnitType};
 use rustc_hash::FxHashMap;
 
 use super::unit::Parsed;
 use super::{Die, Slice, Unit, search};
-use crate::{Error, Result};
+use crate::{Binary, DwarfData, ElfFile, Result, SplitUnit};
 
-pub(crate) struct Index<'a> {
+pub struct Index<'a> {
     binary: &'a Binary,
     sections: &'a DwarfData,
     pub(super) dwarf: gimli::Dwarf<Slice<'a>>,
@@ -72,19 +71,14 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// Turns a parse error into `None`, and remembers it for [`Self::check`].
+    /// Turns a parse error into `None`, and remembers it for [`Self::damage`].
     pub fn ok<T>(&self, result: gimli::Result<T>) -> Option<T> {
         result.map_err(|error| self.damage.set(error)).ok()
     }
 
-    /// Fails if any lookup so far has met damage.
-    pub fn check(&self) -> Result<()> {
-        self.damage.get().map_or(Ok(()), |error| {
-            Err(Error::DamagedDwarf {
-                path: self.binary.debug_elf().path().to_owned(),
-                reason: error.to_string(),
-            })
-        })
+    /// The first damage that any lookup has met.
+    pub fn damage(&self) -> Option<gimli::Error> {
+        self.damage.get().copied()
     }
 
     pub fn elf(&self) -> &'a ElfFile {

@@ -28,7 +28,7 @@ impl<'a> Parsed<'a> {
 }
 
 /// An entry that has a name to look up, or can enclose one.
-pub(crate) struct Node {
+pub struct Node {
     pub offset: UnitOffset,
     pub tag: DwTag,
     pub has_code: bool,
@@ -38,14 +38,14 @@ pub(crate) struct Node {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Compiler {
+pub struct Compiler {
     pub is_gcc: bool,
     pub is_c: bool,
     pub is_rust: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Unit<'a> {
+pub struct Unit<'a> {
     pub index: &'a Index<'a>,
     pub number: usize,
     pub raw: UnitRef<'a, Slice<'a>>,

@@ -3,11 +3,10 @@
 use gimli::{AttributeValue, Operation, constants::*};
 
 use super::{Die, MAX_DEPTH};
-use crate::spec::without_generics;
 
 /// Sizes are in bytes.
 #[derive(Clone)]
-pub(crate) enum Type<'a> {
+pub enum Type<'a> {
     Void,
     Integer {
         size: u64,
@@ -37,7 +36,7 @@ pub(crate) enum Type<'a> {
     Other,
 }
 
-pub(crate) struct Member<'a> {
+pub struct Member<'a> {
     pub name: Option<&'a str>,
     pub die: Die<'a>,
     /// In bits; unknown for a virtual base class.
@@ -270,22 +269,21 @@ fn dimensions(array: &Die<'_>) -> Vec<Option<u64>> {
 }
 
 /// The definition of a record that its own unit may only declare.
-fn definition<'a>(record: &Die<'a>) -> Option<Die<'a>> {
+pub fn definition<'a>(record: &Die<'a>) -> Option<Die<'a>> {
     if !record.is_declaration() {
         return Some(record.clone());
     }
     let (name, qualified) = (record.name()?, record.qualified_name());
+    let stem = name.split_once('<').map_or(name, |(stem, _)| stem.trim_end());
+    let stem = if stem.is_empty() { name } else { stem };
     let records = [DW_TAG_structure_type, DW_TAG_class_type, DW_TAG_union_type];
-    let mut definitions =
-        record.unit.index.units_mentioning(without_generics(name)).into_iter().filter_map(|unit| {
-            let candidates = unit.outline().iter().filter(|node| records.contains(&node.tag));
-            let mut dies = candidates.filter_map(|node| unit.die(node.offset));
-            dies.find(|die| {
-                !die.is_declaration()
-                    && die.name() == Some(name)
-                    && die.qualified_name() == qualified
-            })
-        });
+    let mut definitions = record.unit.index.units_mentioning(stem).into_iter().filter_map(|unit| {
+        let candidates = unit.outline().iter().filter(|node| records.contains(&node.tag));
+        let mut dies = candidates.filter_map(|node| unit.die(node.offset));
+        dies.find(|die| {
+            !die.is_declaration() && die.name() == Some(name) && die.qualified_name() == qualified
+        })
+    });
     // In C, two files can give one name to different structures.
     let first = definitions.next()?;
     let likeness = |die: &Die<'a>| (die.number(DW_AT_byte_size), die.declared_line());

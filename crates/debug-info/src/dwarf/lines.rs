@@ -11,7 +11,7 @@ use super::Unit;
 /// In optimised code several statements share an address. gcc numbers them with views, and a
 /// variable can have another value in each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Position {
+pub struct Position {
     pub address: u64,
     pub view: u64,
 }
@@ -23,7 +23,7 @@ impl From<u64> for Position {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Row {
+pub struct Row {
     pub position: Position,
     pub file: u64,
     pub line: u32,
@@ -112,7 +112,7 @@ fn normalised(path: &Path) -> PathBuf {
 }
 
 /// Whether `typed`, as a user names a source file, is the file at `path`.
-pub(crate) fn path_ends_with(path: &str, typed: &str) -> bool {
+pub fn path_ends_with(path: &str, typed: &str) -> bool {
     let last = typed.rsplit('/').next().unwrap_or(typed);
     let named = || {
         normalised(typed.as_ref())

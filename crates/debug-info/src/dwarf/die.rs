@@ -7,7 +7,7 @@ use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, DwTag, constants::*
 use super::{MAX_DEPTH, Slice, Unit};
 
 #[derive(Clone)]
-pub(crate) struct Die<'a> {
+pub struct Die<'a> {
     pub unit: Unit<'a>,
     pub entry: DebuggingInformationEntry<Slice<'a>>,
 }

@@ -8,7 +8,7 @@ use super::{Die, Position, Slice, Unit};
 
 const DW_AT_GNU_LOCVIEWS: DwAt = DwAt(0x2137);
 
-pub(crate) enum Location<'a> {
+pub enum Location<'a> {
     /// One expression for the whole scope. Compilers let it cover code that runs before the
     /// variable is set up.
     Fixed(Unit<'a>, Expression<Slice<'a>>),
@@ -22,23 +22,29 @@ pub(crate) enum Location<'a> {
 type Entry<'a> = (Range<Position>, Expression<Slice<'a>>);
 
 /// Looks up the attribute `name` of `die`: a location or a frame base.
-pub(crate) fn location_at<'a>(die: &Die<'a>, name: DwAt, position: Position) -> Location<'a> {
+pub fn location_at<'a>(die: &Die<'a>, name: DwAt, position: Position) -> Location<'a> {
     let Some((unit, value)) = die.attribute(name) else {
         return Location::Absent;
     };
     if let Some(expression) = value.exprloc_value() {
         return Location::Fixed(unit, expression);
     }
-    let read = || match unit.raw.attr_locations_offset(value)? {
-        Some(offset) => entries(unit, offset, views(die)),
-        None => Ok(Vec::new()),
-    };
-    let entries = unit.index.ok(read()).unwrap_or_default();
+    let entries = location_list(die, name);
     if let Some((_, expression)) = entries.iter().find(|(range, _)| range.contains(&position)) {
         return Location::Listed(unit, *expression);
     }
     let first = entries.first().map(|(range, _)| range.start);
     first.filter(|&first| first > position).map_or(Location::Absent, Location::Later)
+}
+
+/// The entries of the attribute `name` of `die`, if that is a list.
+pub fn location_list<'a>(die: &Die<'a>, name: DwAt) -> Vec<Entry<'a>> {
+    let Some((unit, value)) = die.attribute(name) else { return Vec::new() };
+    let read = || match unit.raw.attr_locations_offset(value)? {
+        Some(offset) => entries(unit, offset, views(die)),
+        None => Ok(Vec::new()),
+    };
+    unit.index.ok(read()).unwrap_or_default()
 }
 
 /// The start and end views of a list's entries, as pairs of LEB128 numbers.

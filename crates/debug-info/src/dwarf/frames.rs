@@ -3,26 +3,26 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use debug_info::Binary;
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, FrameDescriptionEntry, Register,
     RunTimeEndian, UnwindContext, UnwindSection, Vendor,
 };
 
 use super::Slice;
-use crate::arch::Arch;
+use crate::{Binary, Machine};
 
 /// The stack pointer's value before the call, as a register plus an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Cfa {
+pub struct Cfa {
     pub register: Register,
     pub offset: i64,
 }
 
 /// `.debug_frame` and `.eh_frame`. Without them no stack slot can be found, so damage to them
 /// ends in a refusal and needs no error of its own.
-pub(crate) struct CallFrames<'a> {
-    arch: Arch,
+pub struct CallFrames<'a> {
+    vendor: Vendor,
+    address_size: u8,
     bases: BaseAddresses,
     debug_frame: Cow<'a, [u8]>,
     eh_frame: Cow<'a, [u8]>,
@@ -37,14 +37,15 @@ struct Description {
 }
 
 impl<'a> CallFrames<'a> {
-    pub fn load(binary: &'a Binary, arch: Arch) -> Self {
+    pub fn load(binary: &'a Binary) -> Self {
         let elf = binary.elf();
         let address_of = |name| elf.section(name).map_or(0, |section| section.address);
         // A module's .eh_frame is relocated only when it is loaded.
         let eh_frame =
             elf.section_data(".eh_frame").ok().flatten().filter(|_| !elf.is_relocatable());
         let mut frames = Self {
-            arch,
+            vendor: if elf.machine() == Machine::Arm64 { Vendor::AArch64 } else { Vendor::Default },
+            address_size: if elf.is_64() { 8 } else { 4 },
             bases: BaseAddresses::default()
                 .set_eh_frame(address_of(".eh_frame"))
                 .set_text(address_of(".text")),
@@ -89,21 +90,17 @@ impl<'a> CallFrames<'a> {
         self.descriptions[..after].last().filter(|description| description.code.contains(&address))
     }
 
-    fn vendor(&self) -> Vendor {
-        if self.arch == Arch::Arm64 { Vendor::AArch64 } else { Vendor::Default }
-    }
-
     fn debug_frame(&self) -> DebugFrame<Slice<'_>> {
         let mut section = DebugFrame::new(&self.debug_frame, RunTimeEndian::Little);
-        section.set_address_size(self.arch.word_size() as u8);
-        section.set_vendor(self.vendor());
+        section.set_address_size(self.address_size);
+        section.set_vendor(self.vendor);
         section
     }
 
     fn eh_frame(&self) -> EhFrame<Slice<'_>> {
         let mut section = EhFrame::new(&self.eh_frame, RunTimeEndian::Little);
-        section.set_address_size(self.arch.word_size() as u8);
-        section.set_vendor(self.vendor());
+        section.set_address_size(self.address_size);
+        section.set_vendor(self.vendor);
         section
     }
 
