@@ -38,6 +38,8 @@ pub struct Symbol<'a> {
     pub kind: SymbolKind,
     /// Whether other files can see it.
     pub global: bool,
+    /// Whether another file's definition would take its place.
+    pub weak: bool,
     /// Whether it is a function in Thumb code.
     pub thumb: bool,
 }
@@ -148,6 +150,7 @@ impl SymbolTable {
             size: entry.size,
             kind: entry.kind,
             global: entry.global,
+            weak: entry.weak,
             thumb: entry.thumb,
         }
     }

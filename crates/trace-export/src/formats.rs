@@ -1,11 +1,15 @@
 //! Streams events into other tools' formats, with their nanoseconds, their types and their losses.
 
 mod ctf;
+mod firefox;
 mod parquet;
 mod perfetto;
+mod pprof;
 #[doc(hidden)]
 pub mod profile;
 mod sqlite;
+#[doc(hidden)]
+pub mod stacks;
 mod table;
 
 use std::fs::OpenOptions;

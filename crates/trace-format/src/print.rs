@@ -25,6 +25,7 @@ mod raw;
 mod source;
 
 mod template;
+mod value_names;
 
 use std::sync::OnceLock;
 
@@ -34,6 +35,8 @@ use program::Program;
 use raw::RawProgram;
 
 pub(crate) use template::Template;
+#[doc(hidden)]
+pub use value_names::ValueNames;
 
 /// Room for a stack record's header and eight frames.
 const STACK_RECORD_BYTES: usize = 128;

@@ -46,6 +46,8 @@ pub(crate) struct Attr {
     pub user_registers: u64,
     pub user_stack_size: u32,
     pub clock: i32,
+    /// Which registers a sample holds of the code that it interrupted.
+    pub sampled_registers: u64,
     pub max_stack: u16,
 }
 
@@ -66,6 +68,7 @@ impl Attr {
             user_registers: 0,
             user_stack_size: 0,
             clock: 0,
+            sampled_registers: 0,
             max_stack: 0,
         }
     }
@@ -118,6 +121,7 @@ impl Attr {
             user_registers: long(80),
             user_stack_size: int(88),
             clock: int(92).cast_signed(),
+            sampled_registers: long(96),
             max_stack: whole.at(108).and_then(|mut field| field.u16()).unwrap_or(0),
         })
     }
@@ -137,6 +141,7 @@ impl Attr {
         }
         out.put_u32(self.user_stack_size);
         out.put_u32(self.clock.cast_unsigned());
+        out.put_u64(self.sampled_registers);
         out.resize(108, 0);
         out.put_u16(self.max_stack);
         out.resize(ATTR_SIZE, 0);

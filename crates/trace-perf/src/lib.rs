@@ -65,6 +65,8 @@ pub use live::spec::EventSpec;
 pub use metadata::{Event, Metadata, Tracepoints};
 #[doc(hidden)]
 pub use profile::side_band::{SideBand, SideBandKind};
+#[doc(hidden)]
+pub use profile::{Branch, Extras, StatRecord};
 pub use profile::{Profile, ProfileOptions, Summary};
 #[doc(hidden)]
 pub use sample::Loss;

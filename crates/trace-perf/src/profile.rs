@@ -1,7 +1,9 @@
 //! Replays a recording's records in time order, and hands out its samples with names and stacks.
 
+mod extras;
 mod records;
 pub(crate) mod side_band;
+mod stat_records;
 mod watchpoint;
 
 use std::collections::VecDeque;
@@ -23,7 +25,9 @@ use crate::sample::{Frame, Loss, Sample, Site};
 use crate::stack::{Quality, StackBuilder};
 use crate::symbols::{FromDwarf, KernelSymbols, Symbols};
 use crate::tasks::Tasks;
+pub use extras::{Branch, Extras};
 use records::OrderedRecords;
+pub use stat_records::StatRecord;
 use watchpoint::LateAccesses;
 
 /// Where names come from, and how much is worked out for each sample.

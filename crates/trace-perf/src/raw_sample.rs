@@ -29,6 +29,8 @@ pub(crate) struct RawSample<'a> {
     pub stack: &'a [u8],
     /// Where in the body the stack dump's size field and its end lie.
     pub stack_field: std::ops::Range<usize>,
+    /// The fields behind the stack dump.
+    pub rest: Option<Cursor<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +86,7 @@ impl<'a> RawSample<'a> {
             }
             sample.stack_field = start..position(&body);
         }
+        sample.rest = Some(body);
         Some(sample)
     }
 

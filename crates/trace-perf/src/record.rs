@@ -31,6 +31,9 @@ pub(crate) mod kind {
     pub(crate) const BUILD_ID: u32 = 67;
     pub(crate) const FINISHED_ROUND: u32 = 68;
     pub(crate) const AUXTRACE: u32 = 71;
+    pub(crate) const THREAD_MAP: u32 = 73;
+    pub(crate) const STAT: u32 = 76;
+    pub(crate) const STAT_ROUND: u32 = 77;
     pub(crate) const EVENT_UPDATE: u32 = 78;
     pub(crate) const FEATURE: u32 = 80;
     pub(crate) const COMPRESSED: u32 = 81;
@@ -138,6 +141,10 @@ impl Layouts {
 
     /// The record's time; `None` for records that the recorder made up.
     pub(crate) fn time_of(&self, record: &Record<'_>) -> Option<u64> {
+        // The recorder's own types of record end in no time.
+        if record.kind >= kind::ATTR {
+            return None;
+        }
         let attr = &self.attrs[self.event_of(record)?];
         if !attr.samples(Part::TIME) || !attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
             return None;

@@ -39,6 +39,9 @@ pub(crate) fn handling_of(record_kind: u32) -> Handling {
         | kind::SWITCH
         | kind::SWITCH_CPU_WIDE
         | kind::KSYMBOL
+        | kind::THREAD_MAP
+        | kind::STAT
+        | kind::STAT_ROUND
         | kind::CALLCHAIN_DEFERRED => return Handling::Replayed,
         kind::ATTR
         | kind::EVENT_TYPE
@@ -51,15 +54,16 @@ pub(crate) fn handling_of(record_kind: u32) -> Handling {
             return Handling::Description;
         }
         kind::FINISHED_ROUND => return Handling::EndOfRound,
-        // BPF_EVENT, ID_INDEX, THREAD_MAP, CPU_MAP, TIME_CONV, FINISHED_INIT, BPF_METADATA
-        18 | 69 | 73 | 74 | 79 | 82 | 84 => return Handling::Redundant,
+        // BPF_EVENT, ID_INDEX, CPU_MAP, TIME_CONV, FINISHED_INIT, BPF_METADATA
+        18 | 69 | 74 | 79 | 82 | 84 => return Handling::Redundant,
         // AUX, ITRACE_START, AUX_OUTPUT_HW_ID, AUXTRACE_INFO, AUXTRACE_ERROR
         11 | 12 | 21 | 70 | kind::AUXTRACE | 72 => return Handling::HardwareTrace,
         8 => "counts by thread",
         16 => "namespaces",
         19 => "cgroups",
         20 => "changes to the kernel's code",
-        75..=77 => "the counts of `perf stat record`",
+        // STAT_CONFIG. Only scripts get the counts themselves.
+        75 => "the counts of `perf stat record`",
         32769..=32771 => "simpleperf's symbol tables",
         32775 | 32776 | 32778 => "simpleperf's debugging records",
         other => return Handling::Undecoded(format!("records of type {other}").into()),

@@ -10,6 +10,7 @@ pub mod export;
 pub mod extract;
 pub mod flame;
 pub mod hist;
+pub mod hooks;
 pub mod latency;
 pub mod list;
 #[cfg(feature = "listen")]
@@ -67,7 +68,7 @@ pub enum Command {
     /// Draw a trace as a timeline in one HTML file
     #[cfg(feature = "view")]
     View(view::Args),
-    /// Write a trace for Perfetto, CTF, SQLite or Parquet
+    /// Write a trace for Perfetto, CTF, SQLite, Parquet, pprof or the Firefox Profiler
     #[cfg(feature = "export")]
     Export(export::Args),
     /// Finish a recording that was killed, and restore the kernel's state

@@ -11,25 +11,31 @@ use super::{Error, Sample, SampleFrame, write_samples};
 pub fn write(path: &Path, profiles: &mut [Profile], filter: &SampleFilter) -> Result<u64, Error> {
     let mut count = 0;
     write_samples::<Error>(path, |writer| {
-        let mut unfinished = Vec::from_iter(profiles.iter_mut());
-        while let Some(next) =
-            (0..unfinished.len()).min_by_key(|&index| unfinished[index].next_time())
-        {
-            let Some(sample) = unfinished[next].next_sample() else {
-                unfinished.remove(next);
-                continue;
-            };
-            if filter.accepts(&sample) {
-                writer.add(
-                    &row_of(&sample),
-                    sample.stack.iter().rev().flat_map(|frame| levels(&frame.site)),
-                )?;
-                count += 1;
-            }
-        }
+        for_each_merged(profiles, filter, |_, sample| {
+            count += 1;
+            let stack = sample.stack.iter().rev().flat_map(|frame| levels(&frame.site));
+            writer.add(&row_of(sample), stack)
+        })?;
         Ok(profiles.iter().fold(0, |lost, profile| profile.summary().lost.saturating_add(lost)))
     })?;
     Ok(count)
+}
+
+/// Visits the samples that pass in the order of time, each with its profile's index.
+pub(super) fn for_each_merged<E>(
+    profiles: &mut [Profile],
+    filter: &SampleFilter,
+    mut visit: impl FnMut(usize, &trace_perf::Sample<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut unfinished = Vec::from_iter(0..profiles.len());
+    while let Some(next) = unfinished.iter().copied().min_by_key(|&at| profiles[at].next_time()) {
+        match profiles[next].next_sample() {
+            Some(sample) if filter.accepts(&sample) => visit(next, &sample)?,
+            Some(_) => {}
+            None => unfinished.retain(|&index| index != next),
+        }
+    }
+    Ok(())
 }
 
 fn row_of<'a>(sample: &trace_perf::Sample<'a>) -> Sample<'a> {

@@ -10,9 +10,9 @@ use linux_perf_event_reader::constants::{
     PERF_RECORD_MISC_MMAP_DATA, PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
 };
 
-use super::{Machine, Profile};
+use super::{Machine, Profile, StatRecord};
 use crate::cursor::Cursor;
-use crate::record::{Mmap, Record, kind};
+use crate::record::{Layouts, Mmap, Record, kind};
 use crate::sample::Loss;
 
 /// A record that is no sample.
@@ -24,7 +24,7 @@ pub struct SideBand {
     /// The task that ran, or -1; 0 for what was there before.
     pub pid: i32,
     pub tid: i32,
-    /// That task's name, once the record has been followed.
+    /// The name of the task that the record is about, once the record has been followed.
     pub comm: Rc<str>,
     pub event_index: usize,
     pub misc: u16,
@@ -79,10 +79,22 @@ pub enum SideBandKind {
         id: u64,
         stream_id: u64,
     },
+    Stat(StatRecord),
 }
 
 impl SideBandKind {
-    fn parse(record: &Record<'_>) -> Option<Self> {
+    /// The process and the thread that the record names.
+    fn subject(&self) -> Option<(i32, i32)> {
+        match *self {
+            Self::Comm { pid, tid, .. }
+            | Self::Fork { pid, tid, .. }
+            | Self::Exit { pid, tid, .. }
+            | Self::Mmap { pid, tid, .. } => Some((pid, tid)),
+            _ => None,
+        }
+    }
+
+    fn parse(record: &Record<'_>, layouts: &Layouts) -> Option<Self> {
         let (mut body, has) = (record.body, |bit: u16| record.misc & bit != 0);
         Some(match record.kind {
             kind::COMM => {
@@ -129,7 +141,7 @@ impl SideBandKind {
                 let (_time, id, stream_id) = (body.u64()?, body.u64()?, body.u64()?);
                 Self::Throttle { throttled: record.kind == kind::THROTTLE, id, stream_id }
             }
-            _ => return None,
+            _ => Self::Stat(StatRecord::parse(record, layouts)?),
         })
     }
 }
@@ -142,15 +154,16 @@ impl Profile {
         while self.pending.is_empty() {
             let bytes = self.replay_one()?;
             let record = Record::parse(&mut Cursor::new(&bytes, self.metadata().big_endian))?;
-            let Some(kind) = SideBandKind::parse(&record) else { continue };
             let layouts = &self.records.layouts;
+            let Some(kind) = SideBandKind::parse(&record, layouts) else { continue };
             let (pid, tid) = layouts.task_of(&record).unwrap_or((-1, -1));
+            let subject = kind.subject().unwrap_or((pid, tid));
             return Some(SideBand {
                 time_ns: layouts.time_of(&record),
                 cpu: layouts.cpu_of(&record),
                 pid,
                 tid,
-                comm: self.machine.tasks.name(pid, tid),
+                comm: self.machine.tasks.name(subject.0, subject.1),
                 event_index: layouts.event_of(&record).unwrap_or(0),
                 misc: record.misc,
                 kind,

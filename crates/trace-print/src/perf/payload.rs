@@ -34,6 +34,10 @@ impl Payloads {
         }
     }
 
+    pub fn formats(&self) -> &EventFormats {
+        &self.formats
+    }
+
     pub fn format_of(&self, sample: &Sample<'_>) -> Option<&EventFormat> {
         self.formats.of_record(sample.raw)
     }

@@ -1,6 +1,7 @@
 //! Every sample, in perf's layout or as JSON.
 
 mod fields;
+mod side_band;
 mod text;
 
 use std::io::{self, Write};
@@ -11,7 +12,8 @@ use trace_perf::{Metadata, Sample};
 use super::{Hex, Payloads, write_json};
 use crate::safe::printable;
 pub use fields::{Field, Fields};
-pub use text::Layout;
+pub use side_band::Shown;
+pub use text::{Layout, TimeOrigin};
 
 pub fn write_header(metadata: &Metadata, out: &mut impl Write) -> io::Result<()> {
     let facts = [

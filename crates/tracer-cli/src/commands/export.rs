@@ -1,21 +1,23 @@
 //! `tcmd export`: a trace in another tool's format.
 
 mod samples;
+mod stacks;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use trace_export::formats::stacks::Viewer;
 use trace_export::formats::{self, Format, Origin};
 use trace_format::Record;
 use trace_input::Input;
 use trace_input::file::InputFile;
 use trace_input::perf::Opened;
-use trace_input::request::Request;
+use trace_input::request::{FileRequest, Request};
 use trace_print::words::counted;
 
-use crate::commands::perf::input::SymbolArgs;
+use crate::commands::perf::input::{DEFAULT_FILE, SymbolArgs};
 use crate::exit::{Outcome, UsageError};
 use crate::input::{self, InputArgs, SelectArgs};
 use crate::output_file::{OutputFile, Scratch, folder_of};
@@ -30,6 +32,29 @@ enum Kind {
     Sqlite,
     /// A folder with EVENT.parquet for each event
     Parquet,
+    /// Call stacks for `go tool pprof`
+    Pprof,
+    /// Call stacks over time for profiler.firefox.com; gzipped if the name ends in .gz
+    Firefox,
+}
+
+enum Target {
+    Events(Format),
+    Stacks(Viewer),
+}
+
+impl Kind {
+    fn target(self, output: &Path) -> Target {
+        let is_gzipped = output.extension().is_some_and(|extension| extension == "gz");
+        match self {
+            Self::Perfetto => Target::Events(Format::Perfetto),
+            Self::Ctf => Target::Events(Format::Ctf),
+            Self::Sqlite => Target::Events(Format::Sqlite),
+            Self::Parquet => Target::Events(Format::Parquet),
+            Self::Pprof => Target::Stacks(Viewer::Pprof),
+            Self::Firefox => Target::Stacks(Viewer::Firefox { is_gzipped }),
+        }
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -37,6 +62,7 @@ enum Kind {
   tcmd export --format perfetto -o trace.pftrace
   tcmd export --format sqlite -F sched_switch -o trace.db
   tcmd export --format sqlite -i perf.data -o perf.db
+  tcmd export --format pprof -i perf.data -o cpu.pb.gz
   tcmd export --format parquet -i board1.dat -i board2.dat -o fleet")]
 pub struct Args {
     /// What to write
@@ -64,10 +90,18 @@ pub fn run(args: Args) -> Result<Outcome> {
         )
         .into());
     }
-    crate::output_file::check_is_no_input(&args.output, &args.input.paths())?;
     let symbols = args.symbols.paths();
     symbols.check()?;
     let mut request = Request { select: args.select.select()?, ..args.input.request()? };
+    let target = args.format.target(&args.output);
+    if matches!(target, Target::Stacks(_))
+        && args.input.is_default()
+        && Path::new(DEFAULT_FILE).exists()
+    {
+        request.files = vec![FileRequest::new(DEFAULT_FILE)];
+    }
+    let paths = Vec::from_iter(request.files.iter().map(|file| file.path.clone()));
+    crate::output_file::check_is_no_input(&args.output, &paths)?;
     let opened = Opened::all(&request.files).map_err(input::usage_if_selection)?;
     let profiles = opened.iter().filter(|opened| matches!(opened, Opened::PerfData(_))).count();
     if profiles == 0 && symbols.names_files() {
@@ -76,7 +110,13 @@ pub fn run(args: Args) -> Result<Outcome> {
         )
         .into());
     }
-    if args.format == Kind::Sqlite && profiles == opened.len() {
+    let format = match target {
+        Target::Events(format) => format,
+        Target::Stacks(viewer) => {
+            return stacks::export(opened, &request, &symbols, viewer, &args.output);
+        }
+    };
+    if format == Format::Sqlite && profiles == opened.len() {
         return samples::export(opened, &request, &symbols, &args.output);
     }
     for (file, opened) in request.files.iter_mut().zip(opened) {
@@ -91,23 +131,17 @@ pub fn run(args: Args) -> Result<Outcome> {
         );
         warn!("the latency section of {shown} is not exported\n  {remedy}");
     }
-    export_events(&input, args.format, &args.output)?;
+    export_events(&input, format, &args.output)?;
     Ok(input::finish(&input))
 }
 
-fn export_events(input: &Input, kind: Kind, output: &Path) -> Result<()> {
-    let format = match kind {
-        Kind::Perfetto => Format::Perfetto,
-        Kind::Ctf => Format::Ctf,
-        Kind::Sqlite => Format::Sqlite,
-        Kind::Parquet => Format::Parquet,
-    };
+fn export_events(input: &Input, format: Format, output: &Path) -> Result<()> {
     let origin = |file: &InputFile| Origin {
         name: file.path.display().to_string(),
         metadata: file.trace.metadata().clone(),
     };
     let origins: Vec<_> = input.files().iter().map(origin).collect();
-    if origins.len() > 1 && matches!(kind, Kind::Perfetto | Kind::Ctf) {
+    if origins.len() > 1 && matches!(format, Format::Perfetto | Format::Ctf) {
         warn!(
             "the traces become one machine's, with the same CPUs\n  export those of different machines one by one"
         );

@@ -26,8 +26,16 @@ use crate::{console, input};
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     args.absent.refuse()?;
     args.input.add_paths(std::mem::take(&mut args.files));
+    args.input.add_paths(args.script.take_files());
+    #[cfg_attr(not(feature = "script"), expect(unused_variables))]
+    let job = args.script.job()?;
     let mut options = args.printer_options()?;
     let mut input = input::open(&args.input, &args.select)?;
+    #[cfg(feature = "script")]
+    if let Some(job) = job {
+        let warn = || conclude(Outcome::Done, &args, &input);
+        return super::hooks::python::on_trace(job, &input, warn);
+    }
     options.buffers = BufferLabel::of(&input);
     if options.format == Format::Text && !options.nanoseconds {
         input.round_window();

@@ -48,6 +48,11 @@ impl InputArgs {
         self.input.extend(paths);
     }
 
+    /// Whether no file was named.
+    pub fn is_default(&self) -> bool {
+        self.input.is_empty()
+    }
+
     pub fn paths(&self) -> Vec<PathBuf> {
         if self.input.is_empty() { vec![DEFAULT_TRACE.into()] } else { self.input.clone() }
     }

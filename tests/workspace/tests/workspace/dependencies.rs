@@ -8,7 +8,7 @@ use serde_json::Value;
 /// From the top down.
 const ROWS: &[&[&str]] = &[
     &["tracer-cli"],
-    &["trace-export", "trace-remote"],
+    &["trace-export", "trace-remote", "trace-script"],
     &["trace-print"],
     &["trace-input", "trace-record"],
     &["trace-analysis", "trace-perf", "uprobe-builder"],

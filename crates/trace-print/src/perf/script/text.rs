@@ -1,10 +1,12 @@
 //! The columns of `perf script`, which other programs parse.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 
-use trace_perf::{Frame, Metadata, Sample, UNKNOWN};
+use trace_perf::{Frame, Metadata, Sample, SideBand, UNKNOWN};
 
 use super::fields::{Field, Fields};
+use super::side_band;
 use crate::perf::Payloads;
 use crate::safe::printable;
 
@@ -15,11 +17,24 @@ pub struct Layout {
     events: Vec<EventLayout>,
     name_width: usize,
     nanoseconds: bool,
+    origin: TimeOrigin,
+    /// The time of the line that `origin` refers to, once there is one.
+    origin_ns: Cell<Option<u64>>,
+}
+
+/// What printed times count from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TimeOrigin {
+    Clock,
+    FirstLine,
+    LineBefore,
 }
 
 struct EventLayout {
     fields: Vec<Field>,
     with_stack: bool,
+    has_cpus: bool,
+    has_times: bool,
 }
 
 impl Layout {
@@ -27,11 +42,21 @@ impl Layout {
         let events = metadata.events.iter().map(|event| {
             let with_stack = event.has_stacks() && with_stacks;
             let fields = choice.for_event(event, with_stack);
-            EventLayout { with_stack: with_stack && fields.contains(&Field::Ip), fields }
+            EventLayout {
+                with_stack: with_stack && fields.contains(&Field::Ip),
+                has_cpus: event.has_cpus(),
+                has_times: event.has_times(),
+                fields,
+            }
         });
         let name_width =
             metadata.events.iter().map(|event| event.name.len()).max().unwrap_or(0).min(256);
-        Self { events: events.collect(), name_width, nanoseconds }
+        let (origin, origin_ns) = (TimeOrigin::Clock, Cell::new(None));
+        Self { events: events.collect(), name_width, nanoseconds, origin, origin_ns }
+    }
+
+    pub fn with_origin(self, origin: TimeOrigin) -> Self {
+        Self { origin, ..self }
     }
 
     pub fn shows(&self, field: Field) -> bool {
@@ -44,18 +69,9 @@ impl Layout {
         payloads: &mut Payloads,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        // A pipe can announce an event after its first samples.
-        let event = self.events.get(sample.event_index).unwrap_or(&self.events[0]);
-        event.write_task(sample, out)?;
-        match sample
-            .time_ns
-            .filter(|_| event.has(Field::Time))
-            .map(|time| (time / 1_000_000_000, time % 1_000_000_000))
-        {
-            Some((seconds, nanos)) if self.nanoseconds => write!(out, "{seconds:5}.{nanos:09}: ")?,
-            Some((seconds, nanos)) => write!(out, "{seconds:5}.{:06}: ", nanos / 1000)?,
-            None => {}
-        }
+        let event = self.event(sample.event_index);
+        event.write_task(sample.comm, (sample.pid, sample.tid), sample.cpu, out)?;
+        self.write_time(sample.time_ns.filter(|_| event.has(Field::Time)), out)?;
         if event.has(Field::Period) {
             write!(out, "{:10} ", sample.period)?;
         }
@@ -77,6 +93,37 @@ impl Layout {
         }
         writeln!(out)
     }
+
+    /// What was there before the recording began has the time 0, and CPU 0.
+    pub fn write_side_band(&self, record: &SideBand, out: &mut impl Write) -> io::Result<()> {
+        let event = self.event(record.event_index);
+        let cpu = event.has_cpus.then(|| record.cpu.unwrap_or(0));
+        event.write_task(&record.comm, (record.pid, record.tid), cpu, out)?;
+        let shows_time = event.has_times && event.has(Field::Time);
+        self.write_time(shows_time.then(|| record.time_ns.unwrap_or(0)), out)?;
+        side_band::write_body(&record.kind, out)
+    }
+
+    fn event(&self, index: usize) -> &EventLayout {
+        // A pipe can announce an event after its first samples.
+        self.events.get(index).unwrap_or(&self.events[0])
+    }
+
+    fn write_time(&self, time: Option<u64>, out: &mut impl Write) -> io::Result<()> {
+        let Some(mut time) = time else { return Ok(()) };
+        if self.origin != TimeOrigin::Clock && time != 0 {
+            let origin = self.origin_ns.get().unwrap_or(time);
+            let next_origin = if self.origin == TimeOrigin::FirstLine { origin } else { time };
+            self.origin_ns.set(Some(next_origin));
+            time = time.saturating_sub(origin);
+        }
+        let (seconds, nanos) = (time / 1_000_000_000, time % 1_000_000_000);
+        if self.nanoseconds {
+            write!(out, "{seconds:5}.{nanos:09}: ")
+        } else {
+            write!(out, "{seconds:5}.{:06}: ", nanos / 1000)
+        }
+    }
 }
 
 impl EventLayout {
@@ -84,22 +131,23 @@ impl EventLayout {
         self.fields.contains(&field)
     }
 
-    fn write_task(&self, sample: &Sample<'_>, out: &mut impl Write) -> io::Result<()> {
+    fn write_task(
+        &self,
+        comm: &str,
+        (pid, tid): (i32, i32),
+        cpu: Option<u32>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         if self.has(Field::Comm) {
-            write!(
-                out,
-                "{:>1$} ",
-                printable(sample.comm),
-                if self.with_stack { 0 } else { COMM_WIDTH }
-            )?;
+            write!(out, "{:>1$} ", printable(comm), if self.with_stack { 0 } else { COMM_WIDTH })?;
         }
         match (self.has(Field::Pid), self.has(Field::Tid)) {
-            (true, true) => write!(out, "{:5}/{:<5} ", sample.pid, sample.tid)?,
-            (true, false) => write!(out, "{:5} ", sample.pid)?,
-            (false, true) => write!(out, "{:5} ", sample.tid)?,
+            (true, true) => write!(out, "{pid:5}/{tid:<5} ")?,
+            (true, false) => write!(out, "{pid:5} ")?,
+            (false, true) => write!(out, "{tid:5} ")?,
             (false, false) => {}
         }
-        match sample.cpu.filter(|_| self.has(Field::Cpu)) {
+        match cpu.filter(|_| self.has(Field::Cpu)) {
             Some(cpu) => write!(out, "[{cpu:03}] "),
             None => Ok(()),
         }

@@ -34,6 +34,11 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
+    /// Whether `--time` was given in seconds.
+    pub fn has_clock_times(&self) -> bool {
+        matches!(self.time, Some(TimeSpans::Times(_)))
+    }
+
     /// Refuses a filter that the file's samples cannot answer.
     pub fn for_file(&self, metadata: &Metadata) -> anyhow::Result<SampleFilter> {
         self.build(None, metadata)

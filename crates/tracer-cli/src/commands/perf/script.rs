@@ -1,24 +1,38 @@
 //! `tcmd perf script`: every sample, in perf's layout.
 
+use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use trace_input::perf::{Detail, open_file};
-use trace_perf::Profile;
+use trace_input::perf::{Detail, SampleFilter, open_file, sample_times};
+use trace_perf::{Metadata, Profile, SideBandKind};
 use trace_print::perf::Payloads;
-use trace_print::perf::script::{Field, Fields, Layout, write_as_json, write_header};
+use trace_print::perf::script::{
+    Field, Fields, Layout, Shown, TimeOrigin, write_as_json, write_header,
+};
 
 use super::Format;
 use super::filter::FilterArgs;
 use super::input::{self, DEFAULT_FILE, SymbolArgs};
+use crate::commands::hooks::Job;
 use crate::console;
-use crate::exit::Outcome;
+use crate::exit::{Outcome, UsageError};
 
-/// Print every sample of a perf.data
+/// The flags that mean something only to perf's layout.
+const TEXT_FLAGS: [&str; 6] = [
+    "fields",
+    "deltatime",
+    "show_task_events",
+    "show_mmap_events",
+    "show_switch_events",
+    "show_lost_events",
+];
+
+/// Print every sample of a perf.data, or give them to a Python script
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  tcmd perf script\n  tcmd perf script -F comm,pid,time,ip,sym --symfs /sysroot"
+    after_help = "Examples:\n  tcmd perf script\n  tcmd perf script -F comm,pid,time,ip,sym --symfs /sysroot\n  tcmd perf script -g python && tcmd perf script -s perf-script.py"
 )]
 pub struct Args {
     /// The file to read; - is stdin
@@ -34,6 +48,24 @@ pub struct Args {
     /// Print times with nine decimals
     #[arg(long)]
     ns: bool,
+    /// Count times, also those of --time, from the first sample
+    #[arg(long)]
+    reltime: bool,
+    /// Print the time since the line before
+    #[arg(long, conflicts_with = "reltime")]
+    deltatime: bool,
+    /// Also print when tasks start, exit and get their names
+    #[arg(long)]
+    show_task_events: bool,
+    /// Also print when code is mapped
+    #[arg(long)]
+    show_mmap_events: bool,
+    /// Also print the context switches of `record --switch-events`
+    #[arg(long)]
+    show_switch_events: bool,
+    /// Also print where samples were lost
+    #[arg(long)]
+    show_lost_events: bool,
     /// Print no call stacks
     #[arg(short = 'G', long)]
     hide_call_graph: bool,
@@ -44,39 +76,115 @@ pub struct Args {
     #[arg(long)]
     header: bool,
     /// Text, or one JSON object a sample
-    #[arg(long, value_enum, default_value_t, conflicts_with_all = ["fields", "header"])]
+    #[arg(long, value_enum, default_value_t, conflicts_with_all = TEXT_FLAGS, conflicts_with_all = ["header", "reltime"])]
     format: Format,
+    /// Give the samples to this Python script
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = TEXT_FLAGS, conflicts_with = "format")]
+    script: Option<PathBuf>,
+    /// Write perf-script.py, with a handler for each event
+    #[arg(short, long, value_name = "python", conflicts_with_all = ["script", "arguments"])]
+    gen_script: Option<String>,
+    /// The script's arguments; put -- before the first if it starts with -
+    #[arg(value_name = "ARG", trailing_var_arg = true)]
+    arguments: Vec<OsString>,
     #[command(flatten)]
     filter: FilterArgs,
     #[command(flatten)]
     symbols: SymbolArgs,
 }
 
+impl Args {
+    /// As in perf, a script may also be named without -s.
+    fn job(&self) -> Result<Option<Job>> {
+        let (script, arguments) = match (&self.script, self.arguments.split_first()) {
+            (None, Some((first, rest))) if Path::new(first).extension().is_some() => {
+                (Some(Path::new(first)), rest)
+            }
+            (None, Some((first, _))) => {
+                return Err(UsageError(format!(
+                    "tcmd perf script does not take `{}`\n  \
+                     record with `tcmd perf record`, then give a script's path with -s",
+                    first.display()
+                ))
+                .into());
+            }
+            (script, _) => (script.as_deref(), &self.arguments[..]),
+        };
+        Job::of(script, self.gen_script.as_deref(), arguments)
+    }
+
+    fn filter(&self, metadata: &Metadata) -> Result<SampleFilter> {
+        let mut filter = self.filter.for_input(&self.input, metadata)?;
+        if self.reltime && self.filter.has_clock_times() {
+            let (first, _) = sample_times(metadata, Some(&self.input))?;
+            for span in &mut filter.spans {
+                *span = span.start().saturating_add(first)..=span.end().saturating_add(first);
+            }
+        }
+        Ok(filter)
+    }
+
+    fn layout(&self, metadata: &Metadata) -> Layout {
+        let origin = match (self.reltime, self.deltatime) {
+            (true, _) => TimeOrigin::FirstLine,
+            (_, true) => TimeOrigin::LineBefore,
+            _ => TimeOrigin::Clock,
+        };
+        let fields = self.fields.clone().unwrap_or_default();
+        Layout::new(metadata, &fields, !self.hide_call_graph, self.ns).with_origin(origin)
+    }
+
+    fn shown(&self) -> Shown {
+        Shown {
+            tasks: self.show_task_events,
+            mappings: self.show_mmap_events,
+            switches: self.show_switch_events,
+            losses: self.show_lost_events,
+        }
+    }
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
+    let job = args.job()?;
     let symbols = args.symbols.paths();
     symbols.check()?;
     let file = open_file(&args.input)?;
     let metadata = file.metadata();
-    let filter = args.filter.for_file(metadata)?;
+    let (filter, layout) = (args.filter(metadata)?, args.layout(metadata));
     let kallsyms = symbols.kallsyms(metadata)?;
-    let fields = args.fields.clone().unwrap_or_default();
-    let layout = Layout::new(metadata, &fields, !args.hide_call_graph, args.ns);
-    let mut payloads = Payloads::new(metadata, kallsyms.clone());
-    let wants_lines = args.format == Format::Json || layout.shows(Field::Srcline);
-    let mut options = symbols.options(
-        metadata,
-        kallsyms,
-        if wants_lines { Detail::Lines } else { Detail::Stacks },
-    );
+    let wants_lines = job.is_some() || args.format == Format::Json || layout.shows(Field::Srcline);
+    let detail = if wants_lines { Detail::Lines } else { Detail::Stacks };
+    let mut options = symbols.options(metadata, kallsyms.clone(), detail);
     options.stacks = !args.hide_call_graph;
-    let mut out = console::stdout();
     if args.header {
+        let mut out = console::stdout();
         write_header(metadata, &mut out)?;
+        out.flush()?;
     }
     let mut profile = Profile::new(file, options);
-    while let Some(mut sample) = profile.next_sample() {
-        sample.stack =
-            &sample.stack[..args.max_stack.unwrap_or(usize::MAX).min(sample.stack.len())];
+    let max_stack = args.max_stack.unwrap_or(usize::MAX);
+    #[cfg(feature = "script")]
+    if let Some(job) = job {
+        let max_stack = if args.hide_call_graph { 0 } else { max_stack };
+        let is_live = !args.input.is_file();
+        let choice = trace_script::Choice { filter: &filter, max_stack, kallsyms, is_live };
+        return crate::commands::hooks::python::on_profile(job, profile, &choice);
+    }
+    let mut payloads = Payloads::new(profile.metadata(), kallsyms);
+    let (shown, mut out, mut has_switches) = (args.shown(), console::stdout(), false);
+    loop {
+        while shown != Shown::default()
+            && let Some(record) = profile.next_side_band()
+        {
+            has_switches |= matches!(record.kind, SideBandKind::Switch { .. });
+            let is_on_chosen_cpu =
+                filter.cpus.as_ref().is_none_or(|cpus| cpus.contains(&record.cpu.unwrap_or(0)));
+            if shown.includes(&record.kind) && is_on_chosen_cpu {
+                layout.write_side_band(&record, &mut out)?;
+            }
+        }
+        let Some(mut sample) = profile.next_sample() else { break };
+        sample.stack = &sample.stack[..max_stack.min(sample.stack.len())];
         match args.format {
             _ if !filter.accepts(&sample) => {}
             Format::Text => layout.write(&sample, &mut payloads, &mut out)?,
@@ -84,5 +192,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
         }
     }
     out.flush()?;
+    if shown.switches && !has_switches {
+        warn!("the file holds no context switch records\n  record with --switch-events");
+    }
     Ok(input::conclude(&profile))
 }

@@ -10,6 +10,7 @@ use trace_input::Input;
 use trace_print::line::{Options, StyleOptions};
 
 use super::facts::Facts;
+use crate::commands::hooks::ScriptArgs;
 use crate::console::LineFormat;
 use crate::exit::UsageError;
 use crate::input::{InputArgs, SelectArgs};
@@ -103,6 +104,9 @@ pub struct Args {
     /// retval-dec or retval-hex
     #[arg(short = 'O', value_name = "OPTION[=0|1]", help_heading = "Layout")]
     style_options: Vec<String>,
+
+    #[command(flatten)]
+    pub script: ScriptArgs,
 
     #[command(flatten)]
     pub facts: Facts,
