@@ -17,10 +17,13 @@ FLAGS_maze-usual := $(NO_FRAMES) -g
 MAZES := debug tables frames usual
 endif
 
-all: $(OUT)/split $(OUT)/names $(MAZES:%=$(OUT)/maze-%)
+all: $(OUT)/split $(OUT)/writers $(OUT)/names $(MAZES:%=$(OUT)/maze-%)
 
 $(OUT)/split: split.c Makefile
 	$(CC) $(FLAGS_split) -o $@ $<
+
+$(OUT)/writers: writers.c Makefile
+	$(CC) -O2 -g -fPIE -pie -o $@ $<
 
 $(OUT)/names: names.cpp Makefile
 	$(CXX) $(NO_FRAMES) -g -o $@ $<
