@@ -27,6 +27,8 @@ mod distribution;
 #[doc(hidden)]
 pub mod endpoints;
 pub mod gaps;
+#[doc(hidden)]
+pub mod locks;
 mod losses;
 pub mod model;
 mod observation;
@@ -42,6 +44,8 @@ pub mod sections;
 pub mod slowest;
 pub mod spans;
 #[doc(hidden)]
+pub mod stack_table;
+#[doc(hidden)]
 pub mod subject;
 #[doc(hidden)]
 pub mod survey;
@@ -52,7 +56,11 @@ mod timers;
 mod top;
 pub mod tree;
 #[doc(hidden)]
+pub mod turns;
+#[doc(hidden)]
 pub mod type_table;
+#[doc(hidden)]
+pub mod wall;
 
 pub use causes::{Cause, Name, Share, Waker};
 pub use decoder::Decoder;

@@ -2,16 +2,20 @@
 
 mod calls;
 #[doc(hidden)]
+pub mod diff;
+#[doc(hidden)]
 pub mod inputs;
+mod picture;
 mod samples;
 mod svg;
+mod wall;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use trace_analysis::tree::{Names, Node, Tree};
 
-/// Where a frame's code ran. It decides the frame's colour.
+/// Where a frame's code ran, or how its thread waited. It decides the frame's colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum FrameKind {
@@ -23,6 +27,14 @@ pub enum FrameKind {
     Kernel,
     /// A function that the compiler inlined into the frame below.
     Inlined,
+    /// On top of a stack: the thread waited there for a CPU.
+    Ready,
+    /// On top of a stack: the thread slept there.
+    Asleep,
+    /// On top of a stack: the thread waited there uninterruptibly.
+    Blocked,
+    /// Time of which the recording tells nothing.
+    Unknown,
 }
 
 /// One level of a stack.
@@ -65,8 +77,17 @@ pub struct FoldedStacks {
     tree: Tree,
 }
 
-const KINDS: [FrameKind; 4] =
-    [FrameKind::Task, FrameKind::User, FrameKind::Kernel, FrameKind::Inlined];
+const ROOT: &str = "all";
+const KINDS: [FrameKind; 8] = [
+    FrameKind::Task,
+    FrameKind::User,
+    FrameKind::Kernel,
+    FrameKind::Inlined,
+    FrameKind::Ready,
+    FrameKind::Asleep,
+    FrameKind::Blocked,
+    FrameKind::Unknown,
+];
 
 impl Default for FoldedStacks {
     fn default() -> Self {
@@ -81,7 +102,7 @@ impl FoldedStacks {
     pub fn add<'a>(&mut self, frames: impl IntoIterator<Item = Frame<'a>>, weight: u64) {
         // A damaged file can hold any weight; no node's total exceeds the root's.
         let weight = weight.min(u64::MAX - self.total());
-        let keys = [Frame { name: "all", kind: FrameKind::Task }]
+        let keys = [Frame { name: ROOT, kind: FrameKind::Task }]
             .into_iter()
             .chain(frames)
             .map(|frame| self.names.key(frame.name) * KINDS.len() as u64 + frame.kind as u64);
@@ -102,29 +123,39 @@ impl FoldedStacks {
         Frame { name: self.names.name(node.key / kinds), kind: KINDS[(node.key % kinds) as usize] }
     }
 
+    /// Visits each distinct stack, root first, with its weight.
+    fn for_each<'a>(&'a self, mut visit: impl FnMut(&[Frame<'a>], u64)) {
+        let (mut path, mut pending) = (Vec::new(), vec![(self.root(), 0)]);
+        while let Some((node, depth)) = pending.pop() {
+            path.truncate(depth);
+            path.push(self.frame(node));
+            if node.own_weight > 0 {
+                visit(&path[1..], node.own_weight);
+            }
+            pending.extend(self.tree.below(Some(node)).map(|callee| (callee, depth + 1)));
+        }
+    }
+
     /// Writes sorted `a;b;c WEIGHT` lines, root first. A `;` in a name becomes `:`, and a control
     /// character a space.
     pub fn write_folded(&self, out: &mut impl Write) -> io::Result<()> {
         let mut lines = BTreeMap::<String, u64>::new();
-        let (mut path, mut pending) = (Vec::new(), vec![(self.root(), 0usize)]);
-        while let Some((node, depth)) = pending.pop() {
-            // The root is named only by a stack that has no frames.
-            path.truncate(depth.saturating_sub(1));
-            path.push(
-                self.frame(node).name.replace(';', ":").replace(trace_print::safe::is_control, " "),
-            );
-            if node.own_weight > 0 {
-                *lines.entry(path.join(";")).or_default() += node.own_weight;
-            }
-            pending.extend(self.tree.below(Some(node)).map(|callee| (callee, depth + 1)));
-        }
+        self.for_each(|frames, weight| {
+            let names = Vec::from_iter(frames.iter().map(|frame| folded_name(frame.name)));
+            let line = if names.is_empty() { ROOT.to_owned() } else { names.join(";") };
+            *lines.entry(line).or_default() += weight;
+        });
         lines.iter().try_for_each(|(path, weight)| writeln!(out, "{path} {weight}"))
     }
 
     /// Writes one self-contained SVG.
     pub fn write_svg(&self, caption: &Caption<'_>, out: &mut impl Write) -> io::Result<()> {
-        svg::write(self, caption, out)
+        svg::write(&picture::Picture::of(self, caption.unit), caption, out)
     }
+}
+
+fn folded_name(name: &str) -> String {
+    name.replace(';', ":").replace(trace_print::safe::is_control, " ")
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 mod filter;
 pub mod folded;
 mod lines;
+pub mod locks;
+pub mod sched;
 pub mod script;
 mod source;
 mod symbols;

@@ -7,6 +7,7 @@ mod cgroup;
 pub(crate) mod counters;
 mod existing;
 mod group;
+mod off_cpu;
 pub(crate) mod open;
 mod pmu;
 pub(crate) mod sampler;

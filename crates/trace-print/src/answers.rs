@@ -4,6 +4,7 @@ pub mod causes;
 pub mod hist;
 pub mod latency;
 pub mod latency_detail;
+pub mod locks;
 pub mod names;
 pub mod places;
 pub mod profile;

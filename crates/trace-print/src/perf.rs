@@ -8,6 +8,7 @@ pub mod list;
 pub mod outline;
 mod payload;
 pub mod report;
+pub mod sched;
 pub mod script;
 pub mod stat;
 pub mod trace;

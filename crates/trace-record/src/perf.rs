@@ -4,6 +4,7 @@ mod counting;
 mod events;
 mod loading;
 mod session;
+mod waits;
 mod watched;
 
 use std::ffi::OsString;

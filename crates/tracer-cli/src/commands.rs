@@ -15,6 +15,7 @@ pub mod latency;
 pub mod list;
 #[cfg(feature = "listen")]
 pub mod listen;
+pub mod locks;
 #[cfg(feature = "manual")]
 pub mod manual;
 pub mod options;
@@ -65,6 +66,8 @@ pub enum Command {
     Perf(perf::Args),
     /// Draw a flame graph
     Flame(flame::Args),
+    /// Rank the locks that threads wait for
+    Locks(locks::Args),
     /// Draw a trace as a timeline in one HTML file
     #[cfg(feature = "view")]
     View(view::Args),
@@ -132,6 +135,7 @@ impl Command {
             Self::Slowest(args) => slowest::run(args),
             Self::Perf(args) => perf::run(args),
             Self::Flame(args) => flame::run(args),
+            Self::Locks(args) => locks::run(&args),
             #[cfg(feature = "view")]
             Self::View(args) => view::run(args),
             #[cfg(feature = "export")]

@@ -105,7 +105,12 @@ pub(super) fn fold(input: &Input, is_wanted: impl Fn(i32, &str) -> bool) -> Opti
         }
         (stacks.total() > 0).then_some(stacks)
     };
-    let folded = |stacks, subject: &str, unit| Folded { stacks, subject: subject.to_owned(), unit };
+    let folded = |stacks, subject: &str, unit| Folded {
+        stacks,
+        subject: subject.to_owned(),
+        measure: subject.to_owned(),
+        unit,
+    };
     match fold_paths(|file| &file.calls) {
         Some(stacks) => Some(folded(stacks, "function_graph, by time", Unit::Nanoseconds)),
         None => {

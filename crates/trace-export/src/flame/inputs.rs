@@ -8,7 +8,7 @@ use trace_input::request::{FileRequest, Select};
 use trace_input::{Input, name_of};
 
 use super::samples::{self, Samples};
-use super::{FoldedStacks, Frame, FrameKind, Unit, calls};
+use super::{FoldedStacks, Frame, FrameKind, Unit, calls, wall};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,10 +21,27 @@ pub enum Error {
     Unsuited(&'static str),
     #[error("{0}")]
     NothingToDraw(String),
+    #[error(
+        "the inputs measure different things: {0}, and {1}\n  record both in one way, or choose an event with -e"
+    )]
+    Incomparable(String, String),
 }
 
-#[derive(Debug, Default)]
+/// What a frame's width stands for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Weight {
+    /// Whatever the inputs count.
+    #[default]
+    Recorded,
+    /// Elapsed time.
+    Wall,
+    /// Elapsed time in which the thread did not run.
+    OffCpu,
+}
+
+#[derive(Debug, Clone, Default)]
 pub struct Request {
+    pub weight: Weight,
     pub paths: Vec<PathBuf>,
     pub symbols: SymbolPaths,
     /// Its CPUs, tasks and times apply.
@@ -38,8 +55,10 @@ pub struct Request {
 
 pub struct Folded {
     pub stacks: FoldedStacks,
-    /// What was measured.
+    /// What was measured, and on how much.
     pub subject: String,
+    /// The same for any two inputs that can be compared.
+    pub measure: String,
     pub unit: Unit,
 }
 
@@ -51,6 +70,14 @@ pub struct Findings {
 }
 
 impl Findings {
+    pub(super) fn add_problems(&mut self, input: &Input) {
+        self.warnings.extend(input.lacks());
+        for problem in input.problems() {
+            let list = if problem.is_damage() { &mut self.damage } else { &mut self.warnings };
+            list.push(problem.to_string());
+        }
+    }
+
     pub(super) fn add_damage(
         &mut self,
         path: &std::path::Path,
@@ -65,7 +92,17 @@ impl Findings {
 pub fn fold(request: &Request, findings: &mut Findings) -> Result<Folded, Error> {
     let (mut profiles, mut texts, mut traces) = (Vec::new(), Vec::new(), Vec::new());
     let files: Vec<_> = request.paths.iter().map(FileRequest::new).collect();
-    for (path, opened) in request.paths.iter().zip(Opened::all(&files)?) {
+    let inputs = Opened::all(&files)?;
+    let has_perf_data = inputs.iter().any(|opened| matches!(opened, Opened::PerfData(_)));
+    if request.symbols.names_files() && !has_perf_data {
+        return Err(Error::Unsuited(
+            "--symfs, -k and --kallsyms are for a perf.data\n  other inputs are drawn with the names that they hold",
+        ));
+    }
+    if request.weight != Weight::Recorded {
+        return wall::fold(inputs, request, findings);
+    }
+    for (path, opened) in request.paths.iter().zip(inputs) {
         match opened {
             Opened::PerfData(content) => {
                 profiles.push((
@@ -81,12 +118,6 @@ pub fn fold(request: &Request, findings: &mut Findings) -> Result<Folded, Error>
                 traces.push(FileRequest { opened: Some(trace), ..FileRequest::new(path) })
             }
         }
-    }
-    let has_perf_data = profiles.iter().any(|(_, samples)| matches!(samples, Samples::Binary(_)));
-    if request.symbols.names_files() && !has_perf_data {
-        return Err(Error::Unsuited(
-            "--symfs, -k and --kallsyms are for a perf.data\n  other inputs are drawn with the names that they hold",
-        ));
     }
     if profiles.is_empty() && (request.counts_samples || !request.events.is_empty()) {
         return Err(Error::Unsuited(
@@ -120,11 +151,7 @@ fn fold_traces(
             && (comms.is_empty() || comms.iter().any(is_named))
     };
     let folded = calls::fold(&input, is_wanted);
-    findings.warnings.extend(input.lacks());
-    for problem in input.problems() {
-        let list = if problem.is_damage() { &mut findings.damage } else { &mut findings.warnings };
-        list.push(problem.to_string());
-    }
+    findings.add_problems(&input);
     folded.ok_or_else(|| {
         let names = Vec::from_iter(request.paths.iter().map(|path| name_of(path))).join(", ");
         let is_all = request.select.is_everything() && request.tids.is_empty();
@@ -163,7 +190,8 @@ fn refold(
     if stacks.total() == 0 {
         return Err(Error::NothingToDraw("there are no stacks to draw".to_owned()));
     }
-    Ok(Folded { stacks, subject: "folded stacks".to_owned(), unit: Unit::Weight })
+    let subject = "folded stacks".to_owned();
+    Ok(Folded { stacks, measure: subject.clone(), subject, unit: Unit::Weight })
 }
 
 /// stackcollapse-perf can mark a frame's kind at the end of its name.
@@ -171,7 +199,7 @@ fn annotated_frame(name: &str) -> Frame<'_> {
     let kind = match name.rsplit_once('_') {
         Some((_, "[k]")) => FrameKind::Kernel,
         Some((_, "[i]")) => FrameKind::Inlined,
-        _ => FrameKind::User,
+        _ => wall::state_named(name).unwrap_or(FrameKind::User),
     };
     Frame { name, kind }
 }

@@ -70,10 +70,21 @@ impl Folder<'_> {
         findings: &mut Findings,
     ) -> Result<(), Error> {
         self.filter.check(profile.metadata())?;
+        let follows_waits = profile.metadata().events.iter().any(|event| event.is_off_cpu_time());
+        if follows_waits && self.request.events.is_empty() {
+            findings.warnings.push(
+                "only the time on a CPU is drawn, though the waits were recorded too\n  add --wall or --off-cpu".to_owned(),
+            );
+        }
         let (mut counts, mut drawn_index) = (StackCounts::default(), None);
         while let Some(sample) = profile.next_sample() {
             let event = sample.event;
-            let unit = self.unit(event.has_periods() && !event.is_tracepoint(), event.is_clock());
+            let explains_waits = event.is_off_cpu_time() || event.name.starts_with("sched:");
+            if follows_waits && self.request.events.is_empty() && explains_waits {
+                continue;
+            }
+            let is_time = event.is_clock() || event.is_off_cpu_time();
+            let unit = self.unit(event.has_periods() && !event.is_tracepoint(), is_time);
             if !self.admits(&event.name, unit, self.filter.accepts(&sample)) {
                 continue;
             }
@@ -115,8 +126,9 @@ impl Folder<'_> {
             if self.filter.cpus.is_some() && sample.cpu.is_none() {
                 return Err(perf::Error::NoCpus.into());
             }
-            let is_clock =
-                ["cpu-clock", "task-clock"].iter().any(|name| sample.event.starts_with(name));
+            let is_clock = ["cpu-clock", "task-clock", "offcpu-time"]
+                .iter()
+                .any(|name| sample.event.starts_with(name));
             let unit = self.unit(sample.period.is_some(), is_clock);
             let passes = self.filter.accepts_task(sample.pid, sample.tid, sample.cpu, &sample.comm)
                 && self.filter.accepts_time(sample.time_ns);
@@ -205,9 +217,19 @@ impl Folder<'_> {
         Ok(Folded {
             stacks: self.stacks,
             subject: format!("{event}, {} samples", self.folded),
+            measure: without_modifiers(&event).to_owned(),
             unit,
         })
     }
+}
+
+/// perf and tcmd add different letters to the same event, as in `cycles:P`.
+fn without_modifiers(event: &str) -> &str {
+    let are_modifiers = |letters: &str| letters.chars().all(|letter| "ukhGHIDpP".contains(letter));
+    event
+        .rsplit_once(':')
+        .filter(|(_, letters)| are_modifiers(letters))
+        .map_or(event, |(name, _)| name)
 }
 
 /// `cycles` names `cycles:u` too.

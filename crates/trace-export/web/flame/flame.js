@@ -28,6 +28,12 @@ const stackFrames = [...part("frames").querySelectorAll("svg")].map((element) =>
   weight: Number(element.dataset.weight),
   depth: Number(element.dataset.depth),
 }));
+/** The frames that are too thin to draw, by name. A search counts them too. */
+const undrawn = (part("undrawn").textContent ?? "")
+  .split("\n")
+  .filter((line) => line !== "")
+  .map((line) => line.split("\t"))
+  .map(([places, name]) => ({ name, places }));
 const rootFrame = stackFrames[0];
 let zoomed = rootFrame;
 let pattern = "";
@@ -53,10 +59,13 @@ function zoomTo(target) {
 }
 
 /**
- * @param {string} text A regular expression, or else plain text such as `operator[`.
+ * @param {string} text A frame's whole name such as `[libc.so.6]`, a regular expression, or else plain text.
  * @returns {(name: string) => boolean}
  */
 function matcherFor(text) {
+  if (stackFrames.some(({ name }) => name === text) || undrawn.some(({ name }) => name === text)) {
+    return (name) => name.includes(text);
+  }
   try {
     const expression = new RegExp(text, "i");
     return (name) => expression.test(name) || name.includes(text);
@@ -72,16 +81,22 @@ function matcherFor(text) {
 function search(text) {
   pattern = text;
   const matches = matcherFor(text);
+  const isMatch = (/** @type {string} */ name) => text !== "" && matches(name);
+  const places = undrawn
+    .filter(({ name }) => isMatch(name))
+    .flatMap((named) => named.places.trim().split(" "))
+    .map((place) => place.split(",").map(Number));
+  for (const frame of stackFrames) {
+    const isFound = frame !== rootFrame && isMatch(frame.name);
+    frame.element.classList.toggle("match", isFound);
+    if (isFound) places.push([frame.start, frame.weight]);
+  }
   let matched = 0;
   let coveredTo = 0;
-  for (const frame of stackFrames) {
-    const isMatch = text !== "" && frame !== rootFrame && matches(frame.name);
-    frame.element.classList.toggle("match", isMatch);
-    // A match inside another is already counted.
-    if (isMatch && frame.start >= coveredTo) {
-      matched += frame.weight;
-      coveredTo = frame.start + frame.weight;
-    }
+  // A match inside another is counted once.
+  for (const [start, weight] of places.sort(([one], [other]) => one - other)) {
+    matched += Math.max(start + weight - Math.max(start, coveredTo), 0);
+    coveredTo = Math.max(coveredTo, start + weight);
   }
   const share = ((100 * matched) / Math.max(rootFrame.weight, 1)).toFixed(1);
   part("matched").textContent = text ? `${text}: ${share} %` : "click a frame to zoom, Esc to reset";
@@ -113,3 +128,6 @@ window.addEventListener("keydown", (event) => {
 document.documentElement.setAttribute("width", "100%");
 zoomTo(rootFrame);
 search("");
+// A deep graph would open on its few highest towers.
+window.scrollTo(0, document.documentElement.scrollHeight);
+window.addEventListener("scroll", () => part("header").setAttribute("transform", `translate(0 ${window.scrollY})`));

@@ -1,5 +1,7 @@
 //! Converts a perf.data: tracepoints keep their formats, and other samples become events.
 
+mod lock_names;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -12,6 +14,7 @@ use trace_perf::{
 
 use super::{EventHead, EventType, FieldType, ImportError, InputKind, Writer};
 use crate::perf::{Detail, SymbolPaths, abi_of, file_of, moved_kallsyms, warnings};
+pub use lock_names::LockNames;
 
 const SAMPLE_FIELDS: [(&str, FieldType); 4] = [
     ("period", FieldType::U64),
@@ -24,6 +27,26 @@ const COMMON_PID: std::ops::Range<usize> = 4..8;
 
 /// Converts a perf.data, with the names that `symbols` lead to.
 pub fn import(content: Content, symbols: &SymbolPaths) -> Result<Trace, ImportError> {
+    Ok(convert(content, symbols, None)?.0)
+}
+
+/// [`import`], with the variables that the locks in the events are, and the names of the events
+/// that were recorded at every hit.
+pub fn import_with_locks(
+    content: Content,
+    symbols: &SymbolPaths,
+) -> Result<(Trace, LockNames, Vec<String>), ImportError> {
+    let mut names = LockNames::default();
+    let (trace, events) = convert(content, symbols, Some(&mut names))?;
+    let whole = events.into_iter().filter(Event::samples_every_hit);
+    Ok((trace, names, whole.map(|event| event.name).collect()))
+}
+
+fn convert(
+    content: Content,
+    symbols: &SymbolPaths,
+    mut lock_names: Option<&mut LockNames>,
+) -> Result<(Trace, Vec<Event>), ImportError> {
     let file = file_of(content).map_err(refusal)?;
     let kallsyms = symbols.kallsyms(file.metadata()).map_err(refusal)?;
     let options = symbols.options(file.metadata(), kallsyms.clone(), Detail::Stacks);
@@ -33,12 +56,18 @@ pub fn import(content: Content, symbols: &SymbolPaths) -> Result<Trace, ImportEr
     while let Some(sample) = profile.next_sample() {
         slide = sample.event.is_tracepoint().then_some(sample.kallsyms_slide).or(slide);
         converter.add(&sample)?;
+        if let Some(names) = &mut lock_names
+            && let Some(lock) = names.new_lock(&sample, &converter)
+        {
+            names.look_up(&lock, &profile, kallsyms.as_deref());
+        }
     }
     profile.last_losses().iter().for_each(|loss| converter.lose(loss));
     if let Some((list, slide)) = kallsyms.zip(slide) {
         converter.writer.description().kallsyms = moved_kallsyms(&list, slide);
     }
-    converter.finish(profile.metadata(), profile.summary())
+    let trace = converter.finish(profile.metadata(), profile.summary())?;
+    Ok((trace, profile.metadata().events.clone()))
 }
 
 /// An error's own first line is the reason, and the rest its remedy.
@@ -65,6 +94,8 @@ struct Converter {
     addresses: FxHashMap<u32, Vec<u64>>,
     /// The CPUs met so far, each with the thread that its latest switch started.
     running: BTreeMap<u32, Option<i64>>,
+    /// The kernel's ids of the threads that have others in the recorder's container.
+    kernel_ids: FxHashMap<i32, i32>,
     latest: EventHead,
     marked_losses: u64,
     missed_switches: u64,
@@ -84,6 +115,7 @@ impl Converter {
             conversions: FxHashMap::default(),
             addresses: FxHashMap::default(),
             running: BTreeMap::new(),
+            kernel_ids: FxHashMap::default(),
             latest: EventHead::default(),
             marked_losses: 0,
             missed_switches: 0,
@@ -100,12 +132,16 @@ impl Converter {
             Conversion::Tracepoint(event_type, switch) => {
                 // In a container the sample has the thread's id there, and the fields the kernel's.
                 head.pid = self.pid_in(sample.raw).unwrap_or(head.pid);
+                if head.pid != sample.tid && sample.tid > 0 {
+                    self.kernel_ids.insert(sample.tid, head.pid);
+                }
                 if let Some((previous, next)) = switch.as_deref() {
                     self.follow_switch(&head, previous.i64(sample.raw), next.i64(sample.raw));
                 }
                 self.writer.raw_event(&head, event_type, sample.raw)?;
             }
             Conversion::Sample(event_type) => {
+                head.pid = self.kernel_id(sample.tid, cpu);
                 let Frame { address, site, .. } = sample.frame;
                 let symbol = site.symbol.as_deref().unwrap_or(UNKNOWN);
                 let values = [
@@ -117,11 +153,15 @@ impl Converter {
                 self.writer.event(&head, event_type, &values)?;
             }
         }
-        if sample.comm.strip_prefix(':').is_none_or(|id| id.parse() != Ok(sample.tid)) {
+        // A thread outside the recorder's container has the id 0, like the idle task.
+        if sample.tid != 0
+            && sample.comm.strip_prefix(':').is_none_or(|id| id.parse() != Ok(sample.tid))
+        {
             self.writer.name_task(head.pid, sample.comm.as_bytes());
         }
-        if head.pid == sample.tid && sample.pid > 0 {
-            self.writer.set_tgid(sample.tid, sample.pid);
+        if sample.pid > 0 && sample.tid > 0 {
+            let process = self.kernel_ids.get(&sample.pid).copied().unwrap_or(sample.pid);
+            self.writer.set_tgid(head.pid, process);
         }
         self.latest = head;
         // Where a sample hit is its stack, even if it has no callers.
@@ -129,6 +169,15 @@ impl Converter {
             self.add_stacks(&head, sample.stack)?;
         }
         Ok(())
+    }
+
+    /// The id under which the tracepoints know a sampled thread.
+    fn kernel_id(&self, tid: i32, cpu: u32) -> i32 {
+        if self.kernel_ids.is_empty() {
+            return tid;
+        }
+        let on_cpu = || i32::try_from((*self.running.get(&cpu)?)?).ok();
+        self.kernel_ids.get(&tid).copied().or_else(on_cpu).unwrap_or(tid)
     }
 
     fn pid_in(&self, raw: &[u8]) -> Option<i32> {

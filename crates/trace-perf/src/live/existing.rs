@@ -167,7 +167,7 @@ impl<'a> Existing<'a> {
     }
 }
 
-fn process_of(thread: u32) -> Option<u32> {
+pub(super) fn process_of(thread: u32) -> Option<u32> {
     let status = host::read(format!("/proc/{thread}/status"))?;
     status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()
 }

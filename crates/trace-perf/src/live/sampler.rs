@@ -13,6 +13,7 @@ use nix::time::{ClockId, clock_getres, clock_gettime};
 use super::buffers::{Buffers, surviving_records};
 use super::existing::Existing;
 use super::group::groups_of;
+use super::off_cpu::OffCpuTimer;
 use super::open::{Adjustment, Opened, open_all};
 use super::scope::{Hotplug, Scope, online_cpus, possible_cpus};
 use super::setup::{SamplerOptions, plan};
@@ -44,6 +45,7 @@ pub struct Sampler {
     pending: Vec<u8>,
     scratch: Vec<u8>,
     lost: u64,
+    off_cpu: Option<OffCpuTimer>,
     started: Instant,
     /// When sampling is yet to be turned on or off, counted from the start.
     switches: VecDeque<(Duration, bool)>,
@@ -120,6 +122,7 @@ impl Sampler {
             pending,
             scratch: Vec::new(),
             lost: 0,
+            off_cpu: None,
         })
     }
 
@@ -163,6 +166,7 @@ impl Sampler {
         } else if self.switches.is_empty() {
             self.beside.iter().try_for_each(|&index| self.descriptors[index].set_enabled(true))?;
         }
+        self.off_cpu = OffCpuTimer::start(&self.metadata, &self.scope);
         self.started = Instant::now();
         Ok(())
     }
@@ -216,6 +220,7 @@ impl Sampler {
             self.buffers.drained[index].drain(&mut self.scratch);
             self.lost += self.copy_scratch(out);
         }
+        self.off_cpu.iter_mut().for_each(|timer| timer.rewrite(out, start, &self.layouts));
         // perf takes a loss of 0 for a lost chunk, and tcmd for a CPU that is not sampled.
         for &cpu in self.hotplug.poll() {
             Existing::new(out, &self.metadata.events[0].attr).put(kind::LOST, 0, |out| {
@@ -247,6 +252,7 @@ impl Sampler {
         self.descriptors.iter().try_for_each(|event| event.set_enabled(false))?;
         self.read_round(out);
         self.read_overwritten(out)?;
+        self.off_cpu.iter_mut().for_each(|timer| timer.finish(out));
         // The kernel owns up to a loss only in front of the next record, and there is none.
         let lost = self.descriptors.iter().map(Descriptor::lost).sum::<io::Result<u64>>()?;
         if lost > self.lost {

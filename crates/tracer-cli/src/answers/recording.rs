@@ -283,10 +283,10 @@ fn stop_after(process: &Path, stop: &StopHandle) {
 }
 
 /// While it lives, stdout leads to stderr.
-struct Diversion(OwnedFd);
+pub struct Diversion(OwnedFd);
 
 impl Diversion {
-    fn start() -> Result<Self> {
+    pub fn start() -> Result<Self> {
         let stdout = io::stdout().as_fd().try_clone_to_owned().context("cannot copy stdout")?;
         nix::unistd::dup2_stdout(io::stderr()).context("cannot divert the command's output")?;
         Ok(Self(stdout))

@@ -4,20 +4,26 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tempfile::NamedTempFile;
 use trace_export::flame::Caption;
-use trace_export::flame::inputs::{self, Findings, Folded, Request};
+use trace_export::flame::diff::Comparison;
+use trace_export::flame::inputs::{self, Findings, Folded, Request, Weight};
 use trace_input::request::{Moment, Select};
+use trace_perf::Rate;
+use trace_record::perf::Events;
 
 use super::perf::input::{DEFAULT_FILE, SymbolArgs};
-use super::perf::session::{self, SamplingArgs, USUAL_CALL_GRAPH};
+use super::perf::session::{SamplingArgs, USUAL_CALL_GRAPH};
 use super::perf::target::TargetArgs;
+use super::perf::temporary;
+use crate::answers::recording::Diversion;
 use crate::console;
 use crate::exit::{Outcome, UsageError};
 use crate::input::{DEFAULT_TRACE, parse_moment, partial_if};
-use crate::output_file::{OutputFile, check_is_no_input, folder_of};
+use crate::output_file::{OutputFile, check_is_no_input};
 
 const DEFAULT_PICTURE: &str = "flame.svg";
+/// Samples only share out the running time, which is measured, so fewer do than in a profile.
+const WALL_CLOCK_HERTZ: u64 = 997;
 
 /// Draw a flame graph
 ///
@@ -28,7 +34,9 @@ const DEFAULT_PICTURE: &str = "flame.svg";
 #[command(after_help = "Examples:
   tcmd flame -i perf.data -o flame.svg
   tcmd flame -F 99 --duration 10
-  tcmd flame -i trace.dat --folded")]
+  tcmd flame -i trace.dat --folded
+  tcmd flame --wall -- ./program
+  tcmd flame --diff before.data -i after.data")]
 // A file's samples can be chosen by task and CPU at once.
 #[command(mut_arg("pid", |flag| flag.conflicts_with(clap::builder::Resettable::Reset)), mut_arg("tid", |flag| flag.conflicts_with(clap::builder::Resettable::Reset)))]
 pub struct Args {
@@ -45,6 +53,18 @@ pub struct Args {
     /// Count each sample as 1, whatever its period
     #[arg(long)]
     samples: bool,
+    /// Weigh by elapsed time: running, waiting for a CPU and asleep, with what ended each wait
+    #[arg(long)]
+    wall: bool,
+    /// Like --wall, without the running time
+    #[arg(long, conflicts_with = "wall")]
+    off_cpu: bool,
+    /// Colour each frame by its change since this earlier input, and show what has vanished
+    #[arg(long, value_name = "BEFORE")]
+    diff: Option<PathBuf>,
+    /// Scale the earlier input to the later one's total, to compare shares
+    #[arg(long, requires = "diff")]
+    normalize: bool,
     /// The picture's title
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
@@ -72,18 +92,28 @@ pub fn run(args: Args) -> Result<Outcome> {
     } else {
         DEFAULT_PICTURE
     }));
-    check_is_no_input(path, &args.input)?;
+    let inputs = Vec::from_iter(args.input.iter().chain(&args.diff).cloned());
+    check_is_no_input(path, &inputs)?;
+    if inputs.iter().filter(|path| *path == Path::new("-")).count() > 1 {
+        return Err(UsageError::new("the standard input can be read only once").into());
+    }
     let output = (path != "-").then(|| OutputFile::create_derived(path)).transpose()?;
-    let (folded, outcome) =
+    let before = args.diff.as_deref().map(|path| fold_before(&args, path)).transpose()?;
+    let (after, mut outcome) =
         if args.records() { record_and_fold(&args, path)? } else { fold_files(&args)? };
+    if let (Some((_, Outcome::Partial)), Outcome::Done) = (&before, &outcome) {
+        outcome = Outcome::Partial;
+    }
+    let graph = Graph::new(before.as_ref().map(|(folded, _)| folded), after, &args)?;
     match output {
         Some(mut output) => {
-            write(&folded, &args, BufWriter::new(output.file()))
+            graph
+                .write(&args, BufWriter::new(output.file()))
                 .with_context(|| format!("cannot write {}", path.display()))?;
             output.commit()?;
             note!("wrote {}", path.display());
         }
-        None => write(&folded, &args, console::stdout())?,
+        None => graph.write(&args, console::stdout())?,
     }
     Ok(outcome)
 }
@@ -94,6 +124,7 @@ impl Args {
         let Self { since, until, .. } = *self;
         let select = Select { comms: self.comms.clone(), since, until, ..Select::default() };
         Request {
+            weight: self.weight(),
             paths,
             select,
             symbols: self.symbols.paths(),
@@ -106,10 +137,25 @@ impl Args {
         let (sampling, target) = (&self.sampling, &self.target);
         let has_rate = sampling.freq.or(sampling.count).is_some() || sampling.mmap_pages.is_some();
         let has_method = sampling.stacks || sampling.call_graph.is_some();
-        let has_tasks =
-            !(target.command.is_empty() && target.pid.is_empty() && target.tid.is_empty());
-        let has_span = target.all_cpus || target.cpu.is_some() || target.duration.is_some();
-        self.input.is_empty() && (has_rate || has_method || has_tasks || has_span)
+        self.input.is_empty() && (has_rate || has_method || target.is_given())
+    }
+
+    /// With the flags that choose among what a file holds.
+    fn request_for_files(&self, paths: Vec<PathBuf>) -> Request {
+        let mut request = self.request(paths);
+        let TargetArgs { pid, tid, cpu, .. } = &self.target;
+        request.select.pids = pid.iter().map(|pid| pid.cast_signed()).collect();
+        request.select.cpus = cpu.clone().map(|list| list.0).unwrap_or_default();
+        request.select.cpus.sort_unstable();
+        Request { tids: tid.clone(), events: self.sampling.event.clone(), ..request }
+    }
+
+    fn weight(&self) -> Weight {
+        match self {
+            Self { wall: true, .. } => Weight::Wall,
+            Self { off_cpu: true, .. } => Weight::OffCpu,
+            _ => Weight::Recorded,
+        }
     }
 }
 
@@ -121,12 +167,7 @@ fn fold_files(args: &Args) -> Result<(Folded, Outcome)> {
         "there is no {usual}\n  record one with `tcmd perf record`, or name a file with -i"
     );
     let paths = if args.input.is_empty() { vec![usual.into()] } else { args.input.clone() };
-    let mut request = args.request(paths);
-    let TargetArgs { pid, tid, cpu, .. } = &args.target;
-    request.select.pids = pid.iter().map(|pid| pid.cast_signed()).collect();
-    request.select.cpus = cpu.clone().map(|list| list.0).unwrap_or_default();
-    request.select.cpus.sort_unstable();
-    fold(&Request { tids: tid.clone(), events: args.sampling.event.clone(), ..request })
+    fold(&args.request_for_files(paths))
 }
 
 fn fold(request: &Request) -> Result<(Folded, Outcome)> {
@@ -143,48 +184,63 @@ fn fold(request: &Request) -> Result<(Folded, Outcome)> {
     }
 }
 
-/// Goes through a file, since looking names up meanwhile would show in the profile.
 fn record_and_fold(args: &Args, output: &Path) -> Result<(Folded, Outcome)> {
-    let TargetArgs { all_cpus, cpu, pid, tid, .. } = &args.target;
-    let targets = [*all_cpus || cpu.is_some(), !pid.is_empty(), !tid.is_empty()];
-    if targets.into_iter().filter(|&is_given| is_given).count() > 1 {
-        let refusal = "a recording watches CPUs (-a, -C), processes (-p) or threads (-t)\n  give one of them, or a file with -i";
-        return Err(UsageError::new(refusal).into());
-    }
-    let mut options = args.sampling.options();
+    let (mut events, mut options) = (args.sampling.events()?, args.sampling.options());
     options.call_graph.get_or_insert(USUAL_CALL_GRAPH);
-    // From here on a signal only stops the sampling, so the file is always removed.
-    crate::workload::catch_stop_signals()?;
-    let beside = NamedTempFile::with_prefix_in(".tcmd-", folder_of(output))
-        .ok()
-        .filter(|_| !output.starts_with("/dev"));
-    let recording = beside
-        .map_or_else(NamedTempFile::new, Ok)
-        .context("cannot make a temporary file for the samples\n  set TMPDIR")?;
-    let mut session = session::open(&args.target, args.sampling.events()?, &options)?;
-    let recorded = session::record(
-        &mut session,
-        recording.as_file().try_clone()?,
-        true,
-        args.target.command.is_empty(),
-    )?;
-    let outcome = recorded.ending.map(Outcome::from).unwrap_or_else(|error| {
-        warn!("the recording stopped early: {}", crate::exit::describe(&error.into()));
-        Outcome::Failed
-    });
+    if args.weight() != Weight::Recorded {
+        if !args.sampling.event.is_empty() || args.samples {
+            let refusal = "--wall and --off-cpu choose their own events, and weigh by time\n  leave out -e and --samples";
+            return Err(UsageError::new(refusal).into());
+        }
+        events = if args.wall { Events::parse(&[], "cpu-clock")? } else { Events::default() };
+        events.add_off_cpu()?;
+        options.rate.get_or_insert(Rate::Frequency(WALL_CLOCK_HERTZ));
+    }
+    let recording = temporary::file_beside(output)?;
+    let diversion = (output == "-").then(Diversion::start).transpose()?;
+    let outcome = temporary::record(&args.target, events, &options, recording.as_file())?;
+    drop(diversion);
     Ok((fold(&args.request(vec![recording.path().to_owned()]))?.0, outcome))
 }
 
-fn write(folded: &Folded, args: &Args, mut out: impl Write) -> std::io::Result<()> {
-    if args.folded {
-        folded.stacks.write_folded(&mut out)?;
-    } else {
-        folded.stacks.write_svg(
-            &Caption { title: args.title.as_ref().unwrap_or(&folded.subject), unit: folded.unit },
-            &mut out,
-        )?;
+/// It is read first, so that nothing is recorded in vain. The target of a recording does not apply.
+fn fold_before(args: &Args, path: &Path) -> Result<(Folded, Outcome)> {
+    let paths = vec![path.to_owned()];
+    let mut request =
+        if args.records() { args.request(paths) } else { args.request_for_files(paths) };
+    request.events.clone_from(&args.sampling.event);
+    fold(&request).with_context(|| format!("cannot compare with {}", path.display()))
+}
+
+enum Graph {
+    Single(Folded),
+    Changes(Comparison, String),
+}
+
+impl Graph {
+    fn new(before: Option<&Folded>, after: Folded, args: &Args) -> Result<Self> {
+        let Some(before) = before else { return Ok(Self::Single(after)) };
+        let comparison = Comparison::new(before, &after, args.normalize)?;
+        if let Some([old, new]) = &comparison.renamed {
+            note!("the task {old} is compared with {new}");
+        }
+        Ok(Self::Changes(comparison, format!("changes in {}", after.measure)))
     }
-    out.flush()
+
+    fn write(&self, args: &Args, mut out: impl Write) -> std::io::Result<()> {
+        match self {
+            Self::Single(folded) if args.folded => folded.stacks.write_folded(&mut out)?,
+            Self::Single(Folded { stacks, subject, unit, .. }) => {
+                let title = args.title.as_ref().unwrap_or(subject);
+                stacks.write_svg(&Caption { title, unit: *unit }, &mut out)?;
+            }
+            Self::Changes(comparison, _) if args.folded => comparison.write_folded(&mut out)?,
+            Self::Changes(comparison, subject) => {
+                comparison.write_svg(args.title.as_ref().unwrap_or(subject), &mut out)?;
+            }
+        }
+        out.flush()
+    }
 }
 
 #[cfg(test)]

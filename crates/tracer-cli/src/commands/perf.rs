@@ -7,12 +7,14 @@ mod list;
 mod record;
 mod record_flags;
 mod report;
+mod sched;
 #[cfg(feature = "tui")]
 mod screen;
 mod script;
 pub mod session;
 mod stat;
 pub mod target;
+pub mod temporary;
 mod top;
 mod trace;
 mod view;
@@ -37,6 +39,7 @@ enum Command {
     Top(top::Args),
     Stat(stat::Args),
     Trace(trace::Args),
+    Sched(sched::Args),
     List(list::Args),
 }
 
@@ -49,6 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Command::Top(args) => top::run(&args),
         Command::Stat(args) => stat::run(&args),
         Command::Trace(args) => trace::run(&args),
+        Command::Sched(args) => sched::run(args),
         Command::List(args) => list::run(&args),
     }
 }

@@ -45,6 +45,12 @@ pub struct Args {
     /// Note when tasks leave a CPU and come back
     #[arg(long)]
     switch_events: bool,
+    /// Also sample where threads wait, for how long, and who wakes them; implies -g
+    #[arg(long, conflicts_with_all = ["delay", "overwrite", "cgroup"])]
+    off_cpu: bool,
+    /// Whether the scheduler's events take the place of the usual one.
+    #[arg(skip)]
+    for_scheduler: bool,
     /// Stamp samples with this clock: monotonic, monotonic_raw, realtime, boottime or tai
     #[arg(short = 'k', long, value_name = "CLOCK", value_parser = parse_clock)]
     clockid: Option<i32>,
@@ -81,16 +87,33 @@ impl Args {
         (options.data_addresses, options.switch_events) = (self.data, self.switch_events);
         (options.clock, options.overwrite) = (self.clockid, self.overwrite);
         options.windows = self.delay.clone().map(|windows| windows.0).unwrap_or_default();
+        if self.off_cpu {
+            options.call_graph.get_or_insert(session::USUAL_CALL_GRAPH);
+        }
         options
     }
+}
+
+/// `perf sched record`. A command only sets the time, since a wait for a CPU involves other tasks.
+pub fn run_for_scheduler(mut args: Args) -> Result<Outcome> {
+    let TargetArgs { all_cpus, pid, tid, .. } = &mut args.target;
+    *all_cpus = pid.is_empty() && tid.is_empty();
+    run(&Args { for_scheduler: true, ..args })
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let probes = args.probes.probes(&args.target.command)?;
     let defined = trace_record::perf::define_probes(&probes, &crate::workload::control()?)?;
-    let mut events =
-        Events::parse(&[args.sampling.event.clone(), defined.events()].concat(), "cycles")?;
+    let lists = [args.sampling.event.clone(), defined.events()].concat();
+    let has_own = !args.for_scheduler || !lists.is_empty();
+    let mut events = if has_own { Events::parse(&lists, "cycles")? } else { Events::default() };
     args.filter.iter().try_for_each(|filter| events.restrict(filter))?;
+    if args.off_cpu {
+        events.add_off_cpu()?;
+    }
+    if args.for_scheduler {
+        events.add_scheduler()?;
+    }
     events.confine(&args.cgroup, &args.target.target())?;
     events.vmlinux.clone_from(&args.probes.vmlinux);
     let options = args.options();
