@@ -32,12 +32,17 @@ pub struct Options {
     pub symfs: Option<PathBuf>,
     pub source_folder: Option<PathBuf>,
     pub objdump: Option<PathBuf>,
+    /// The disassembler's own options, such as `intel`.
+    pub style: Option<String>,
 }
 
 pub struct Annotation {
     pub symbol: String,
     pub object: String,
     pub samples: u64,
+    pub period: u64,
+    /// The function's first address.
+    pub start: u64,
     /// The hottest first.
     pub source_lines: Vec<SourceLine>,
     pub instructions: Vec<Instruction>,
@@ -109,11 +114,10 @@ impl Annotation {
         let size = binary.symbols().function_at(start).map_or(0, |function| function.size);
         let end =
             hits.keys().fold(start.saturating_add(size), |end, hit| end.max(hit.saturating_add(1)));
-        let (mut texts, disassembly_error) =
-            match disassembly::of(binary, start..end, options.objdump.as_deref()) {
-                Ok(texts) => (texts, None),
-                Err(error) => (BTreeMap::new(), Some(error)),
-            };
+        let (mut texts, disassembly_error) = match disassembly::of(binary, start..end, options) {
+            Ok(texts) => (texts, None),
+            Err(error) => (BTreeMap::new(), Some(error)),
+        };
         for &hit in hits.keys() {
             texts.entry(hit).or_default();
         }
@@ -130,6 +134,8 @@ impl Annotation {
             symbol,
             object,
             samples: total.samples,
+            period: total.period,
+            start,
             source_lines: hot_lines(&instructions),
             instructions,
             disassembly_error,

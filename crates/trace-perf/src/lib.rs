@@ -23,6 +23,8 @@
 pub mod annotate;
 mod attr;
 mod cursor;
+#[doc(hidden)]
+pub mod data_types;
 mod error;
 mod event_names;
 mod file;

@@ -4,6 +4,7 @@ mod extras;
 mod records;
 pub(crate) mod side_band;
 mod stat_records;
+mod touches;
 mod watchpoint;
 
 use std::collections::VecDeque;

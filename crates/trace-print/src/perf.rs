@@ -4,6 +4,7 @@
 
 pub mod annotate;
 mod call_graph;
+pub mod data_types;
 pub mod list;
 pub mod outline;
 mod payload;

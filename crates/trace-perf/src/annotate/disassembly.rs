@@ -7,13 +7,13 @@ use std::process::{Command, Stdio};
 
 use debug_info::{Binary, ElfFile, Machine};
 
-use super::Error;
+use super::{Error, Options};
 
 /// The text of each instruction in `range`, by address.
 pub(super) fn of(
     binary: &Binary,
     range: Range<u64>,
-    chosen: Option<&Path>,
+    options: &Options,
 ) -> Result<BTreeMap<u64, String>, Error> {
     let elf = binary.elf();
     let cross: &[&str] = match elf.machine() {
@@ -23,10 +23,14 @@ pub(super) fn of(
         _ => &[],
     };
     let usual = cross.iter().chain(&["objdump", "llvm-objdump"]).map(Path::new);
-    let programs: Vec<_> = chosen.map_or_else(|| usual.collect(), |program| vec![program]);
-    let mut texts =
-        programs.iter().find_map(|program| run(program, elf, &range)).ok_or_else(|| {
-            Error::NoDisassembler { program: programs[0].to_owned(), file: elf.path().to_owned() }
+    let programs: Vec<_> =
+        options.objdump.as_deref().map_or_else(|| usual.collect(), |program| vec![program]);
+    let mut texts = programs
+        .iter()
+        .find_map(|program| run(program, elf, &range, options.style.as_deref()))
+        .ok_or_else(|| Error::NoDisassembler {
+            program: programs[0].to_owned(),
+            file: elf.path().to_owned(),
         })?;
     if elf.section(".symtab").is_none() {
         texts.values_mut().for_each(|text| _ = rename_target(text, binary));
@@ -51,9 +55,15 @@ fn rename_target(text: &mut String, binary: &Binary) -> Option<()> {
     Some(())
 }
 
-fn run(program: &Path, elf: &ElfFile, range: &Range<u64>) -> Option<BTreeMap<u64, String>> {
+fn run(
+    program: &Path,
+    elf: &ElfFile,
+    range: &Range<u64>,
+    style: Option<&str>,
+) -> Option<BTreeMap<u64, String>> {
     let mut command = Command::new(program);
     command.args(["--disassemble", "--demangle", "--no-show-raw-insn"]);
+    command.args(style.map(|style| format!("--disassembler-options={style}")));
     // In a module, objdump counts from each section's start.
     let mut base = 0;
     if elf.is_relocatable() {

@@ -1,7 +1,10 @@
 //! A function's hot source lines and instructions.
 
+mod compact;
+
 use std::io::{self, Write};
 
+pub use compact::write_compact;
 use serde::Serialize;
 use trace_perf::annotate::{Annotation, Instruction, SourceLine};
 
@@ -9,9 +12,15 @@ use super::{Hex, write_json};
 use crate::safe::printable;
 
 const HOT_LINES_SHOWN: usize = 10;
+/// In percent: `--print-line` names the lines above this, as perf does.
+const WARM: f64 = 0.5;
 
 /// The listing, each line with the percentage that it stands for.
 pub fn lines(annotation: &Annotation) -> Vec<(f64, String)> {
+    listing(annotation, false)
+}
+
+fn listing(annotation: &Annotation, names_lines: bool) -> Vec<(f64, String)> {
     let mut lines = vec![(
         0.0,
         format!("{} in {}: {} samples", annotation.symbol, annotation.object, annotation.samples),
@@ -33,14 +42,16 @@ pub fn lines(annotation: &Annotation) -> Vec<(f64, String)> {
     let error = annotation.disassembly_error.as_ref().map(ToString::to_string).unwrap_or_default();
     lines.extend(error.lines().map(|line| (0.0, line.to_owned())));
     let mut last_label = None;
-    for Instruction { address, text, percent, source } in &annotation.instructions {
+    for instruction in &annotation.instructions {
+        let Instruction { address, text, percent, source } = instruction;
         let label = source.as_ref().map(label);
         if label != last_label {
             lines.extend(label.as_ref().map(|label| (0.0, format!("{:10}{label}", ""))));
         }
         last_label = label;
         let shown = if *percent > 0.0 { format!("{percent:7.2}%") } else { String::new() };
-        lines.push((*percent, format!("{shown:8}  {address:8x}:  {text}")));
+        let comment = if names_lines { line_comment(instruction) } else { String::new() };
+        lines.push((*percent, format!("{shown:8}  {address:8x}:  {text}{comment}")));
     }
     lines.push((0.0, String::new()));
     lines
@@ -50,13 +61,37 @@ pub fn lines(annotation: &Annotation) -> Vec<(f64, String)> {
 }
 
 fn label(source: &SourceLine) -> String {
-    let name = source.file.rsplit('/').next().unwrap_or_default();
     let text = source.text.as_deref().unwrap_or_default();
-    format!("{name}:{}  {text}", source.line).trim_end().to_owned()
+    format!("{}  {text}", place(source)).trim_end().to_owned()
 }
 
-pub fn write_text(annotation: &Annotation, out: &mut impl Write) -> io::Result<()> {
-    lines(annotation).iter().try_for_each(|(_, line)| writeln!(out, "{line}"))
+fn place(source: &SourceLine) -> String {
+    format!("{}:{}", source.file.rsplit('/').next().unwrap_or_default(), source.line)
+}
+
+fn line_comment(instruction: &Instruction) -> String {
+    let source = instruction.source.as_ref().filter(|_| instruction.percent > WARM);
+    source.map(|source| format!(" // {}", place(source))).unwrap_or_default()
+}
+
+/// What `--print-line` puts before a listing.
+pub fn write_summary(annotation: &Annotation, out: &mut impl Write) -> io::Result<()> {
+    let object = printable(&annotation.object);
+    writeln!(out, "\nSorted summary for file {object}\n{}\n", "-".repeat(46))?;
+    let warm: Vec<_> = annotation.source_lines.iter().filter(|line| line.percent > WARM).collect();
+    if warm.is_empty() {
+        writeln!(out, " Nothing higher than {WARM}%")?;
+    }
+    warm.iter()
+        .try_for_each(|line| writeln!(out, " {:7.2} {}", line.percent, printable(&place(line))))
+}
+
+pub fn write_text(
+    annotation: &Annotation,
+    names_lines: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    listing(annotation, names_lines).iter().try_for_each(|(_, line)| writeln!(out, "{line}"))
 }
 
 #[derive(Serialize)]

@@ -12,6 +12,7 @@ const ROWS: &[&[&str]] = &[
     &["trace-print"],
     &["trace-input", "trace-record"],
     &["trace-analysis", "trace-perf", "uprobe-builder"],
+    &["data-access"],
     &["debug-info", "trace-format", "tracefs"],
     &["kernel-tables"],
 ];
