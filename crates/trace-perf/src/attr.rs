@@ -97,6 +97,38 @@ impl Attr {
         self.samples(SampleFormat::READ) && self.read_format & read_format::ID != 0
     }
 
+    /// The settings that are not zero, under the names of `struct perf_event_attr`.
+    pub(crate) fn settings(&self) -> Vec<(String, String)> {
+        let parts = Vec::from_iter(self.sample_type.iter_names().map(|(name, _)| name));
+        let precision = self.flags & AttrFlags::PRECISE_IP_BITMASK;
+        let flags = (self.flags - precision)
+            .iter_names()
+            .map(|(name, _)| (name.to_lowercase(), "1".to_owned()));
+        let numbers = [
+            (
+                "precise_ip",
+                (precision.bits() >> AttrFlags::PRECISE_IP_BITMASK.bits().trailing_zeros())
+                    .to_string(),
+            ),
+            ("bp_type", self.breakpoint_type.to_string()),
+            ("{ bp_addr, config1 }", format!("{:#x}", self.config1)),
+            ("{ bp_len, config2 }", format!("{:#x}", self.config2)),
+            ("sample_regs_user", format!("{:#x}", self.user_registers)),
+            ("sample_stack_user", self.user_stack_size.to_string()),
+            ("clockid", self.clock.to_string()),
+            ("sample_max_stack", self.max_stack.to_string()),
+        ];
+        let always = [
+            ("type", self.kind.to_string()),
+            ("config", format!("{:#x}", self.config)),
+            ("{ sample_period, sample_freq }", self.rate.to_string()),
+            ("sample_type", parts.join("|")),
+        ];
+        let owned = |(name, value): (&str, String)| (name.to_owned(), value);
+        let numbers = numbers.into_iter().filter(|(_, value)| value != "0" && value != "0x0");
+        always.into_iter().map(owned).chain(flags).chain(numbers.map(owned)).collect()
+    }
+
     /// Reads a structure of any version, and leaves the cursor behind it.
     pub(crate) fn parse(cursor: &mut Cursor<'_>) -> Option<Self> {
         let size = match cursor.at(4)?.u32()? {

@@ -64,6 +64,11 @@ impl Records {
         self.put_back.pop_front().or_else(|| self.stream.next())
     }
 
+    /// How many records of each type have been read.
+    pub(crate) fn counts(&self) -> &[u64] {
+        &self.stream.counts
+    }
+
     pub(crate) fn damage(&self) -> impl Iterator<Item = Damage> {
         let own = self.stream.damage().into_iter().chain(&self.header_damage).cloned();
         (self.wrapper_damage)().map(Damage::Wrapper).into_iter().chain(own)

@@ -57,7 +57,7 @@ pub use file::{PerfFile, is_perf_data};
 pub use live::breakpoint::WatchedVariable;
 pub use live::catalogue::{EventClass, KnownEvent, known_events};
 #[doc(hidden)]
-pub use live::counters::CountedRun;
+pub use live::counters::{CountedRun, Split};
 pub use live::counters::{Counters, Reading};
 pub use live::open::Adjustment;
 pub use live::sampler::Sampler;

@@ -7,6 +7,7 @@ mod cgroup;
 pub(crate) mod counters;
 mod existing;
 mod group;
+mod memory;
 mod off_cpu;
 pub(crate) mod open;
 mod pmu;

@@ -178,6 +178,12 @@ impl Event {
         self.attr.samples(SampleFormat::ADDR)
     }
 
+    /// How the event was opened, by the kernel's names for the settings.
+    #[doc(hidden)]
+    pub fn settings(&self) -> Vec<(String, String)> {
+        self.attr.settings()
+    }
+
     /// Whether the event never fires, and is there to report tasks and mappings.
     #[doc(hidden)]
     pub fn is_dummy(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Replays a recording's records in time order, and hands out its samples with names and stacks.
 
+pub(crate) mod census;
 mod extras;
 mod records;
 pub(crate) mod side_band;

@@ -6,6 +6,7 @@ mod counts;
 mod paths;
 mod table;
 
-pub use counts::{Count, EventCounts, Level, Stack, StackCounts, percent};
+pub use crate::profile::census::Census;
+pub use counts::{Count, EventCounts, Labels, Level, Stack, StackCounts, TypeNames, percent};
 pub use paths::Direction;
-pub use table::{Column, Row, rows};
+pub use table::{Column, Row, nested_rows, rows};

@@ -4,6 +4,7 @@ mod counting;
 mod events;
 mod loading;
 mod session;
+mod strings;
 mod waits;
 mod watched;
 
@@ -17,9 +18,10 @@ use trace_perf::{EventSpec, Scope};
 use crate::probing::TemporaryProbes;
 use crate::workload::{Workload, find_executable};
 use crate::{Control, Error, Probes, Result};
-pub use counting::count;
+pub use counting::{Counting, Progress, count};
 pub use events::{Events, system_call_format};
 pub use session::{Recorded, Session};
+pub use strings::define_string_probes;
 
 /// What is watched, and for how long.
 #[derive(Debug, Clone, Default)]

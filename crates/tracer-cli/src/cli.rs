@@ -89,7 +89,9 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<Outcome> {
 }
 
 fn explain(error: &clap::Error) -> anyhow::Result<Outcome> {
-    if let Some(refusal) = absent_command(error) {
+    if let Some(refusal) =
+        crate::commands::perf::absent::refusal(error).or_else(|| absent_command(error))
+    {
         return Err(refusal.into());
     }
     error.print()?;

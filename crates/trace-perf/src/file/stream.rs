@@ -26,6 +26,8 @@ pub(super) struct Stream {
     /// The pieces so far of a record that simpleperf split.
     pieces: Vec<u8>,
     damage: Option<Damage>,
+    /// How many records of each of perf's types have been read.
+    pub counts: [u64; LARGEST_KIND as usize],
 }
 
 impl Stream {
@@ -45,6 +47,7 @@ impl Stream {
             unpacker: None,
             pieces: Vec::new(),
             damage: None,
+            counts: [0; LARGEST_KIND as usize],
         })
     }
 
@@ -69,6 +72,7 @@ impl Stream {
             if let Some(unpacker) = &mut self.unpacker
                 && let Some(record) = unpacker.next(self.big_endian).ok_or(broken.clone())?
             {
+                self.count(frame(&record, self.big_endian).map_or(0, |(kind, _)| kind));
                 return Ok(Some(record));
             }
             let Some((kind, record)) = self.next_stored()? else {
@@ -76,6 +80,7 @@ impl Stream {
                     self.unpacker.as_ref().is_some_and(|unpacker| !unpacker.plain.is_empty());
                 return if half_unpacked { Err(Damage::Cut(self.offset)) } else { Ok(None) };
             };
+            self.count(kind);
             let mut body = Cursor::new(&record[HEADER_SIZE..], self.big_endian);
             let packed = match kind {
                 kind::COMPRESSED => body.rest(),
@@ -96,6 +101,12 @@ impl Stream {
                 self.unpacker = Unpacker::new();
             }
             self.unpacker.as_mut().ok_or(broken)?.packed = record.slice_ref(packed);
+        }
+    }
+
+    fn count(&mut self, kind: u32) {
+        if let Some(count) = self.counts.get_mut(kind as usize) {
+            *count += 1;
         }
     }
 

@@ -12,7 +12,7 @@ pub(super) fn open(name: &str, event: &str) -> Result<File> {
     let mounts = host::read("/proc/self/mounts").unwrap_or_default();
     let root = hierarchy(&mounts).ok_or_else(|| {
         let remedy = "no control groups are mounted: `mount -t cgroup2 none /sys/fs/cgroup`";
-        refused(std::io::ErrorKind::NotFound.into(), remedy.to_owned())
+        refused(nix::Error::ENOENT.into(), remedy.to_owned())
     })?;
     let folder =
         Path::new(root).join(name.strip_prefix(root).unwrap_or(name).trim_start_matches('/'));

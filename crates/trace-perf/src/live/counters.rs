@@ -29,12 +29,27 @@ pub struct Reading {
 /// What one run measured.
 #[doc(hidden)]
 pub struct CountedRun {
+    /// The thread or the CPU, if counts are told apart.
+    pub part: Option<String>,
     pub readings: Vec<(EventSpec, Option<Reading>)>,
     pub elapsed: Duration,
     /// The command's user and system time.
     pub cpu_times: Option<[Duration; 2]>,
     pub missed_cpus: Vec<u32>,
 }
+
+/// What counts are told apart by.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Split {
+    #[default]
+    None,
+    Threads,
+    Cpus,
+}
+
+/// Each event as it was opened, and its count; `None` if the machine lacks it.
+type Readings<'a> = Vec<(&'a EventSpec, Option<Reading>)>;
 
 /// Open counters.
 pub struct Counters {
@@ -44,6 +59,8 @@ pub struct Counters {
     starts_by_itself: bool,
     /// `None` if no event is bound to a CPU.
     hotplug: Option<Hotplug>,
+    /// What each descriptor read when counts were last taken, by its event's place and its spot.
+    taken: BTreeMap<(usize, Spot), [u64; 3]>,
 }
 
 /// No descriptors stand for an event that the machine lacks.
@@ -59,8 +76,13 @@ impl Counters {
     pub fn open(events: Vec<EventSpec>, scope: &Scope, inherit: bool) -> Result<Self> {
         let (threads, cpus, units) = (scope.threads()?, scope.cpus()?, Pmu::all());
         let starts_by_itself = matches!(scope, Scope::Command(_));
-        let mut counters =
-            Self { events: Vec::new(), adjustments: Vec::new(), starts_by_itself, hotplug: None };
+        let mut counters = Self {
+            events: Vec::new(),
+            adjustments: Vec::new(),
+            starts_by_itself,
+            hotplug: None,
+            taken: BTreeMap::new(),
+        };
         let mut leader = 0;
         for mut event in events {
             event.attr.read_format = read_format::TIME_ENABLED | read_format::TIME_RUNNING;
@@ -134,15 +156,55 @@ impl Counters {
 
     /// Each event as it was opened, and its count so far; `None` if the machine lacks it.
     pub fn read(&self) -> Result<Vec<(&EventSpec, Option<Reading>)>> {
-        let mut readings = Vec::new();
+        Ok(self.sum(&self.read_all()?, |_| true))
+    }
+
+    /// The threads or the CPUs that are counted; a single `None` if they are not told apart.
+    #[doc(hidden)]
+    pub fn parts(&self, split: Split) -> Vec<Option<u32>> {
+        let spots = self.events.iter().flatten().flat_map(|(_, opened)| opened);
+        let mut parts =
+            std::collections::BTreeSet::from_iter(spots.map(|(spot, _)| split.part_of(*spot)));
+        if parts.is_empty() {
+            parts.insert(None);
+        }
+        parts.into_iter().collect()
+    }
+
+    /// For each of [`Self::parts`], the counts since the last call.
+    #[doc(hidden)]
+    pub fn take(&mut self, split: Split) -> Result<Vec<Readings<'_>>> {
+        let mut words = self.read_all()?;
+        for (key, now) in &mut words {
+            let before = self.taken.insert(*key, *now).unwrap_or_default();
+            *now = [0, 1, 2].map(|index| now[index].saturating_sub(before[index]));
+        }
+        let sum = |part| self.sum(&words, |spot| split.part_of(spot) == part);
+        Ok(self.parts(split).into_iter().map(sum).collect())
+    }
+
+    fn read_all(&self) -> Result<BTreeMap<(usize, Spot), [u64; 3]>> {
+        let mut words = BTreeMap::new();
+        for (place, (_, opened)) in self.events.iter().flatten().enumerate() {
+            for (spot, descriptor) in opened {
+                words.insert((place, *spot), descriptor.read()?);
+            }
+        }
+        Ok(words)
+    }
+
+    fn sum(
+        &self,
+        words: &BTreeMap<(usize, Spot), [u64; 3]>,
+        counts: impl Fn(Spot) -> bool,
+    ) -> Readings<'_> {
+        let (mut readings, mut places) = (Vec::new(), 0..);
         for parts in &self.events {
-            let read = |((thread, _), descriptor): &(Spot, Descriptor)| {
-                descriptor.read().map(|words| (*thread, words))
-            };
-            let raw = parts
-                .iter()
-                .map(|(_, opened)| opened.iter().map(read).collect::<std::io::Result<Vec<_>>>());
-            let raw = raw.collect::<std::io::Result<Vec<_>>>()?;
+            let raw = parts.iter().zip(&mut places).map(|((_, opened), place)| {
+                let spots = opened.iter().map(|(spot, _)| *spot).filter(|spot| counts(*spot));
+                Vec::from_iter(spots.map(|spot| (spot.0, words[&(place, spot)])))
+            });
+            let raw = Vec::from_iter(raw);
             for ((event, opened), mut sum) in parts.iter().zip(scaled(&raw)) {
                 // A pinned event that found no counter reads as nothing, which is no count of 0.
                 if sum.enabled_ns == 0 && event.attr.flags.contains(AttrFlags::PINNED) {
@@ -151,7 +213,17 @@ impl Counters {
                 readings.push((event, (!opened.is_empty()).then_some(sum)));
             }
         }
-        Ok(readings)
+        readings
+    }
+}
+
+impl Split {
+    fn part_of(self, (thread, cpu): Spot) -> Option<u32> {
+        match self {
+            Self::None => None,
+            Self::Threads => thread,
+            Self::Cpus => cpu,
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) struct OrderedRecords {
     pub metadata: Metadata,
     pub layouts: Layouts,
     pub bad_records: u64,
-    file: Option<Records>,
+    pub file: Option<Records>,
     order: Order,
     /// The user parts of call chains, by cookie.
     deferred: FxHashMap<u64, Rc<[u64]>>,

@@ -27,8 +27,25 @@ impl Count {
     }
 }
 
+/// What tells samples apart, beyond their task and their stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels {
+    /// The event's place in its group, where a group shares a table.
+    pub member: usize,
+    /// The nearest caller that matches a pattern.
+    pub parent: Option<Rc<str>>,
+    /// A tracepoint's fields, as text.
+    pub trace: Option<Rc<str>>,
+    pub data_address: Option<u64>,
+    /// The number of the instruction and the data that it touched.
+    pub touch: Option<u32>,
+}
+
+/// The type that an instruction touched: alone, with the offset in it, and with the cache line.
+pub type TypeNames = [String; 3];
+
 /// The samples of one task at one stack.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Stack {
     pub comm: Rc<str>,
     pub pid: i32,
@@ -37,6 +54,7 @@ pub struct Stack {
     /// Where they hit.
     pub site: Rc<Site>,
     pub count: Count,
+    pub labels: Labels,
     sites: Vec<Rc<Site>>,
 }
 
@@ -82,7 +100,10 @@ impl Stack {
 #[derive(Debug, Default)]
 pub struct StackCounts {
     stacks: Vec<Stack>,
-    total: Count,
+    /// Of each member of the group.
+    totals: Vec<Count>,
+    pub(super) types: FxHashMap<u32, TypeNames>,
+    labels: FxHashMap<Labels, u32>,
     names: FxHashMap<Rc<str>, u32>,
     index: FxHashMap<Vec<u32>, usize>,
     key: Vec<u32>,
@@ -90,6 +111,13 @@ pub struct StackCounts {
 
 impl StackCounts {
     pub fn add(&mut self, sample: &Sample<'_>) {
+        self.add_labelled(sample, Labels::default());
+    }
+
+    pub fn add_labelled(&mut self, sample: &Sample<'_>, labels: Labels) {
+        let next = self.labels.len() as u32;
+        let label = *self.labels.entry(labels.clone()).or_insert(next);
+        self.add_to_total(sample, labels.member);
         let name = self.names.get(sample.comm).copied().unwrap_or_else(|| {
             let number = self.names.len() as u32;
             self.names.insert(sample.comm.into(), number);
@@ -98,17 +126,18 @@ impl StackCounts {
         self.key.clear();
         self.key.extend([
             name,
+            label,
             sample.tid.cast_unsigned(),
             sample.cpu.unwrap_or(0),
             sample.frame.site.id,
         ]);
         self.key.extend(sample.stack.iter().map(|frame| frame.site.id));
-        let index = self.index.get(&self.key).copied().unwrap_or_else(|| self.add_stack(sample));
+        let index =
+            self.index.get(&self.key).copied().unwrap_or_else(|| self.add_stack(sample, labels));
         self.stacks[index].count += Count::of(sample);
-        self.total += Count::of(sample);
     }
 
-    fn add_stack(&mut self, sample: &Sample<'_>) -> usize {
+    fn add_stack(&mut self, sample: &Sample<'_>, labels: Labels) -> usize {
         self.index.insert(self.key.clone(), self.stacks.len());
         self.stacks.push(Stack {
             comm: sample.comm.into(),
@@ -117,6 +146,7 @@ impl StackCounts {
             cpu: sample.cpu,
             site: sample.frame.site.clone(),
             count: Count::default(),
+            labels,
             sites: sample.stack.iter().map(|frame| frame.site.clone()).collect(),
         });
         self.stacks.len() - 1
@@ -124,20 +154,49 @@ impl StackCounts {
 
     /// Adds a sample to the total only.
     pub fn add_hidden(&mut self, sample: &Sample<'_>) {
-        self.total += Count::of(sample);
+        self.add_to_total(sample, 0);
+    }
+
+    /// Adds a sample of a group's member to its total only.
+    pub fn add_to_total(&mut self, sample: &Sample<'_>, member: usize) {
+        self.hold_members(member + 1);
+        self.totals[member] += Count::of(sample);
+    }
+
+    /// Makes room for so many members of a group, with or without samples.
+    pub fn hold_members(&mut self, count: usize) {
+        self.totals.resize(count.max(self.totals.len()), Count::default());
+    }
+
+    /// Gives a name to each touch that has none yet.
+    pub fn name_types(&mut self, name: impl Fn(u32) -> TypeNames) {
+        for touch in self.stacks.iter().filter_map(|stack| stack.labels.touch) {
+            self.types.entry(touch).or_insert_with(|| name(touch));
+        }
+    }
+
+    /// Some of the stacks, with the totals of all. No samples can be added to the result.
+    pub fn only(&self, is_wanted: impl FnMut(&&Stack) -> bool) -> Self {
+        Self {
+            stacks: self.stacks.iter().filter(is_wanted).cloned().collect(),
+            totals: self.totals.clone(),
+            types: self.types.clone(),
+            ..Self::default()
+        }
     }
 
     /// Lets old samples fade: periods shrink by an eighth, and stacks that have faded away go.
     pub fn decay(&mut self) {
         const FAINTEST_SHARE: u64 = 100_000;
-        let faintest = self.total.period / FAINTEST_SHARE;
+        let faintest =
+            Vec::from_iter(self.totals.iter().map(|total| total.period / FAINTEST_SHARE));
         let mut keys = Vec::from_iter(self.index.drain());
         keys.sort_unstable_by_key(|(_, index)| *index);
-        self.total.period = 0;
+        self.totals.iter_mut().for_each(|total| total.period = 0);
         for (mut stack, (key, _)) in std::mem::take(&mut self.stacks).into_iter().zip(keys) {
             stack.count.period -= stack.count.period.div_ceil(8);
-            if stack.count.period > faintest {
-                self.total.period += stack.count.period;
+            if stack.count.period > faintest[stack.labels.member] {
+                self.totals[stack.labels.member].period += stack.count.period;
                 self.index.insert(key, self.stacks.len());
                 self.stacks.push(stack);
             }
@@ -148,8 +207,13 @@ impl StackCounts {
         &self.stacks
     }
 
+    /// Of the event, or of the group's leader.
     pub fn total(&self) -> Count {
-        self.total
+        self.totals.first().copied().unwrap_or_default()
+    }
+
+    pub fn totals(&self) -> &[Count] {
+        &self.totals
     }
 }
 
@@ -167,15 +231,23 @@ impl EventCounts {
         counts_hidden: bool,
     ) {
         while let Some(sample) = profile.next_sample() {
-            if self.0.len() <= sample.event_index {
-                self.0.resize_with(sample.event_index + 1, StackCounts::default);
-            }
             if accepts(&sample) {
-                self.0[sample.event_index].add(&sample);
+                self.of(sample.event_index).add(&sample);
             } else if counts_hidden {
-                self.0[sample.event_index].add_hidden(&sample);
+                self.of(sample.event_index).add_hidden(&sample);
             }
         }
+    }
+
+    pub fn of(&mut self, event: usize) -> &mut StackCounts {
+        if self.0.len() <= event {
+            self.0.resize_with(event + 1, StackCounts::default);
+        }
+        &mut self.0[event]
+    }
+
+    pub fn name_types(&mut self, name: impl Fn(u32) -> TypeNames) {
+        self.0.iter_mut().for_each(|counts| counts.name_types(&name));
     }
 
     pub fn decay(&mut self) {

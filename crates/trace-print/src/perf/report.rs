@@ -1,129 +1,134 @@
 //! What a table of overheads shows, for `report` and `top` alike.
 
+mod collector;
+mod fields;
+mod graph;
 mod json;
 mod text;
 
-use std::str::FromStr;
+use std::cmp::Ordering;
 
-use trace_perf::Metadata;
 use trace_perf::report::{self, Column, Direction, Row, StackCounts, percent};
+use trace_perf::{Event, Group, Metadata};
 
-use super::call_graph::Branch;
+pub use collector::{Collector, ParentPattern, missing_for};
+pub use fields::{Field, FieldList, Number, heading_of, parse_column};
+pub use graph::GraphOptions;
 pub use json::write_as_json;
 pub(super) use text::Columns;
 pub use text::{write_report, write_table};
 
-/// Each column's names in `--sort`, and its heading.
-const COLUMNS: &[(Column, &[&str], &str)] = &[
-    (Column::Command, &["comm"], "Command"),
-    (Column::Process, &["pid", "tgid"], "Pid:Command"),
-    (Column::Thread, &["tid"], "Tid:Command"),
-    (Column::Cpu, &["cpu"], "CPU"),
-    (Column::Object, &["dso"], "Shared Object"),
-    (Column::Symbol, &["symbol", "sym"], "Symbol"),
-    (Column::SourceLine, &["srcline"], "Source:Line"),
-];
-
-pub fn parse_column(name: &str) -> Result<Column, &'static str> {
-    let found = COLUMNS.iter().find(|(_, names, _)| names.contains(&name));
-    found.map(|entry| entry.0).ok_or("the keys are comm, pid, tid, cpu, dso, sym and srcline")
-}
-
-fn heading_of(column: Column) -> &'static str {
-    COLUMNS.iter().find(|entry| entry.0 == column).map_or("", |entry| entry.2)
-}
-
-/// The argument of `report -g`.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct GraphOptions {
-    hidden: bool,
-    /// Whether a branch's percentage is of its parent.
-    fractal: bool,
-    least_percent: Option<f64>,
-    direction: Option<Direction>,
-}
-
-impl GraphOptions {
-    pub fn top_down() -> Self {
-        Self { direction: Some(Direction::TopDown), ..Self::default() }
-    }
-}
-
-impl FromStr for GraphOptions {
-    type Err = String;
-
-    fn from_str(list: &str) -> Result<Self, String> {
-        let mut choice = Self::default();
-        for word in list.split(',') {
-            match word {
-                "none" => choice.hidden = true,
-                "graph" | "fractal" => choice.fractal = word == "fractal",
-                "caller" => choice.direction = Some(Direction::TopDown),
-                "callee" => choice.direction = Some(Direction::Callers),
-                "function" | "percent" => {}
-                _ => {
-                    let unknown = |_| {
-                        format!(
-                            "'{word}' is not supported; use none, graph, fractal, caller, callee or a percentage"
-                        )
-                    };
-                    choice.least_percent = Some(word.parse().map_err(unknown)?);
-                }
-            }
-        }
-        Ok(choice)
-    }
-}
-
+#[derive(Default)]
 pub struct View {
+    /// What tells rows apart.
     pub columns: Vec<Column>,
+    /// The numbers that follow the overheads.
+    pub more_numbers: Vec<Number>,
+    /// All that is shown, if not the overheads, `more_numbers` and `columns`.
+    pub fields: Vec<Field>,
+    /// What rows are sorted by, ahead of their overhead.
+    pub order: Vec<Field>,
     pub children: bool,
     pub has_stacks: bool,
-    pub shows_samples: bool,
+    /// Whether each column subdivides the rows of the one before.
+    pub is_nested: bool,
+    /// The events that share a table.
+    pub groups: Vec<Group>,
     pub least_percent: f64,
     pub graph: GraphOptions,
+    /// What stands between cells that are not aligned.
+    pub separator: Option<String>,
+    /// Whether the lines that begin with `#` are left out.
+    pub is_quiet: bool,
 }
 
 impl View {
     /// Drops what needs call stacks if there are none.
     pub fn fit(&mut self, metadata: &Metadata) {
-        self.has_stacks = metadata.events.iter().any(trace_perf::Event::has_stacks);
+        self.has_stacks = metadata.events.iter().any(Event::has_stacks);
         self.children &= self.has_stacks;
     }
 
+    /// Gives each group one table. Without groups, all events are taken for one.
+    pub fn join_groups(&mut self, metadata: &Metadata) {
+        let groups = metadata.details.groups.iter();
+        self.groups =
+            groups.filter(|group| group.events.end <= metadata.events.len()).cloned().collect();
+        let count =
+            metadata.events.iter().rposition(|event| !event.is_dummy()).map_or(0, |last| last + 1);
+        if self.groups.is_empty() && count > 1 {
+            self.groups.push(Group { name: None, events: 0..count });
+        }
+    }
+
+    fn group_led_by(&self, event: usize) -> Option<&Group> {
+        self.groups.iter().find(|group| group.events.start == event)
+    }
+
+    /// Such as `event 'cycles'`.
+    pub fn subject(&self, event: usize, metadata: &Metadata) -> String {
+        let subject = match self.group_led_by(event) {
+            Some(group) => {
+                let members = super::header::members(group, metadata).join(", ");
+                format!(
+                    "events '{} {{ {members} }}'",
+                    group.name.as_deref().unwrap_or("anon group")
+                )
+            }
+            None => format!("event '{}'", metadata.events[event].name),
+        };
+        crate::safe::printable(&subject).into_owned()
+    }
+
     pub fn rows(&self, counts: &StackCounts) -> Vec<Row> {
-        let mut rows = report::rows(counts, &self.columns, self.children);
+        let mut rows = match self.is_nested {
+            true => report::nested_rows(counts, &self.columns),
+            false => report::rows(counts, &self.columns, self.children),
+        };
         rows.retain(|row| percent(row.total.period, counts.total().period) >= self.least_percent);
+        if !self.is_nested && !self.order.is_empty() {
+            rows.sort_by(|a, b| self.compare(a, b, counts));
+        }
         rows
+    }
+
+    /// Numbers fall, and keys rise.
+    fn compare(&self, a: &Row, b: &Row, counts: &StackCounts) -> Ordering {
+        let mut orders = self.order.iter().map(|field| match *field {
+            Field::Number(number) => number.of(b, counts, 0).cmp(&number.of(a, counts, 0)),
+            Field::Key(column) => {
+                let [a, b] = [a, b].map(|row| self.cell(row, column));
+                let id = |cell: &str| cell.split(':').next()?.parse::<i64>().ok();
+                id(a).cmp(&id(b)).then(a.cmp(b))
+            }
+        });
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    fn cell<'a>(&self, row: &'a Row, column: Column) -> &'a str {
+        let mut cells = self.columns.iter().zip(&row.cells);
+        cells.find(|(own, _)| **own == column).map_or("", |(_, cell)| cell)
+    }
+
+    /// Whether no rows lie below this one, but only its call graph.
+    pub(super) fn is_leaf(&self, row: &Row) -> bool {
+        row.cells.len() == self.columns.len()
     }
 
     /// `None` if no call graphs are shown.
     pub fn direction(&self) -> Option<Direction> {
         let usual = if self.children { Direction::TopDown } else { Direction::Callers };
-        (self.has_stacks && !self.graph.hidden).then(|| self.graph.direction.unwrap_or(usual))
+        self.graph.direction(usual).filter(|_| self.has_stacks)
     }
 
-    /// The branches that are heavy enough to show, with their percentages.
-    pub(super) fn branches<'a>(&self, tree: Branch<'a>, whole: u64) -> Vec<(Branch<'a>, f64)> {
-        let base = if self.graph.fractal { tree.period } else { whole };
-        let branches =
-            tree.branches().into_iter().map(|branch| (branch, percent(branch.period, base)));
-        branches
-            .filter(|(_, percent)| *percent >= self.graph.least_percent.unwrap_or(0.5))
-            .collect()
-    }
-
-    /// The headings of the columns of numbers, and of the others.
-    pub fn headings(&self) -> (Vec<&'static str>, Vec<&'static str>) {
-        let mut numbers = if self.children { vec!["Children", "Self"] } else { vec!["Overhead"] };
-        numbers.extend(self.shows_samples.then_some("Samples"));
-        (numbers, self.columns.iter().copied().map(heading_of).collect())
-    }
-
-    /// A row's numbers, in the order of their headings.
-    pub fn numbers(&self, row: &Row, whole: u64) -> Vec<String> {
-        let periods = self.children.then_some(row.total.period).into_iter().chain([row.own.period]);
-        let percentages = periods.map(|period| format!("{:.2}%", percent(period, whole)));
-        percentages.chain(self.shows_samples.then(|| row.own.samples.to_string())).collect()
+    /// What is shown, from the left.
+    fn shown(&self) -> Vec<Field> {
+        if !self.fields.is_empty() {
+            return self.fields.clone();
+        }
+        let overheads =
+            self.children.then_some(Number::Children).into_iter().chain([Number::Overhead]);
+        let numbers = overheads.chain(self.more_numbers.iter().copied()).map(Field::Number);
+        numbers.chain(self.columns.iter().copied().map(Field::Key)).collect()
     }
 }

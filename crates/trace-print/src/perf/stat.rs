@@ -1,6 +1,7 @@
 //! The counts of one or more runs, with the ratios that they imply.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use indicatif::HumanCount;
 use serde::Serialize;
@@ -42,6 +43,8 @@ impl Mean {
 }
 
 struct Line<'a> {
+    /// The thread or the CPU.
+    part: Option<&'a str>,
     event: &'a EventSpec,
     /// Or why there is none.
     count: Result<Mean, &'static str>,
@@ -50,7 +53,7 @@ struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    fn new(event: &'a EventSpec, readings: &[Reading]) -> Self {
+    fn new(part: Option<&'a str>, event: &'a EventSpec, readings: &[Reading]) -> Self {
         let mean = |part: fn(&Reading) -> u64| {
             Mean::of(readings.iter().map(|reading| part(reading) as f64))
         };
@@ -62,6 +65,7 @@ impl<'a> Line<'a> {
             _ => Ok(mean(|reading| reading.value)),
         };
         Self {
+            part,
             event,
             count,
             running_ns: running as u64,
@@ -98,14 +102,22 @@ pub struct Table<'a> {
     lines: Vec<Line<'a>>,
     elapsed_ns: Mean,
     cpu_ns: Option<[f64; 2]>,
+    /// For an interval, when it ended.
+    time: Option<Duration>,
 }
 
 impl<'a> Table<'a> {
-    /// There is at least one run.
-    pub fn new(subject: &str, runs: &'a [CountedRun]) -> Self {
-        let lines = runs[0].readings.iter().enumerate().map(|(index, (event, _))| {
-            Line::new(event, &Vec::from_iter(runs.iter().filter_map(|run| run.readings[index].1)))
-        });
+    /// `runs` are those of one part after another, of which each has at least one.
+    pub fn new(subject: &str, runs: &'a [CountedRun], time: Option<Duration>) -> Self {
+        let parts = Vec::from_iter(runs.chunk_by(|a, b| a.part == b.part));
+        let mut lines = Vec::new();
+        for (index, (event, _)) in runs[0].readings.iter().enumerate() {
+            for runs in &parts {
+                let readings = Vec::from_iter(runs.iter().filter_map(|run| run.readings[index].1));
+                lines.push(Line::new(runs[0].part.as_deref(), event, &readings));
+            }
+        }
+        let runs = parts[0];
         let cpu = |mode: usize| {
             Mean::of(runs.iter().filter_map(|run| Some(run.cpu_times?[mode].as_nanos() as f64)))
                 .value
@@ -113,14 +125,15 @@ impl<'a> Table<'a> {
         Self {
             subject: subject.to_owned(),
             runs: runs.len(),
-            lines: lines.collect(),
+            lines,
+            time,
             elapsed_ns: Mean::of(runs.iter().map(|run| run.elapsed.as_nanos() as f64)),
             cpu_ns: runs[0].cpu_times.map(|_| [cpu(0), cpu(1)]),
         }
     }
 
-    fn value_where(&self, test: impl Fn(&Line<'_>) -> bool) -> Option<f64> {
-        Some(self.lines.iter().find(|line| test(line))?.count.ok()?.value)
+    fn value_beside(&self, own: &Line<'_>, test: impl Fn(&Line<'_>) -> bool) -> Option<f64> {
+        Some(self.lines.iter().find(|line| line.part == own.part && test(line))?.count.ok()?.value)
             .filter(|&value| value > 0.0)
     }
 
@@ -134,13 +147,13 @@ impl<'a> Table<'a> {
         {
             return Some((
                 factor * value
-                    / self.value_where(|other| {
+                    / self.value_beside(line, |other| {
                         other.base_name() == *base && other.qualifiers() == line.qualifiers()
                     })?,
                 label,
             ));
         }
-        let a_second = 1e9 * value / self.value_where(|other| other.event.is_clock())?;
+        let a_second = 1e9 * value / self.value_beside(line, |other| other.event.is_clock())?;
         Some(match a_second {
             // One kind of core has had only a part of the time.
             _ if line.base_name() == "cycles" && line.event.name.contains('/') => return None,
@@ -151,11 +164,25 @@ impl<'a> Table<'a> {
         })
     }
 
-    pub fn text(&self) -> String {
-        let runs = if self.runs > 1 { format!(" ({} runs)", self.runs) } else { String::new() };
-        let mut text =
-            format!("\n Performance counter stats for '{}'{runs}:\n\n", printable(&self.subject));
+    /// What stands above the first interval.
+    pub fn interval_heading(&self) -> String {
+        format!("#           time {:1$}{2:>18} unit events\n", "", self.part_width(), "counts")
+    }
+
+    fn part_width(&self) -> usize {
+        self.lines
+            .iter()
+            .filter_map(|line| Some(printable(line.part?).chars().count() + 1))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// A line for each event, and nothing else.
+    pub fn counts(&self) -> String {
+        let (mut text, width) = (String::new(), self.part_width());
         for line in &self.lines {
+            text.extend(self.time.map(|time| format!("{:16.9} ", time.as_secs_f64())));
+            text += &format!("{:width$}", printable(line.part.unwrap_or_default()));
             let (amount, unit) = line.amount(true);
             let ratio = self
                 .ratio(line)
@@ -172,6 +199,16 @@ impl<'a> Table<'a> {
                     .trim_end();
             text.push('\n');
         }
+        text
+    }
+
+    pub fn text(&self) -> String {
+        let runs = if self.runs > 1 { format!(" ({} runs)", self.runs) } else { String::new() };
+        let mut text = format!(
+            "\n Performance counter stats for '{}'{runs}:\n\n{}",
+            printable(&self.subject),
+            self.counts()
+        );
         text += &format!(
             "\n{:18.9} seconds time elapsed{}\n\n",
             self.elapsed_ns.value / 1e9,
@@ -189,7 +226,12 @@ impl<'a> Table<'a> {
             let (amount, unit) = line.amount(false);
             let (running, percent) =
                 (line.running_ns.to_string(), format!("{:.2}", line.running_percent));
-            [amount.as_str(), unit, &line.event.name, &running, &percent].join(separator) + "\n"
+            let time = self.time.map(|time| format!("{:.9}", time.as_secs_f64()));
+            let part = line.part.map(|part| printable(part).replace(separator, "."));
+            let counts = [amount.as_str(), unit, &line.event.name, &running, &percent];
+            Vec::from_iter(time.as_deref().into_iter().chain(part.as_deref()).chain(counts))
+                .join(separator)
+                + "\n"
         };
         self.lines.iter().map(fields).collect()
     }
@@ -199,6 +241,7 @@ impl<'a> Table<'a> {
             count: line.count.ok().map(|mean| mean.value.round() as u64),
             error_percent: line.count.ok().and_then(|mean| mean.error_percent),
             event: &line.event.name,
+            part: line.part,
             running_ns: line.running_ns,
             running_percent: line.running_percent,
         });
@@ -208,6 +251,7 @@ impl<'a> Table<'a> {
             runs: self.runs,
             subject: &self.subject,
             system_ns: self.cpu_ns.map(|times| times[1] as u64),
+            time_ns: self.time.map(|time| time.as_nanos() as u64),
             user_ns: self.cpu_ns.map(|times| times[0] as u64),
         };
         write_json(&json, out)
@@ -221,6 +265,8 @@ struct TableJson<'a> {
     runs: usize,
     subject: &'a str,
     system_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_ns: Option<u64>,
     user_ns: Option<u64>,
 }
 
@@ -229,6 +275,8 @@ struct CounterJson<'a> {
     count: Option<u64>,
     error_percent: Option<f64>,
     event: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<&'a str>,
     running_ns: u64,
     running_percent: f64,
 }

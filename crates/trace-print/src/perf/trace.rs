@@ -16,6 +16,9 @@ pub use calls::{Calls, ENTER, EXIT};
 /// show the same tracepoints plainly.
 pub const PAIRED: char = '@';
 
+/// Begins the names of the events that bring a call's strings.
+pub const STRINGS: char = '"';
+
 pub struct Options {
     /// Only the calls that fail.
     pub failure: bool,
@@ -27,6 +30,8 @@ pub struct Options {
     pub with_summary: bool,
     /// Whether times are the kernel's, and not counted from the first event.
     pub kernel_clock: bool,
+    /// The most frames that are printed of a call stack.
+    pub max_stack: Option<usize>,
 }
 
 pub struct Printer<W> {
@@ -80,11 +85,19 @@ impl<W: Write> Printer<W> {
         self.show_losses(sample.losses)?;
         let time = sample.time_ns.unwrap_or(0);
         self.first_ns.get_or_insert(time);
+        if sample.event.name.starts_with(STRINGS) {
+            self.payloads
+                .format_of(sample)
+                .and_then(|format| self.calls.note_string(sample, format));
+            return Ok(());
+        }
         if sample.event.name.starts_with(PAIRED) {
+            // The kernel's frames are the same for every call.
+            let stack = self.stack(sample, false);
             let call = self
                 .payloads
                 .format_of(sample)
-                .and_then(|format| self.calls.observe(sample, format));
+                .and_then(|format| self.calls.observe(sample, format, stack));
             return call.map_or(Ok(()), |call| self.show_call(&call));
         }
         if !self.options.summary {
@@ -97,8 +110,26 @@ impl<W: Write> Printer<W> {
                 sample.tid,
                 sample.event.name
             )?;
+            write!(self.out, "{}", self.stack(sample, true))?;
         }
         Ok(())
+    }
+
+    fn stack(&self, sample: &Sample<'_>, with_kernel: bool) -> String {
+        let frames = sample.stack.iter().filter(|_| sample.event.has_stacks());
+        let sites = frames.map(|frame| &frame.site).filter(|site| with_kernel || !site.kernel);
+        let mut text = String::new();
+        for site in sites.take(self.options.max_stack.unwrap_or(usize::MAX)) {
+            let name = site
+                .symbol
+                .as_deref()
+                .map_or_else(|| format!("[{:#x}]", site.offset), str::to_owned);
+            let inlined = site.inlined.iter().map(|name| (&**name, "inlined"));
+            for (name, object) in inlined.chain([(name.as_str(), &*site.object)]) {
+                text += &format!("{:39}{} ({})\n", "", printable(name), printable(object));
+            }
+        }
+        text
     }
 
     fn show_call(&mut self, call: &Call) -> io::Result<()> {
@@ -113,11 +144,12 @@ impl<W: Write> Printer<W> {
         let duration =
             call.duration_ns.map(|time| format!("{:.3} ms", time as f64 / 1e6)).unwrap_or_default();
         let (time, text) = (self.milliseconds(call.time_ns), self.calls.describe(call));
-        writeln!(
+        write!(
             self.out,
-            "{time:10.3} ({duration:>11}): {}/{} {text}",
+            "{time:10.3} ({duration:>11}): {}/{} {text}\n{}",
             printable(&call.comm),
-            call.tid
+            call.tid,
+            call.stack
         )
     }
 

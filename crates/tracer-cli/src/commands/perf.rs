@@ -1,9 +1,12 @@
 //! `tcmd perf`: sampling, with perf's flags and perf's file.
 
+pub mod absent;
 mod annotate;
+mod evlist;
 mod filter;
 pub mod input;
 mod list;
+mod mem;
 mod record;
 mod record_flags;
 mod report;
@@ -19,15 +22,26 @@ mod top;
 mod trace;
 mod view;
 
+use std::io::Write;
+
 use crate::console::Format;
 use crate::exit::Outcome;
 
+/// Scripts look here for the version of perf whose flags and file they may count on.
+const VERSION: &str = concat!("perf version 6.12 (tcmd ", env!("CARGO_PKG_VERSION"), ")");
+
 /// Sample and profile, with perf's flags and file
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  tcmd perf record -F 99 -g -a -- sleep 10 && tcmd perf report")]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Example:\n  tcmd perf record -F 99 -g -a -- sleep 10 && tcmd perf report"
+)]
 pub struct Args {
+    /// Print the version
+    #[arg(short, long)]
+    version: bool,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -41,10 +55,15 @@ enum Command {
     Trace(trace::Args),
     Sched(sched::Args),
     List(list::Args),
+    Mem(mem::Args),
+    Evlist(evlist::Args),
+    Probe(super::probe::Args),
+    /// Print the version
+    Version,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    match args.command {
+    match args.command.filter(|_| !args.version).unwrap_or(Command::Version) {
         Command::Record(args) => record::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Script(args) => script::run(&args),
@@ -54,5 +73,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Command::Trace(args) => trace::run(&args),
         Command::Sched(args) => sched::run(args),
         Command::List(args) => list::run(&args),
+        Command::Mem(args) => mem::run(args),
+        Command::Evlist(args) => evlist::run(&args),
+        Command::Probe(args) => super::probe::run(args),
+        Command::Version => {
+            writeln!(std::io::stdout(), "{VERSION}")?;
+            Ok(Outcome::Done)
+        }
     }
 }

@@ -1,57 +1,99 @@
-//! Tables and call graphs as text, laid out as perf's.
+//! Tables as text, laid out as perf's.
 
 use std::io::{self, Write};
 
 use trace_perf::Profile;
-use trace_perf::report::{EventCounts, Row, StackCounts};
+use trace_perf::report::{Count, EventCounts, Row, StackCounts};
 
-use super::View;
-use crate::perf::call_graph::{Branch, CallGraph};
+use super::{Field, Number, View, graph};
 use crate::safe::printable;
 
 const NUMBER_WIDTH: usize = 8;
 /// A longer cell pushes the rest of its own line only.
 const WIDEST_COLUMN: usize = 80;
-const GRAPH_MARGIN: &str = "            ";
-/// As wide as `--12.34%--`.
-const BRANCH_INDENT: &str = "          ";
+/// How far each level of nested rows is set in.
+const INDENT: usize = 3;
 
 /// Aligns the cells of rows.
 pub struct Columns<'a> {
     view: &'a View,
-    widths: Vec<usize>,
+    counts: &'a StackCounts,
+    /// With the width of each. Nested rows have one key, the last.
+    fields: Vec<(Field, usize)>,
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(view: &'a View, rows: &[Row]) -> Self {
-        let widths = view.headings().1.into_iter().enumerate().map(|(index, heading)| {
-            let cells = rows.iter().map(|row| printable(&row.cells[index]).chars().count());
-            cells.fold(heading.len(), usize::max).min(WIDEST_COLUMN)
-        });
-        Self { view, widths: widths.collect() }
+    pub fn new(view: &'a View, rows: &[Row], counts: &'a StackCounts) -> Self {
+        let mut fields = view.shown();
+        if view.is_nested {
+            fields.retain(|field| field.key().is_none());
+            fields.extend(view.columns.first().copied().map(Field::Key));
+        }
+        let mut columns = Self { view, counts, fields: Vec::new() };
+        for field in fields {
+            let least = if field.key().is_some() { 0 } else { NUMBER_WIDTH };
+            let cells = rows.iter().map(|row| columns.cell(field, row).chars().count());
+            let width = cells.fold(columns.heading_of(field).len().max(least), usize::max);
+            columns.fields.push((field, width.min(WIDEST_COLUMN)));
+        }
+        columns
     }
 
-    fn line(&self, numbers: &[impl AsRef<str>], cells: &[impl AsRef<str>]) -> String {
-        let numbers = numbers.iter().map(|number| format!("{:>NUMBER_WIDTH$}", number.as_ref()));
-        let cells = cells
-            .iter()
-            .zip(&self.widths)
-            .map(|(cell, &width)| format!("{:width$}", printable(cell.as_ref())));
-        numbers.chain(cells).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    fn heading_of(&self, field: Field) -> String {
+        match field {
+            Field::Key(_) if self.view.is_nested => {
+                Vec::from_iter(self.view.columns.iter().copied().map(super::heading_of)).join(" / ")
+            }
+            Field::Number(Number::Overhead) if self.view.children => "Self".to_owned(),
+            _ => field.heading().to_owned(),
+        }
+    }
+
+    fn cell(&self, field: Field, row: &Row) -> String {
+        match (field, &self.view.separator) {
+            (Field::Number(number), Some(separator)) => {
+                number.text(row, self.counts).join(separator)
+            }
+            (Field::Number(number), None) => {
+                let width = if number == Number::Period { 12 } else { NUMBER_WIDTH - 1 };
+                let values = number.text(row, self.counts);
+                Vec::from_iter(values.iter().map(|value| format!("{value:>width$}"))).join(" ")
+            }
+            (Field::Key(column), separator) => {
+                let column = if self.view.is_nested {
+                    self.view.columns[row.cells.len() - 1]
+                } else {
+                    column
+                };
+                let text = printable(self.view.cell(row, column));
+                separator.as_ref().map_or_else(|| text.to_string(), |it| text.replace(it, "."))
+            }
+        }
+    }
+
+    fn line(&self, depth: usize, text: impl Fn(Field, usize) -> String) -> String {
+        let deepest = if self.view.is_nested { self.view.columns.len() - 1 } else { 0 };
+        let cells = self.fields.iter().map(|&(field, width)| match (field, text(field, width)) {
+            (_, text) if self.view.separator.is_some() => text,
+            (Field::Number(_), text) => format!("{text:>width$}"),
+            (Field::Key(_), text) => format!("{:1$}{text:width$}", "", INDENT * deepest),
+        });
+        let line = Vec::from_iter(cells).join(self.view.separator.as_deref().unwrap_or("  "));
+        format!("{:1$}{2}", "", INDENT * depth, line.trim_end())
     }
 
     pub fn heading(&self) -> String {
-        let (numbers, cells) = self.view.headings();
-        self.line(&numbers, &cells)
+        self.line(0, |field, _| match (field, &self.view.separator) {
+            (Field::Number(_), Some(separator)) => {
+                vec![self.heading_of(field); self.counts.totals().len()].join(separator)
+            }
+            _ => self.heading_of(field),
+        })
     }
 
-    fn rule(&self) -> String {
-        let numbers = vec![".".repeat(NUMBER_WIDTH); self.view.headings().0.len()];
-        self.line(&numbers, &Vec::from_iter(self.widths.iter().map(|&width| ".".repeat(width))))
-    }
-
-    pub fn row(&self, row: &Row, whole: u64) -> String {
-        self.line(&self.view.numbers(row, whole), &row.cells)
+    pub fn row(&self, row: &Row) -> String {
+        let depth = if self.view.is_nested { row.cells.len() - 1 } else { 0 };
+        self.line(depth, |field, _| self.cell(field, row))
     }
 }
 
@@ -62,21 +104,23 @@ pub fn write_report(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let summary = profile.summary();
-    writeln!(out, "# Total Lost Samples: {}", summary.lost)?;
-    for cpu in &summary.missed_cpus {
-        writeln!(out, "# Not sampled once it came online: CPU {cpu}")?;
-    }
-    if summary.cut_short > 0 {
-        writeln!(out, "# Stacks cut short: {}", summary.cut_short)?;
+    if !view.is_quiet {
+        writeln!(out, "# Total Lost Samples: {}", summary.lost)?;
+        for cpu in &summary.missed_cpus {
+            writeln!(out, "# Not sampled once it came online: CPU {cpu}")?;
+        }
+        if summary.cut_short > 0 {
+            writeln!(out, "# Stacks cut short: {}", summary.cut_short)?;
+        }
     }
     for (index, counts) in events.sampled() {
-        write_table(&profile.metadata().events[index].name, counts, view, usize::MAX, out)?;
+        write_table(&view.subject(index, profile.metadata()), counts, view, usize::MAX, out)?;
     }
     Ok(())
 }
 
 pub fn write_table(
-    event: &str,
+    subject: &str,
     counts: &StackCounts,
     view: &View,
     most_rows: usize,
@@ -84,52 +128,22 @@ pub fn write_table(
 ) -> io::Result<()> {
     let mut rows = view.rows(counts);
     rows.truncate(most_rows);
-    let (columns, total) = (Columns::new(view, &rows), counts.total());
-    writeln!(out, "#\n# Samples: {} of event '{}'", total.samples, printable(event))?;
-    writeln!(out, "# Event count (approx.): {}\n#", total.period)?;
-    writeln!(out, "# {}\n# {}\n#", columns.heading(), columns.rule())?;
+    let columns = Columns::new(view, &rows, counts);
+    if !view.is_quiet {
+        let mut total = Count::default();
+        counts.totals().iter().for_each(|member| total += *member);
+        writeln!(out, "#\n# Samples: {} of {subject}", total.samples)?;
+        writeln!(out, "# Event count (approx.): {}\n#\n# {}", total.period, columns.heading())?;
+        if view.separator.is_none() {
+            writeln!(out, "# {}\n#", columns.line(0, |_, width| ".".repeat(width)))?;
+        }
+    }
+    let margin = if view.separator.is_none() { "  " } else { "" };
     for row in &rows {
-        writeln!(out, "  {}", columns.row(row, total.period))?;
-        if let Some(direction) = view.direction() {
-            let graph = CallGraph::of(row, counts, direction);
-            Graph { view, whole: total.period, out }.write(graph.root())?;
+        writeln!(out, "{margin}{}", columns.row(row))?;
+        if view.is_leaf(row) {
+            graph::write(row, counts, view, out)?;
         }
     }
     writeln!(out)
-}
-
-struct Graph<'a, W> {
-    view: &'a View,
-    whole: u64,
-    out: &'a mut W,
-}
-
-impl<W: Write> Graph<'_, W> {
-    fn write(&mut self, tree: Branch<'_>) -> io::Result<()> {
-        match self.view.branches(tree, self.whole).as_slice() {
-            [] => return Ok(()),
-            [(only, _)] if only.period == tree.period => {
-                writeln!(self.out, "{GRAPH_MARGIN}|\n{GRAPH_MARGIN}---{}", printable(only.name))?;
-                self.write_below(*only, &format!("{GRAPH_MARGIN}   "))?;
-            }
-            _ => self.write_below(tree, GRAPH_MARGIN)?,
-        }
-        writeln!(self.out)
-    }
-
-    /// A branch that has all of its parent's samples goes on the next line, without a percentage.
-    fn write_below(&mut self, tree: Branch<'_>, margin: &str) -> io::Result<()> {
-        let branches = self.view.branches(tree, self.whole);
-        for (index, (branch, percent)) in branches.iter().enumerate() {
-            let name = printable(branch.name);
-            if branch.period == tree.period {
-                writeln!(self.out, "{margin}{name}")?;
-                return self.write_below(*branch, margin);
-            }
-            let rail = if index + 1 == branches.len() { ' ' } else { '|' };
-            writeln!(self.out, "{margin}|\n{margin}{rail}--{percent:.2}%--{name}")?;
-            self.write_below(*branch, &format!("{margin}{rail}{BRANCH_INDENT}"))?;
-        }
-        Ok(())
-    }
 }

@@ -46,15 +46,34 @@ impl Signatures {
         Self(FxHashMap::default(), read_format)
     }
 
-    pub fn describe(&mut self, call: Option<&'static str>, values: &[u64]) -> String {
-        let fields =
-            call.and_then(|call| self.0.entry(call).or_insert_with(|| read(call, self.1)).as_ref());
+    fn fields(&mut self, call: &'static str) -> Option<&Vec<Field>> {
+        self.0.entry(call).or_insert_with(|| read(call, self.1)).as_ref()
+    }
+
+    pub fn takes_strings(&mut self, call: &'static str) -> bool {
+        self.fields(call).is_some_and(|fields| fields.iter().any(may_be_string))
+    }
+
+    /// `strings` are those that the kernel copied during the call, with their addresses.
+    pub fn describe(
+        &mut self,
+        call: Option<&'static str>,
+        values: &[u64],
+        strings: &[(u64, String)],
+    ) -> String {
+        let fields = call.and_then(|call| self.fields(call));
         let parts: Vec<_> = match (call, fields) {
             (Some(call), Some(fields)) => fields
                 .iter()
                 .zip(values)
                 .map(|(field, &value)| {
-                    format!("{}: {}", field.name(), argument(call, field, value))
+                    match strings
+                        .iter()
+                        .find(|(address, _)| *address == value && may_be_string(field))
+                    {
+                        Some((_, text)) => format!("{}: {text:?}", field.name()),
+                        None => format!("{}: {}", field.name(), argument(call, field, value)),
+                    }
                 })
                 .collect(),
             _ => values.iter().map(|value| format!("{value:#x}")).collect(),
@@ -70,6 +89,10 @@ fn read(call: &str, read_format: ReadFormat) -> Option<Vec<Field>> {
     let format = EventFormat::parse("syscalls", text.as_bytes(), Abi::NATIVE).ok()?;
     // The first is the call's number. Newer kernels add copies of strings at the end.
     Some(format.fields().iter().skip(1).filter(|field| !field.is_dynamic()).cloned().collect())
+}
+
+fn may_be_string(field: &Field) -> bool {
+    field.type_name().ends_with("char *") && !field.name().contains("buf")
 }
 
 fn argument(call: &str, field: &Field, value: u64) -> String {

@@ -27,6 +27,9 @@ pub struct Call {
     pub tid: i32,
     /// `None` if the entry or the exit was not seen.
     pub duration_ns: Option<u64>,
+    /// A line for each frame at the entry.
+    pub stack: String,
+    strings: Vec<(u64, String)>,
     number: i64,
     name: Option<&'static str>,
     is_32_bit: bool,
@@ -103,9 +106,33 @@ impl Calls {
         (!self.is_inverted && wanted.len() <= LONGEST_LIST).then(|| wanted.join(" || "))
     }
 
+    /// Whether a call that is wanted may have a path or a name among its arguments.
+    pub fn takes_strings(&mut self) -> bool {
+        let names = numbers(self.table, |name| self.wants(Some(name)))
+            .filter_map(|number| self.table.name(number));
+        self.is_inverted
+            || Vec::from_iter(names).into_iter().any(|name| self.signatures.takes_strings(name))
+    }
+
+    /// Takes a string that the kernel has copied for the thread's open call.
+    pub fn note_string(&mut self, sample: &Sample<'_>, format: &EventFormat) -> Option<()> {
+        let (call, text) = (self.open.get_mut(&sample.tid)?, format.field("text")?);
+        let address = format.field("address")?.u64(sample.raw)?;
+        // A string that could not be read has no bytes, or in some kernels these.
+        text.bytes(sample.raw)
+            .filter(|bytes| !bytes.is_empty() && !bytes.starts_with(b"(fault)"))?;
+        let text = String::from_utf8_lossy(text.string(sample.raw)?).into_owned();
+        call.arguments.as_ref()?.contains(&address).then(|| call.strings.push((address, text)))
+    }
+
     /// Takes an entry or an exit, and gives the call that is now complete.
-    pub fn observe(&mut self, sample: &Sample<'_>, format: &EventFormat) -> Option<Call> {
-        let call = self.read(sample, format)?;
+    pub fn observe(
+        &mut self,
+        sample: &Sample<'_>,
+        format: &EventFormat,
+        stack: String,
+    ) -> Option<Call> {
+        let call = Call { stack, ..self.read(sample, format)? };
         let call = match (call.result, self.open.remove(&sample.tid)) {
             (None, _) if matches!(call.name, Some("exit" | "exit_group")) => call,
             (None, unfinished) => {
@@ -133,6 +160,8 @@ impl Calls {
             comm: sample.comm.to_owned(),
             tid: sample.tid,
             duration_ns: None,
+            stack: String::new(),
+            strings: Vec::new(),
             number,
             name: table.name(number),
             is_32_bit,
@@ -174,10 +203,9 @@ impl Calls {
 
     /// Such as `close(fd: 9) = -1 EBADF (Bad file number)`.
     pub fn describe(&mut self, call: &Call) -> String {
-        let arguments = call
-            .arguments
-            .as_ref()
-            .map_or("...".to_owned(), |values| self.signatures.describe(call.name, values));
+        let arguments = call.arguments.as_ref().map_or("...".to_owned(), |values| {
+            self.signatures.describe(call.name, values, &call.strings)
+        });
         let result = match (call.result, call.error()) {
             (None, _) => "?".to_owned(),
             (_, Some(number)) => system_calls::error(number)

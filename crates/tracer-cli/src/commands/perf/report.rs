@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use trace_input::perf::Detail;
-use trace_perf::report::{Column, EventCounts};
+use trace_perf::report::{Census, Column, EventCounts};
+use trace_print::perf::header;
 use trace_print::perf::report::{GraphOptions, write_as_json, write_report};
 
 use super::Format;
 use super::filter::FilterArgs;
 use super::input::{self, DEFAULT_FILE, SymbolArgs};
-use super::view::ViewArgs;
+use super::view::{ViewArgs, detail_for};
 use crate::console;
 use crate::exit::Outcome;
 
@@ -20,7 +21,9 @@ use crate::exit::Outcome;
 #[command(after_help = "Examples:
   tcmd perf report -i perf.data -k vmlinux
   tcmd perf report --symfs /sysroot --kallsyms System.map --stdio
-  tcmd perf report --no-children --sort dso,sym -g none")]
+  tcmd perf report --no-children --sort dso,sym -g none
+  tcmd perf report --hierarchy --sort type,typeoff,sym")]
+#[command(mut_arg("fields", |flag| flag.short('F')), mut_arg("parent", |flag| flag.short('p')))]
 pub struct Args {
     /// The file to read; - is stdin
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
@@ -28,12 +31,12 @@ pub struct Args {
     /// Read a file of another owner, as always
     #[arg(short, long, hide = true)]
     force: bool,
-    /// Call graphs: none, or any of graph or fractal, a least percentage, and caller or callee
-    /// [default: graph,0.5,caller; callee with --no-children]
+    /// Call graphs: graph, fractal, flat, folded or none; a least percentage; a limit; caller or
+    /// callee; percent, period or count [default: graph,0.5,caller; callee with --no-children]
     #[arg(short = 'g', long, value_name = "OPTION,...", num_args = 0..=1, default_missing_value = "graph")]
     call_graph: Option<GraphOptions>,
     /// Show callers before callees, as -g caller
-    #[arg(short = 'G', long, conflicts_with = "call_graph")]
+    #[arg(short = 'G', long)]
     inverted: bool,
     /// What filtered percentages are shares of: all samples, or those that pass
     #[arg(long, value_name = "BASE", value_parser = ["absolute", "relative"], default_value = "absolute")]
@@ -41,6 +44,24 @@ pub struct Args {
     /// Text, or JSON with a table for each event
     #[arg(long, value_enum, default_value_t, conflicts_with = "tui")]
     format: Format,
+    /// Put this between the cells, and do not align them
+    #[arg(short = 't', long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new(), conflicts_with_all = ["tui", "format"])]
+    field_separator: Option<String>,
+    /// Leave out the lines that begin with #
+    #[arg(short, long)]
+    quiet: bool,
+    /// Only samples that hit a function with a name
+    #[arg(short = 'U', long)]
+    hide_unresolved: bool,
+    /// Begin with what the file says of the machine and the recording
+    #[arg(long, conflicts_with_all = ["tui", "format"])]
+    header: bool,
+    /// Print only that
+    #[arg(long, conflicts_with_all = ["tui", "format"])]
+    header_only: bool,
+    /// Print only how many records of each type the file holds
+    #[arg(long, conflicts_with_all = ["tui", "format", "header_only"])]
+    stats: bool,
     #[command(flatten)]
     view: ViewArgs,
     #[command(flatten)]
@@ -49,19 +70,42 @@ pub struct Args {
     symbols: SymbolArgs,
 }
 
+/// Answers `--header-only` and `--stats`.
+fn describe(args: &Args) -> Result<Outcome> {
+    let mut profile = input::open(&args.input, &args.symbols, Detail::Functions)?;
+    let mut out = console::stdout();
+    if args.header || args.header_only {
+        header::write(profile.metadata(), &args.input, &mut out)?;
+    }
+    if args.stats {
+        header::write_census(&Census::of(&mut profile), profile.metadata(), &mut out)?;
+    }
+    out.flush()?;
+    let damage = profile.summary().damage;
+    damage.iter().for_each(|damage| warn!("{damage}"));
+    Ok(if damage.is_empty() { Outcome::Done } else { Outcome::Partial })
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
-    let on_screen =
-        args.format == Format::Text && args.view.wants_screen(io::stdout().is_terminal())?;
-    let graph =
-        if args.inverted { GraphOptions::top_down() } else { args.call_graph.unwrap_or_default() };
+    if args.header_only || args.stats {
+        return describe(args);
+    }
+    let wants_text = args.header || args.field_separator.is_some();
+    let on_screen = args.format == Format::Text
+        && !wants_text
+        && args.view.wants_screen(io::stdout().is_terminal())?;
+    let graph = args.call_graph.unwrap_or_default();
+    let graph = if args.inverted { graph.top_down() } else { graph };
     let mut view = args.view.view(&[Column::Command, Column::Object, Column::Symbol], graph);
-    let detail =
-        if view.columns.contains(&Column::SourceLine) { Detail::Lines } else { Detail::Stacks };
-    let mut profile = input::open(&args.input, &args.symbols, detail)?;
+    (view.separator, view.is_quiet) = (args.field_separator.clone(), args.quiet);
+    let mut profile = input::open(&args.input, &args.symbols, detail_for(&view))?;
     let filter = args.filter.for_input(&args.input, profile.metadata())?;
-    view.fit(profile.metadata());
+    let mut collector =
+        args.view.collector(&mut view, filter, profile.metadata(), &args.symbols)?;
+    collector.is_relative = args.percentage == "relative";
+    collector.hides_unresolved = args.hide_unresolved;
     let mut events = EventCounts::default();
-    events.take(&mut profile, |sample| filter.accepts(sample), args.percentage == "absolute");
+    collector.take(&mut profile, &view, &mut events);
     if events.sampled().next().is_none() {
         warn!(
             "{} holds no samples{}",
@@ -74,6 +118,9 @@ pub fn run(args: &Args) -> Result<Outcome> {
         return Ok(input::conclude(&profile));
     }
     let mut out = console::stdout();
+    if args.header {
+        header::write(profile.metadata(), &args.input, &mut out)?;
+    }
     match args.format {
         Format::Text => write_report(&profile, &events, &view, &mut out)?,
         Format::Json => write_as_json(&profile, &events, &view, &mut out)?,

@@ -1,6 +1,7 @@
 //! The terminal screens of `report --tui` and `top`.
 
 mod browser;
+mod page;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -109,7 +110,7 @@ pub fn watch(live: &mut Live, view: View, symbols: &SymbolArgs) -> Result<Ending
     let mut browser = Browser::new(view, symbols, true);
     screen.draw(&mut browser)?;
     while !browser.is_closed {
-        match live.advance()? {
+        match live.advance(&browser.view)? {
             Progress::Ended(ending) => return Ok(ending),
             Progress::UpdateDue if !browser.is_paused => {
                 browser.update(Data { profile: &live.profile, events: &live.events });

@@ -2,16 +2,18 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use trace_input::perf::missed_cpus_warning;
+use trace_perf::{CountedRun, Split};
 use trace_print::perf::stat::Table;
-use trace_record::perf::{Events, count};
+use trace_record::perf::{Counting, Events, Progress, count};
 
 use super::Format;
 use super::target::TargetArgs;
 use crate::console;
-use crate::exit::Outcome;
+use crate::exit::{Outcome, UsageError};
 use crate::output_file::OutputFile;
 use crate::workload::{Ending, control};
 
@@ -40,6 +42,21 @@ pub struct Args {
     /// Leave out children and threads that start later
     #[arg(short = 'i', long)]
     no_inherit: bool,
+    /// Print the counts of each stretch of this many milliseconds, as it ends
+    #[arg(short = 'I', long, value_name = "MS", conflicts_with = "repeat", value_parser = clap::value_parser!(u64).range(1..))]
+    interval_print: Option<u64>,
+    /// Stop after this many intervals
+    #[arg(long, value_name = "N", requires = "interval_print", value_parser = clap::value_parser!(u32).range(1..))]
+    interval_count: Option<u32>,
+    /// Count for each thread of -p or -t. One that starts later counts for the thread that started it
+    #[arg(long, conflicts_with = "repeat")]
+    per_thread: bool,
+    /// Count for each CPU of -a or -C
+    #[arg(short = 'A', long, conflicts_with_all = ["repeat", "per_thread"])]
+    no_aggr: bool,
+    /// Only the tasks of this control group; with several, one for each event. Needs -a or -C
+    #[arg(short = 'G', long, value_name = "NAME,...", value_delimiter = ',')]
+    cgroup: Vec<String>,
     /// Print value, unit, event, time counted and its percentage, with this between them
     #[arg(short = 'x', long, value_name = "TEXT", conflicts_with = "format")]
     field_separator: Option<String>,
@@ -66,17 +83,29 @@ pub fn run(args: &Args) -> Result<Outcome> {
         events.add(CACHE_EVENTS)?;
     }
     args.filter.iter().try_for_each(|filter| events.restrict(filter))?;
-    let output = args.output.as_deref().map(OutputFile::create_derived).transpose()?;
+    events.confine(&args.cgroup, &target.target())?;
+    let counting = args.counting(is_by_task)?;
+    let mut output = args.output.as_deref().map(OutputFile::create_derived).transpose()?;
+    let mut out: Box<dyn Write> = match &mut output {
+        Some(output) => Box::new(output.file().try_clone()?),
+        None => Box::new(std::io::stdout()),
+    };
     console::warn_of(target.target().set_user_id_warning());
     let (mut runs, mut outcome, control) = (Vec::new(), Outcome::Done, control()?);
+    let mut has_heading = false;
     while runs.is_empty() || runs.len() < args.repeat as usize && !control.stop.is_stopped() {
-        let tell = |adjustment: &trace_perf::Adjustment| {
-            if runs.is_empty() {
-                warn!("{adjustment}");
+        let tell = |progress: Progress<'_>| match progress {
+            Progress::Adjusted(adjustment) => {
+                console::warn_of(runs.is_empty().then(|| adjustment.to_string()));
+                Ok(())
+            }
+            Progress::Interval(time, parts) => {
+                let is_first = !std::mem::replace(&mut has_heading, true);
+                args.print(parts, Some((time, is_first)), &mut out)
             }
         };
-        let (run, ending) = count(&target.target(), &events, !args.no_inherit, &control, tell)?;
-        console::warn_of(missed_cpus_warning(&run.missed_cpus));
+        let (parts, ending) = count(&target.target(), &events, counting, &control, tell)?;
+        console::warn_of(missed_cpus_warning(&parts[0].missed_cpus));
         if ending == Ending::Interrupted && !runs.is_empty() {
             warn!("run {} was interrupted, and is left out of the means", runs.len() + 1);
             break;
@@ -87,23 +116,57 @@ pub fn run(args: &Args) -> Result<Outcome> {
                 warn!("run {} ended with status {status}, and counts in the means", runs.len() + 1);
             }
         }
-        runs.push(run);
+        runs.extend(parts);
     }
-    let table = Table::new(&subject(target), &runs);
-    let mut text = Vec::new();
-    match (&args.field_separator, args.format) {
-        (Some(separator), _) => text = table.separated(separator).into_bytes(),
-        (None, Format::Text) => text = table.text().into_bytes(),
-        (None, Format::Json) => table.write_as_json(&mut text)?,
+    if counting.interval.is_none() {
+        args.print(&runs, None, &mut out)?;
     }
-    match output {
-        Some(mut output) => {
-            output.file().write_all(&text)?;
-            output.commit()?;
-        }
-        None => std::io::stdout().write_all(&text)?,
-    }
+    output.map(OutputFile::commit).transpose()?;
     Ok(outcome)
+}
+
+impl Args {
+    fn counting(&self, is_by_task: bool) -> Result<Counting, UsageError> {
+        let has_threads = !self.target.pid.is_empty() || !self.target.tid.is_empty();
+        let split = match (self.per_thread, self.no_aggr) {
+            (true, _) if has_threads => Split::Threads,
+            (true, _) => {
+                return Err(UsageError::new(
+                    "--per-thread counts the threads of running processes\n  name them with -p or -t",
+                ));
+            }
+            (_, true) if is_by_task => {
+                return Err(UsageError::new("-A counts whole CPUs\n  add -a or -C"));
+            }
+            (_, true) => Split::Cpus,
+            _ => Split::None,
+        };
+        let interval = self.interval_print.map(Duration::from_millis);
+        Ok(Counting {
+            inherit: !self.no_inherit,
+            split,
+            interval,
+            most_intervals: self.interval_count,
+        })
+    }
+
+    /// `interval` is when one ended, and whether it is the first.
+    fn print(
+        &self,
+        runs: &[CountedRun],
+        interval: Option<(Duration, bool)>,
+        out: &mut impl Write,
+    ) -> std::io::Result<()> {
+        let table = Table::new(&subject(&self.target), runs, interval.map(|(time, _)| time));
+        let text = match (&self.field_separator, self.format, interval) {
+            (Some(separator), ..) => table.separated(separator),
+            (_, Format::Json, _) => return table.write_as_json(out),
+            (_, _, Some((_, true))) => table.interval_heading() + &table.counts(),
+            (_, _, Some(_)) => table.counts(),
+            (_, _, None) => table.text(),
+        };
+        out.write_all(text.as_bytes())
+    }
 }
 
 fn subject(target: &TargetArgs) -> String {

@@ -4,16 +4,16 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use trace_input::perf::{Detail, SampleFilter, warnings};
+use trace_input::perf::{SampleFilter, warnings};
 use trace_perf::Profile;
 use trace_perf::report::{Column, EventCounts};
-use trace_print::perf::report::{GraphOptions, View, write_table};
+use trace_print::perf::report::{Collector, GraphOptions, View, write_table};
 use trace_record::perf::Session;
 
 use super::input::SymbolArgs;
 use super::session::{self, SamplingArgs};
 use super::target::TargetArgs;
-use super::view::ViewArgs;
+use super::view::{ViewArgs, detail_for};
 use crate::console;
 use crate::exit::Outcome;
 use crate::units::parse_duration;
@@ -55,7 +55,7 @@ pub struct Live {
     pub profile: Profile,
     pub events: EventCounts,
     session: Session,
-    filter: SampleFilter,
+    collector: Collector,
     delay: Duration,
     forgets: bool,
     next_update: Instant,
@@ -70,9 +70,9 @@ pub enum Progress {
 
 impl Live {
     /// Takes in one round of samples.
-    pub fn advance(&mut self) -> Result<Progress> {
+    pub fn advance(&mut self, view: &View) -> Result<Progress> {
         let ending = self.session.feed(&mut self.profile)?;
-        self.events.take(&mut self.profile, |sample| self.filter.accepts(sample), true);
+        self.collector.take(&mut self.profile, view, &mut self.events);
         Ok(match ending {
             Some(ending) => Progress::Ended(ending),
             None if Instant::now() >= self.next_update => Progress::UpdateDue,
@@ -92,11 +92,7 @@ impl Live {
 pub fn run(args: &Args) -> Result<Outcome> {
     let on_screen = args.view.wants_screen(io::stdout().is_terminal())?;
     let mut view = args.view.view(&[Column::Object, Column::Symbol], GraphOptions::default());
-    let mut live = start(
-        args,
-        if view.columns.contains(&Column::SourceLine) { Detail::Lines } else { Detail::Stacks },
-    )?;
-    view.fit(live.profile.metadata());
+    let mut live = start(args, &mut view)?;
     let ending = match on_screen {
         #[cfg(feature = "tui")]
         true => super::screen::watch(&mut live, view, &args.symbols)?,
@@ -110,7 +106,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     Ok(ending.into())
 }
 
-fn start(args: &Args, detail: Detail) -> Result<Live> {
+fn start(args: &Args, view: &mut View) -> Result<Live> {
     let symbols = args.symbols.paths();
     symbols.check()?;
     let mut session =
@@ -120,20 +116,21 @@ fn start(args: &Args, detail: Detail) -> Result<Live> {
     let _ = kallsyms.as_ref().map(|table| table.len());
     let profile = Profile::live(
         session.metadata.clone(),
-        symbols.options(&session.metadata, kallsyms, detail),
+        symbols.options(&session.metadata, kallsyms, detail_for(view)),
     );
     let filter = SampleFilter {
         comms: args.comms.clone(),
         dsos: args.dsos.clone(),
         ..SampleFilter::default()
     };
+    let collector = args.view.collector(view, filter, &session.metadata, &args.symbols)?;
     session.start()?;
     let next_update = Instant::now() + args.delay.min(Duration::from_secs(1));
     Ok(Live {
         profile,
         events: EventCounts::default(),
         session,
-        filter,
+        collector,
         delay: args.delay,
         forgets: args.zero,
         next_update,
@@ -143,13 +140,13 @@ fn start(args: &Args, detail: Detail) -> Result<Live> {
 fn print_tables(live: &mut Live, view: &View, most_rows: usize) -> Result<Ending> {
     let mut out = console::stdout();
     loop {
-        let progress = live.advance()?;
+        let progress = live.advance(view)?;
         if matches!(progress, Progress::Sampling) {
             continue;
         }
         for (index, counts) in live.events.sampled() {
             write_table(
-                &live.profile.metadata().events[index].name,
+                &view.subject(index, live.profile.metadata()),
                 counts,
                 view,
                 most_rows,

@@ -4,11 +4,12 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use trace_input::perf::running_kallsyms;
-use trace_perf::{Profile, ProfileOptions, SamplerOptions};
+use trace_input::perf::{Detail, SymbolPaths, running_kallsyms, warnings};
+use trace_perf::{CallGraph, Profile, SamplerOptions};
 use trace_print::perf::Payloads;
-use trace_print::perf::trace::{Calls, ENTER, EXIT, Options, PAIRED, Printer};
-use trace_record::perf::{Events, Session, system_call_format};
+use trace_print::perf::trace::{Calls, ENTER, EXIT, Options, PAIRED, Printer, STRINGS};
+use trace_record::perf::{Events, Session, define_string_probes, system_call_format};
+use trace_record::probing::TemporaryProbes;
 
 use super::session::{self, parse_ring_size};
 use super::target::TargetArgs;
@@ -43,6 +44,15 @@ pub struct Args {
     /// Print the kernel's clock, not the time since the first event
     #[arg(short = 'T', long)]
     time: bool,
+    /// Print each event's call stack: dwarf[,BYTES] copies the stack, fp follows frame pointers
+    #[arg(long, value_name = "METHOD", conflicts_with = "summary")]
+    call_graph: Option<CallGraph>,
+    /// Print at most this many frames; alone, it means --call-graph dwarf
+    #[arg(long, value_name = "N", conflicts_with = "summary")]
+    max_stack: Option<usize>,
+    /// Print paths as their addresses, and define no probe
+    #[arg(long)]
+    no_strings: bool,
     /// Each CPU's buffer, in pages or with a unit (K, M)
     #[arg(short, long, value_name = "PAGES", value_parser = parse_ring_size)]
     mmap_pages: Option<usize>,
@@ -54,10 +64,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let (events, calls) = choose(&args.event)?;
+    let (mut events, mut calls) = choose(&args.event)?;
+    let has_calls = events.specs.iter().any(|spec| spec.name.starts_with(PAIRED));
+    let wants_strings = has_calls && !args.summary && !args.no_strings && calls.takes_strings();
+    let _probes = wants_strings.then(|| add_strings(&mut events)).transpose()?;
+    // Each line that is printed would cause the next.
+    events.restrict(&format!("common_pid != {}", std::process::id()))?;
     let mut output = args.output.as_deref().map(OutputFile::create_derived).transpose()?;
     let mut options = SamplerOptions::default();
-    (options.sample_word_size, options.no_kernel_maps) = (true, true);
+    options.call_graph = args.call_graph.or(args.max_stack.map(|_| CallGraph::USUAL));
+    (options.sample_word_size, options.no_kernel_maps) = (true, options.call_graph.is_none());
     options.ring_size = args.mmap_pages;
     let mut session = session::open(&args.target, events, &options)?;
     let payloads = Payloads::new(&session.metadata, Some(running_kallsyms()));
@@ -65,8 +81,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
         Some(output) => Box::new(BufWriter::new(output.file())),
         None => Box::new(console::stdout()),
     };
-    let &Args { failure, longer_than, summary, with_summary, time: kernel_clock, .. } = args;
-    let options = Options { failure, longer_than, summary, with_summary, kernel_clock };
+    let &Args {
+        failure, longer_than, summary, with_summary, time: kernel_clock, max_stack, ..
+    } = args;
+    let options = Options { failure, longer_than, summary, with_summary, kernel_clock, max_stack };
     let ending = follow(&mut session, Printer::new(options, payloads, calls, out))?;
     session::close(&mut session);
     output.map(OutputFile::commit).transpose()?;
@@ -81,7 +99,7 @@ fn choose(lists: &[String]) -> Result<(Events, Calls)> {
         .map_err(|error| UsageError::new(error.to_string()))?;
     let mut events = Events::default();
     if lists.is_empty() || !names.is_empty() {
-        events.add(&format!("{ENTER},{EXIT}"))?;
+        events.add(&format!("{ENTER},{EXIT}/call-graph=no/"))?;
         calls.kernel_filter().iter().try_for_each(|filter| events.restrict(filter))?;
         events.specs.iter_mut().for_each(|spec| spec.name.insert(0, PAIRED));
     }
@@ -93,14 +111,33 @@ fn choose(lists: &[String]) -> Result<(Events, Calls)> {
         ))
         .into());
     }
-    // Each line that is printed would cause the next.
-    events.restrict(&format!("common_pid != {}", std::process::id()))?;
     Ok((events, calls))
 }
 
+fn add_strings(events: &mut Events) -> Result<TemporaryProbes> {
+    // From here on a signal must leave time to remove the probes.
+    crate::workload::catch_stop_signals()?;
+    let probes = define_string_probes().unwrap_or_else(|error| {
+        let reason = crate::exit::describe(&error.into());
+        warn!("paths are printed as addresses, since no kprobe can be defined: {reason}");
+        TemporaryProbes::default()
+    });
+    let first = events.specs.len();
+    probes.events().iter().try_for_each(|event| events.add(event))?;
+    for spec in &mut events.specs[first..] {
+        spec.name.insert(0, STRINGS);
+        spec.call_graph = Some(None);
+    }
+    Ok(probes)
+}
+
 fn follow(session: &mut Session, mut printer: Printer<impl Write>) -> Result<Ending> {
-    let mut options = ProfileOptions::default();
-    (options.stacks, options.inlined, options.lines) = (false, false, false);
+    let has_stacks = session.metadata.events.iter().any(trace_perf::Event::has_stacks);
+    let kallsyms = has_stacks.then(running_kallsyms);
+    // Read now: at the first sample it would let the buffers overflow.
+    let _ = kallsyms.as_ref().map(|table| table.len());
+    let detail = if has_stacks { Detail::Stacks } else { Detail::Functions };
+    let options = SymbolPaths::default().options(&session.metadata, kallsyms, detail);
     let mut profile = Profile::live(session.metadata.clone(), options);
     session.start()?;
     loop {
@@ -111,6 +148,10 @@ fn follow(session: &mut Session, mut printer: Printer<impl Write>) -> Result<End
         printer.end_round(profile.last_losses())?;
         if let Some(ending) = ending {
             printer.finish()?;
+            // The session tells of its own losses.
+            let mut summary = profile.summary();
+            (summary.lost, summary.missed_cpus) = (0, Vec::new());
+            console::warn_of(warnings(&summary).into_iter().filter(|_| has_stacks));
             return Ok(ending);
         }
     }

@@ -3,7 +3,7 @@
 use ratatui::Frame;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::{Constraint, Layout};
-use ratatui::style::{Color, Style};
+use ratatui::style::Style;
 use ratatui::widgets::Paragraph;
 use trace_perf::Profile;
 use trace_perf::annotate::{Annotation, Options};
@@ -13,11 +13,26 @@ use trace_print::perf::outline::Outline;
 use trace_print::perf::report::View;
 use trace_print::safe::printable;
 
+use super::page::Page;
 use crate::commands::perf::input::SymbolArgs;
-use crate::console::wants_colour;
 
-const HOT_PERCENT: f64 = 5.0;
-const WARM_PERCENT: f64 = 0.5;
+const HELP: &str = "\
+Up Down j k      Move; also PgUp, PgDn, Space, Home and End
+< >              Scroll sideways; also Shift with Left and Right
+Enter            Unfold or fold the line; also Right and Left
+E C              Expand all lines, or collapse them
+t                Zoom to the row's thread, or back out
+d                Zoom to the row's program or library, or back out
+/                Only rows with this text
+Esc              End the search, and then each zoom
+r                Callers or callees
+c                With or without children
+H                Nested or flat rows
+a                Annotate the function
+Tab              The next event
+f                Freeze top, or go on
+? h F1           This help
+q                Back, or quit";
 
 #[derive(Clone, Copy)]
 pub struct Data<'a> {
@@ -25,29 +40,21 @@ pub struct Data<'a> {
     pub events: &'a EventCounts,
 }
 
-/// The chosen line of a list, and the first that is visible.
-#[derive(Default, Clone, Copy)]
-struct Cursor {
-    line: usize,
-    top: usize,
-}
-
 pub struct Browser<'a> {
     pub is_closed: bool,
     pub is_paused: bool,
     is_live: bool,
     is_searching: bool,
-    view: View,
+    pub view: View,
     symbols: &'a SymbolArgs,
     /// The place among the events that have samples.
     event: usize,
     title: String,
     message: Option<String>,
     outline: Outline,
-    cursor: Cursor,
-    /// An annotated function covers the table: its lines with their percentages, and its cursor.
-    annotation: Option<(Vec<(f64, String)>, Cursor)>,
-    page: usize,
+    cursor: Page,
+    /// An annotated function or the help covers the table: lines with their percentages.
+    cover: Option<(Vec<(f64, String)>, Page)>,
 }
 
 impl<'a> Browser<'a> {
@@ -68,9 +75,8 @@ impl<'a> Browser<'a> {
             title: "Collecting samples".to_owned(),
             message: None,
             outline: Outline::new(direction),
-            cursor: Cursor::default(),
-            annotation: None,
-            page: 1,
+            cursor: Page::default(),
+            cover: None,
         }
     }
 
@@ -91,13 +97,17 @@ impl<'a> Browser<'a> {
         let same = self.outline.lines.iter().position(|line| Some(&line.path) == chosen.as_ref());
         self.cursor.line =
             same.unwrap_or(self.cursor.line).min(self.outline.lines.len().saturating_sub(1));
-        let (summary, event) =
-            (data.profile.summary(), printable(&data.profile.metadata().events[index].name));
-        self.title = format!(
-            "Samples: {} of event '{event}', lost: {}",
-            counts.total().samples,
-            summary.lost
-        );
+        let (summary, subject) =
+            (data.profile.summary(), self.view.subject(index, data.profile.metadata()));
+        let samples: u64 = counts.totals().iter().map(|total| total.samples).sum();
+        self.title = format!("Samples: {samples} of {subject}, lost: {}", summary.lost);
+        if let Some((tid, comm)) = &self.outline.thread {
+            self.title += &format!(", thread: {}({tid})", printable(comm));
+        }
+        if let Some(object) = &self.outline.object {
+            self.title +=
+                &format!(", object: {}", printable(object.rsplit('/').next().unwrap_or_default()));
+        }
         if summary.cut_short > 0 {
             self.title += &format!(", stacks cut short: {}", summary.cut_short);
         }
@@ -108,18 +118,32 @@ impl<'a> Browser<'a> {
 
     pub fn press(&mut self, key: KeyEvent, data: Data<'_>) {
         self.message = None;
-        match key.code {
+        let line = self.outline.lines.get(self.cursor.line);
+        let scrolls = key.modifiers.contains(KeyModifiers::SHIFT)
+            || (self.cover.is_none() && line.is_some_and(|line| line.is_unfolded.is_none()));
+        let code = match key.code {
+            KeyCode::Left if scrolls && !self.is_searching => KeyCode::Char('<'),
+            KeyCode::Right if scrolls && !self.is_searching => KeyCode::Char('>'),
+            code => code,
+        };
+        match code {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
                 self.is_closed = true
             }
             code if self.is_searching => self.type_search(code, data),
             code if self.move_cursor(code) => {}
-            KeyCode::Char('q') | KeyCode::Esc | KeyCode::Left if self.annotation.is_some() => {
-                self.annotation = None
+            KeyCode::Char('q') | KeyCode::Esc | KeyCode::Left if self.cover.is_some() => {
+                self.cover = None
             }
-            _ if self.annotation.is_some() => {}
+            _ if self.cover.is_some() => {}
             KeyCode::Char('q') => self.is_closed = true,
             KeyCode::Char('/') => self.is_searching = true,
+            KeyCode::Char('?' | 'h') | KeyCode::F(1) => {
+                self.cover = Some((
+                    HELP.lines().map(|line| (0.0, line.to_owned())).collect(),
+                    Page::default(),
+                ))
+            }
             KeyCode::Char('a') => self.annotate(data),
             KeyCode::Char('f') if self.is_live => self.is_paused = !self.is_paused,
             code if self.change_table(code) => self.update(data),
@@ -140,42 +164,52 @@ impl<'a> Browser<'a> {
 
     /// False if the key does not move it.
     fn move_cursor(&mut self, code: KeyCode) -> bool {
-        let (count, cursor) = match &mut self.annotation {
-            Some((lines, cursor)) => (lines.len(), cursor),
-            None => (self.outline.lines.len(), &mut self.cursor),
-        };
-        let line = match code {
-            KeyCode::Up | KeyCode::Char('k') => cursor.line.saturating_sub(1),
-            KeyCode::Down | KeyCode::Char('j') => cursor.line + 1,
-            KeyCode::PageUp => cursor.line.saturating_sub(self.page),
-            KeyCode::PageDown | KeyCode::Char(' ') => cursor.line + self.page,
-            KeyCode::Home => 0,
-            KeyCode::End => count,
-            _ => return false,
-        };
-        cursor.line = line.min(count.saturating_sub(1));
-        true
+        match &mut self.cover {
+            Some((lines, page)) => page.press(code, lines.len()),
+            None => self.cursor.press(code, self.outline.lines.len()),
+        }
     }
 
     /// False if the key does not change it.
     fn change_table(&mut self, code: KeyCode) -> bool {
         let outline = &mut self.outline;
-        let path =
-            outline.lines.get(self.cursor.line).map(|line| line.path.clone()).unwrap_or_default();
+        let line = outline.lines.get(self.cursor.line);
         match code {
             KeyCode::Enter | KeyCode::Char('+') | KeyCode::Left | KeyCode::Right => {
-                let was_unfolded = outline.unfolded.remove(&path);
-                if code == KeyCode::Right || (code != KeyCode::Left && !was_unfolded) {
-                    outline.unfolded.insert(path);
-                }
+                let Some((line, was_unfolded)) =
+                    line.and_then(|line| Some((line, line.is_unfolded?)))
+                else {
+                    return false;
+                };
+                let unfolds = code == KeyCode::Right || (code != KeyCode::Left && !was_unfolded);
+                outline.choices.insert(line.path.clone(), unfolds);
+            }
+            KeyCode::Char(letter @ ('E' | 'C')) => {
+                outline.choices.clear();
+                outline.unfolds_all = letter == 'E';
+            }
+            KeyCode::Char('t') => {
+                outline.thread =
+                    line.filter(|_| outline.thread.is_none()).map(|line| line.thread.clone())
+            }
+            KeyCode::Char('d') => {
+                outline.object =
+                    line.filter(|_| outline.object.is_none()).map(|line| line.object.clone())
             }
             KeyCode::Char('r') if outline.direction == Direction::Callers => {
                 outline.direction = Direction::Callees
             }
             KeyCode::Char('r') => outline.direction = Direction::Callers,
-            KeyCode::Char('c') => self.view.children = self.view.has_stacks && !self.view.children,
+            KeyCode::Char('c') if !self.view.is_nested => {
+                self.view.children = self.view.has_stacks && !self.view.children
+            }
+            KeyCode::Char('H') if !self.view.columns.is_empty() => {
+                (self.view.is_nested, self.view.children) = (!self.view.is_nested, false)
+            }
             KeyCode::Tab => self.event += 1,
-            KeyCode::Esc => outline.search.clear(),
+            KeyCode::Esc if !outline.search.is_empty() => outline.search.clear(),
+            KeyCode::Esc if outline.object.is_some() => outline.object = None,
+            KeyCode::Esc => outline.thread = None,
             _ => return false,
         }
         true
@@ -189,9 +223,7 @@ impl<'a> Browser<'a> {
         };
         let options = Options { symfs: self.symbols.paths().symfs, ..Options::default() };
         match Annotation::of(data.profile, counts, site, &options) {
-            Ok(annotation) => {
-                self.annotation = Some((annotate::lines(&annotation), Cursor::default()))
-            }
+            Ok(annotation) => self.cover = Some((annotate::lines(&annotation), Page::default())),
             Err(error) => {
                 self.message =
                     error.to_string().lines().next().map(|line| printable(line).into_owned())
@@ -203,17 +235,25 @@ impl<'a> Browser<'a> {
         if self.is_searching {
             return format!("Search: {}_", printable(&self.outline.search));
         }
-        let other_direction =
-            if self.outline.direction == Direction::Callers { "r callees" } else { "r callers" };
+        let outline = &self.outline;
+        let is_narrowed =
+            !outline.search.is_empty() || outline.thread.is_some() || outline.object.is_some();
         let keys = [
-            (self.view.has_stacks, "Enter unfold"),
-            (self.view.has_stacks, other_direction),
-            (self.view.has_stacks, "c children"),
-            (true, "a annotate"),
-            (true, if self.outline.search.is_empty() { "/ search" } else { "Esc all rows" }),
-            (true, "Tab event"),
-            (self.is_live, if self.is_paused { "f go on" } else { "f freeze" }),
+            (true, "? help"),
             (true, "q quit"),
+            (is_narrowed, "Esc all rows"),
+            (self.is_live, if self.is_paused { "f go on" } else { "f freeze" }),
+            (self.cursor.is_cut || self.cursor.left > 0, "< > scroll"),
+            (self.view.has_stacks || self.view.is_nested, "Enter unfold"),
+            (true, "a annotate"),
+            (true, "/ search"),
+            (true, "t thread"),
+            (true, "d object"),
+            (
+                self.view.has_stacks,
+                if outline.direction == Direction::Callers { "r callees" } else { "r callers" },
+            ),
+            (true, "Tab event"),
         ];
         let keys = keys
             .iter()
@@ -221,8 +261,8 @@ impl<'a> Browser<'a> {
             .map(|(_, key)| *key)
             .collect::<Vec<_>>()
             .join("  ");
-        self.message.clone().unwrap_or(if self.annotation.is_some() {
-            "q back".to_owned()
+        self.message.clone().unwrap_or(if self.cover.is_some() {
+            "q back  < > scroll".to_owned()
         } else {
             keys
         })
@@ -234,38 +274,20 @@ impl<'a> Browser<'a> {
             Layout::vertical([one, one, rest, one]).areas(frame.area());
         let bar = Style::new().reversed();
         frame.render_widget(Paragraph::new(self.title.as_str()).style(bar.bold()), title);
-        frame.render_widget(Paragraph::new(self.footer()).style(bar), footer);
-        self.page = usize::from(body.height).max(1);
-        let (lines, cursor): (Vec<_>, _) = match &mut self.annotation {
-            Some((lines, cursor)) => {
-                (lines.iter().map(|(percent, text)| (*percent, text)).collect(), cursor)
-            }
+        match &mut self.cover {
+            Some((lines, page)) => page.draw(
+                lines.iter().map(|(percent, text)| (*percent, text.as_str())),
+                frame,
+                body,
+            ),
             None => {
-                frame.render_widget(
-                    Paragraph::new(self.outline.heading.as_str()).style(Style::new().bold()),
-                    heading,
-                );
-                (
-                    self.outline.lines.iter().map(|line| (line.percent, &line.text)).collect(),
-                    &mut self.cursor,
-                )
+                let text = Paragraph::new(self.outline.heading.as_str()).style(Style::new().bold());
+                frame.render_widget(text.scroll((0, self.cursor.left)), heading);
+                let lines =
+                    self.outline.lines.iter().map(|line| (line.percent, line.text.as_str()));
+                self.cursor.draw(lines, frame, body);
             }
-        };
-        cursor.top = cursor.top.clamp((cursor.line + 1).saturating_sub(self.page), cursor.line);
-        for ((index, (percent, text)), area) in
-            lines.into_iter().enumerate().skip(cursor.top).zip(body.rows())
-        {
-            let style = if index == cursor.line { bar } else { heat(percent) };
-            frame.render_widget(Paragraph::new(text.as_str()).style(style), area);
         }
-    }
-}
-
-fn heat(percent: f64) -> Style {
-    match percent {
-        _ if !wants_colour(&std::io::stdout()) => Style::new(),
-        HOT_PERCENT.. => Style::new().fg(Color::Red),
-        WARM_PERCENT.. => Style::new().fg(Color::Green),
-        _ => Style::new(),
+        frame.render_widget(Paragraph::new(self.footer()).style(bar), footer);
     }
 }
