@@ -9,6 +9,7 @@ mod record;
 mod report;
 mod text;
 mod view;
+mod watch;
 
 use std::path::PathBuf;
 
@@ -28,6 +29,7 @@ enum Area {
     Flame,
     View,
     Export,
+    Watch,
 }
 
 #[derive(clap::Args)]
@@ -70,6 +72,7 @@ pub fn run(args: &Args) -> Result<()> {
             Area::Answers => answers::run(&bench)?,
             Area::Flame => flame::run(&bench)?,
             Area::View => view::run(&bench)?,
+            Area::Watch => watch::run(&bench)?,
             Area::Export => export::run(&bench)?,
         }
     }

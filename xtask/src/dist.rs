@@ -13,6 +13,7 @@ use crate::process::Run;
 use crate::{build, install, paths};
 
 const BOARD_SIZE_LIMIT: u64 = 6 << 20;
+const UNIT: &str = "lib/systemd/system/tcmd-watch.service";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
@@ -78,6 +79,9 @@ fn debian_package(
     paths::copy(&paths::checkout().join("README.md"), &doc.join("README.md"))?;
     paths::copy(&paths::checkout().join("LICENSE-MIT"), &doc.join("copyright"))?;
     Command::new("cp").arg("-r").arg(paths::checkout().join("docs")).arg(&doc).run()?;
+
+    // It is not enabled, since only its user knows what to watch.
+    paths::copy(&paths::checkout().join("packaging/tcmd-watch.service"), &root.join(UNIT))?;
 
     fs::create_dir_all(root.join("DEBIAN"))?;
     fs::write(root.join("DEBIAN/control"), control(arch, binary.metadata()?.len()))?;

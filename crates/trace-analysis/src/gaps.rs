@@ -135,6 +135,10 @@ impl Gaps {
         }
     }
 
+    pub(crate) fn longest(&mut self) -> &mut Top<(i64, Gap)> {
+        &mut self.longest
+    }
+
     /// `seen` is a hit on a CPU that is not asked about: it ends a gap, and begins none that counts.
     #[doc(hidden)]
     pub fn hit_elsewhere(&mut self, seen: &Observation<'_>, scheduler: &mut Scheduler) {

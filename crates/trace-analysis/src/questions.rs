@@ -1,5 +1,6 @@
 //! The observers behind `why`, `time`, `slowest`, `latency`, `hist` and `report`'s summaries.
 
+mod breaches;
 mod function_events;
 mod gaps;
 mod hist;
@@ -9,6 +10,7 @@ mod slowest;
 mod time;
 mod waits;
 
+pub use breaches::{Breach, BreachFinder, Measure};
 pub use function_events::{Pairing, framed_endpoints};
 pub use gaps::GapFinder;
 pub use hist::CallerCounter;

@@ -146,6 +146,10 @@ impl Ranking {
         }
     }
 
+    pub(crate) fn longest(&mut self) -> &mut Top<Section> {
+        &mut self.worst
+    }
+
     /// What it has collected.
     pub fn finish(self) -> SectionReport {
         let mut origins: Vec<_> = self.origins.into_iter().collect();

@@ -16,6 +16,7 @@ use crate::distribution::Summary;
 use crate::observation::Observation;
 use crate::scheduler::{Mark, Scheduler};
 use crate::subject::Subject;
+use crate::top::Top;
 
 /// The most spans that one thread, and all keys together, may have open. When more begin, the
 /// older half is counted as unfinished, so that an end that never comes cannot fill memory.
@@ -156,6 +157,10 @@ impl Spans {
     #[doc(hidden)]
     pub fn take_ended(&mut self) -> impl Iterator<Item = Span> {
         self.tally.ended.iter_mut().flat_map(|ended| ended.drain(..))
+    }
+
+    pub(crate) fn longest(&mut self) -> &mut Top<Span> {
+        &mut self.tally.slowest
     }
 
     pub(crate) fn restart(&mut self, top: usize) {

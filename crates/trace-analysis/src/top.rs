@@ -32,6 +32,13 @@ impl<T> Top<T> {
         }
     }
 
+    /// Takes the items so far, and from now on admits only those longer than `floor`.
+    #[inline]
+    pub(crate) fn take_over(&mut self, floor: u64) -> Vec<T> {
+        self.floor = Some(floor);
+        self.items.drain(..).map(|(_, item)| item).collect()
+    }
+
     fn trim(&mut self) {
         self.items.sort_by_key(|(length, _)| Reverse(*length));
         self.items.truncate(self.limit);

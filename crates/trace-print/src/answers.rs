@@ -12,4 +12,5 @@ pub mod root_cause;
 pub mod slowest;
 pub mod subtree;
 pub mod time;
+pub mod watch;
 pub mod why;

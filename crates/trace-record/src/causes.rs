@@ -1,6 +1,7 @@
 //! What to record so that a delay can be followed to its root cause.
 
 mod housekeeping;
+mod on_demand;
 mod sampling;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,8 @@ use tracefs::EventRequest;
 use crate::{Notifier, Request};
 use housekeeping::Housekeeper;
 pub use housekeeping::check_cpus;
+pub(crate) use housekeeping::threads_of;
+pub(crate) use on_demand::PlacesOnDemand;
 use sampling::PlaceSampler;
 
 /// What tells who had a CPU, and who woke whom.
@@ -117,16 +120,33 @@ impl Companion {
 
     /// `command` has been forked, so it does not inherit tcmd's affinity, and waits for its `exec`.
     pub(crate) fn start(&self, command: Option<u32>, notifier: &Notifier) {
+        let sampler = self.start_with(command, notifier, PlaceSampler::start);
+        self.running.lock().unwrap_or_else(PoisonError::into_inner).0 = sampler;
+    }
+
+    /// [`Self::start`] for a watch, which asks for the places of each incident.
+    pub(crate) fn start_on_demand(
+        &self,
+        command: Option<u32>,
+        notifier: &Notifier,
+    ) -> Option<PlacesOnDemand> {
+        self.start_with(command, notifier, PlacesOnDemand::start)
+    }
+
+    fn start_with<S>(
+        &self,
+        command: Option<u32>,
+        notifier: &Notifier,
+        start_sampler: fn(trace_perf::Scope) -> Result<S, String>,
+    ) -> Option<S> {
         let scope = match (command, self.process) {
             (Some(pid), _) => Some(trace_perf::Scope::Command(pid)),
             (None, process) => process.map(|pid| trace_perf::Scope::Processes(vec![pid])),
         };
-        let housekeeper = Housekeeper::start(command.or(self.process), &self.housekeeping);
-        let sampler = scope.filter(|_| self.samples_places).and_then(|scope| {
-            let tell = |reason| notifier.tell(crate::Notice::NoPlaces(reason));
-            PlaceSampler::start(scope).map_err(tell).ok()
-        });
-        *self.running.lock().unwrap_or_else(PoisonError::into_inner) = (sampler, housekeeper);
+        self.running.lock().unwrap_or_else(PoisonError::into_inner).1 =
+            Housekeeper::start(command.or(self.process), &self.housekeeping);
+        let tell = |reason| notifier.tell(crate::Notice::NoPlaces(reason));
+        start_sampler(scope.filter(|_| self.samples_places)?).map_err(tell).ok()
     }
 
     /// Ends the work, and gives the notes for the file.

@@ -23,6 +23,11 @@ pub trait Destination {
         u64::MAX
     }
 
+    /// Whether it holds all in memory, where only the head is compressed.
+    fn is_memory(&self) -> bool {
+        false
+    }
+
     /// Takes the metadata, before tracing starts. The kernel's buffers hold `capacity` bytes.
     fn open(self: Box<Self>, head: Head, capacity: u64) -> Result<Box<dyn Store>>;
 }

@@ -45,6 +45,8 @@ pub mod spool_folder;
 #[doc(hidden)]
 pub mod stream;
 #[doc(hidden)]
+pub mod watch;
+#[doc(hidden)]
 pub mod workload;
 
 mod capture;

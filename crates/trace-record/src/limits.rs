@@ -31,18 +31,26 @@ pub fn memory_kb() -> u64 {
 }
 
 /// Gives the calling thread a `SCHED_FIFO` priority.
-#[allow(unsafe_code, reason = "nix has no call that sets a thread's policy")]
 pub fn run_in_real_time(priority: u8) -> Result<()> {
-    // SAFETY: `sched_param` holds only integers, and it outlives the call that reads it.
-    let errno = unsafe {
-        let mut parameters: libc::sched_param = std::mem::zeroed();
-        parameters.sched_priority = priority.into();
-        libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_FIFO, &parameters)
-    };
-    let outcome = if errno == 0 { Ok(()) } else { Err(Errno::from_raw(errno)) };
-    outcome.with_context(|| {
+    set_policy(0, libc::SCHED_FIFO, priority).with_context(|| {
         format!(
             "cannot read at real-time priority {priority}\n  leave out -r, or raise `ulimit -r`"
         )
     })
+}
+
+/// Lets `thread` run only on a CPU that nothing else wants, or as usual again.
+pub fn run_when_idle(thread: i32, only_when_idle: bool) {
+    // It works at either policy, so a refusal costs nothing.
+    let _ =
+        set_policy(thread, if only_when_idle { libc::SCHED_IDLE } else { libc::SCHED_OTHER }, 0);
+}
+
+#[allow(unsafe_code, reason = "nix has no call that sets a thread's policy")]
+fn set_policy(thread: i32, policy: i32, priority: u8) -> nix::Result<()> {
+    // The kernel's `sched_param` is the priority alone. Unlike glibc, musl does not wrap this call.
+    let priority = libc::c_int::from(priority);
+    // SAFETY: the kernel only reads the integer, which outlives the call.
+    let result = unsafe { libc::syscall(libc::SYS_sched_setscheduler, thread, policy, &priority) };
+    Errno::result(result).map(drop)
 }

@@ -122,6 +122,17 @@ pub enum Notice {
     )]
     Recovered { file: String, size: u64, events: Option<u64> },
     #[doc(hidden)]
+    #[error("tcmd looks for breaches itself, which takes more CPU time, since {0}")]
+    NoKernelDetection(String),
+    #[doc(hidden)]
+    #[error(
+        "events were lost before tcmd could look at them, so a breach may be missed\n  use a larger -b"
+    )]
+    MayMissBreaches,
+    #[doc(hidden)]
+    #[error("an incident could not be saved: {}", crate::describe(.0))]
+    IncidentNotSaved(crate::Error),
+    #[doc(hidden)]
     #[error("the tracing settings are as they were before the recording")]
     Restored,
     /// A failure that follows the one that is returned.
@@ -143,6 +154,7 @@ impl Notice {
                 | Self::ProbeReplaced(_)
                 | Self::EndNotInKernel
                 | Self::Recovered { .. }
+                | Self::NoKernelDetection(_)
                 | Self::Restored
         )
     }

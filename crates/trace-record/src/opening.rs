@@ -34,7 +34,10 @@ impl Opening {
         let needs_symbols = session.needs_symbols() || shows_addresses(&formats);
         let names = EventNames::new(&formats);
         let mut description = describe(tracefs, rings, formats)?;
-        description.kallsyms = first_symbols(symbols, needs_symbols, destination.free_bytes());
+        description.kallsyms = match destination.is_memory() {
+            true => symbols.take(),
+            false => first_symbols(symbols, needs_symbols, destination.free_bytes()),
+        };
         description.extras = tracing.extras(request);
         description.options.extend(request.date.then(|| rings.date_option()).transpose()?);
         let offset = request.timestamp_offset.map(|offset| FileOption::Offset(offset.to_string()));

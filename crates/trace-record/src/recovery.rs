@@ -46,6 +46,11 @@ pub fn recover(file: Option<&Path>, default: &Path, control: &Control) -> Result
 fn recover_file(file: &Path, control: &Control) -> Result<()> {
     let notifier = &control.notifier;
     let path = absolute(&SpoolFolder::output_of(file));
+    if path.is_dir() && !journals_of(&path).is_empty() {
+        // The incidents of a watch are whole, or else still drafts.
+        crate::watch::remove_drafts(&path);
+        return restore(journals_of(&path), notifier);
+    }
     let folder = SpoolFolder::open(&path)?;
     let journals = journals_of(&path);
     let Some(folder) = folder.filter(|folder| folder.data().exists()) else {

@@ -39,7 +39,6 @@ impl TaskNames {
     pub fn new(tracefs: &Tracefs) -> Self {
         let size = tracefs.top().read("saved_cmdlines_size").ok();
         let capacity = size.and_then(|size| size.trim().parse().ok()).unwrap_or(SMALLEST_TABLE);
-        let namespace = fs::metadata("/proc/self/ns/pid");
         Self {
             tracefs: tracefs.clone(),
             table: FxHashMap::default(),
@@ -47,7 +46,7 @@ impl TaskNames {
             expired: true,
             capacity,
             period: (CALM_PERIOD_PER_NAME * capacity / 4).max(SHORTEST_PERIOD),
-            proc_agrees: namespace.map_or(true, |found| found.ino() == FIRST_PID_NAMESPACE),
+            proc_agrees: proc_agrees(),
         }
     }
 
@@ -120,6 +119,11 @@ impl TaskNames {
         // /proc adds a worker's current job to its name.
         (!name.starts_with(b"kworker/")).then_some(name)
     }
+}
+
+/// Whether /proc numbers tasks as the trace does. In a container it does not.
+pub fn proc_agrees() -> bool {
+    fs::metadata("/proc/self/ns/pid").map_or(true, |found| found.ino() == FIRST_PID_NAMESPACE)
 }
 
 /// The tasks in `pid name` lines.

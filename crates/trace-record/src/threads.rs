@@ -36,13 +36,30 @@ impl<'scope, 'env> Threads<'scope, 'env> {
         priority: Option<u8>,
         work: impl FnOnce() -> Result<()> + Send + 'scope,
     ) -> Result<()> {
+        self.spawn(thread::Builder::new().name(name).stack_size(STACK_SIZE), priority, work)
+    }
+
+    /// Starts one with the usual stack, for a caller's own code.
+    pub fn start_roomy(
+        &mut self,
+        name: String,
+        work: impl FnOnce() -> Result<()> + Send + 'scope,
+    ) -> Result<()> {
+        self.spawn(thread::Builder::new().name(name), None, work)
+    }
+
+    fn spawn(
+        &mut self,
+        builder: thread::Builder,
+        priority: Option<u8>,
+        work: impl FnOnce() -> Result<()> + Send + 'scope,
+    ) -> Result<()> {
         let (answer, recording) = (self.ids.0.clone(), self.recording);
         let body = move || {
             let ready = priority.map_or(Ok(()), limits::run_in_real_time);
             let _ = answer.send(ready.map(|()| gettid().as_raw().cast_unsigned()));
             work().inspect_err(|_| recording.stop())
         };
-        let builder = thread::Builder::new().name(name).stack_size(STACK_SIZE);
         let handle = builder.spawn_scoped(self.scope, body);
         self.handles.push(handle.context("cannot start a thread\n  raise `ulimit -u`")?);
         Ok(())

@@ -5,7 +5,7 @@ mod held;
 mod termination;
 
 use std::ffi::OsString;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -38,6 +38,8 @@ pub struct Workload {
     control: Control,
     /// The command's pid and name just before it was reaped.
     last_name: Option<(i32, Vec<u8>)>,
+    /// The signal that ended the command.
+    pub(crate) killed_by: Option<Signal>,
 }
 
 impl Workload {
@@ -53,6 +55,7 @@ impl Workload {
                 deadline: None,
                 pidfd: None,
                 last_name: None,
+                killed_by: None,
                 control,
             });
         };
@@ -67,6 +70,7 @@ impl Workload {
             deadline: None,
             pidfd: held::pidfd_of(child),
             last_name: None,
+            killed_by: None,
             control,
         })
     }
@@ -93,6 +97,15 @@ impl Workload {
 
     /// Waits for the end, at most for `timeout`.
     pub fn wait(&mut self, timeout: Duration) -> Result<Option<Ending>> {
+        self.wait_with(&[], timeout)
+    }
+
+    /// [`Self::wait`], which also returns when one of `files` is readable.
+    pub(crate) fn wait_with(
+        &mut self,
+        files: &[BorrowedFd<'_>],
+        mut timeout: Duration,
+    ) -> Result<Option<Ending>> {
         let start = Instant::now();
         loop {
             if let Some(ending) = self.ending()? {
@@ -109,7 +122,10 @@ impl Workload {
                 .chain(is_polled.then_some(REAP_PERIOD))
                 .fold(left, Duration::min);
             let pidfd = self.child.and(self.pidfd.as_ref());
-            self.control.stop.wait(pidfd.map(AsFd::as_fd), pause);
+            let watched = pidfd.map(AsFd::as_fd).into_iter().chain(files.iter().copied());
+            if self.control.stop.wait(watched, pause) && !files.is_empty() {
+                timeout = Duration::ZERO;
+            }
         }
     }
 
@@ -152,6 +168,7 @@ impl Workload {
                 {
                     self.control.notifier.tell(Notice::Killed { program, signal: signal.as_str() });
                 }
+                self.killed_by = Some(signal);
                 128 + signal as u8
             }
             _ => return Ok(None),

@@ -121,13 +121,14 @@ pub fn with_file<T>(link: &Link, name: &OsStr, make: impl FnOnce(&Path) -> T) ->
     Ok(made)
 }
 
-fn send_file(link: &Link, file: &mut File) -> io::Result<()> {
+/// Gives the PC's receipt.
+pub(crate) fn send_file(link: &Link, file: &mut File) -> io::Result<bytes::Bytes> {
     let mut part = vec![0; PART_SIZE];
     loop {
         let length = file.read(&mut part)?;
         link.send(Kind::FilePart, &part[..length])?;
         if length == 0 {
-            return link.await_answer(Kind::Stored, LINE_PATIENCE).map(drop);
+            return link.await_answer(Kind::Stored, LINE_PATIENCE);
         }
     }
 }

@@ -1,19 +1,22 @@
 //! The PC's file of a run over `--ssh`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bytes::Bytes;
 use trace_record::atomic_file::AtomicFile;
 use trace_record::{Context, Result};
 
 use crate::frame::{Frame, Kind};
+use crate::incidents::Receiving;
 use crate::reception::{Existing, Reception, Step, receipt};
+use crate::ssh::Delivery;
 use crate::{Notice, Notifier};
 
-/// It comes as a recording in pieces, or as a finished file.
-pub struct Download {
+/// It comes as a recording in pieces, as a finished file, or as a watch's incidents.
+pub struct Download<'a> {
     path: PathBuf,
+    incidents: Option<Receiving<'a>>,
     recording: Option<Reception>,
     file: Option<AtomicFile>,
     pub has_begun: bool,
@@ -22,30 +25,42 @@ pub struct Download {
     notifier: Notifier,
 }
 
-impl Download {
-    pub fn new(output: &Path, streams: bool, notifier: &Notifier) -> Result<Self> {
-        let path = output.to_owned();
-        let file = Some(AtomicFile::create(&path)?);
-        let recording =
-            streams.then(|| Reception::new(&path, Existing::SetAside, notifier)).transpose()?;
-        Ok(Self {
-            path,
-            recording,
-            file: file.filter(|_| !streams),
+impl<'a> Download<'a> {
+    pub fn new(result: Delivery<'a>, notifier: &Notifier) -> Result<Self> {
+        let mut download = Self {
+            path: PathBuf::new(),
+            incidents: None,
+            recording: None,
+            file: None,
             has_begun: false,
             board_folder: None,
             notifier: notifier.clone(),
-        })
+        };
+        match result {
+            Delivery::Incidents { keeper, .. } => {
+                download.incidents = Some(Receiving::new(keeper, notifier));
+            }
+            Delivery::File { path, streams } => {
+                let file = AtomicFile::create(path)?;
+                let recording = streams.then(|| Reception::new(path, Existing::SetAside, notifier));
+                download.recording = recording.transpose()?;
+                download.file = (!streams).then_some(file);
+                download.path = path.to_owned();
+            }
+        }
+        Ok(download)
     }
 
     /// Gives the reply to send.
     pub fn take(&mut self, frame: &Frame) -> Result<Bytes> {
-        match frame.kind {
-            Kind::FilePart => return self.take_file_part(&frame.payload),
-            Kind::Folder => {
+        match (frame.kind, &mut self.incidents) {
+            (Kind::FilePart, Some(incidents)) => return Ok(incidents.take_part(&frame.payload)),
+            (Kind::Tally, Some(incidents)) => incidents.take_tally(&frame.payload)?,
+            (Kind::FilePart, None) => return self.take_file_part(&frame.payload),
+            (Kind::Folder, _) => {
                 self.board_folder = Some(String::from_utf8_lossy(&frame.payload).into_owned())
             }
-            Kind::Heartbeat if self.recording.is_none() => {}
+            (Kind::Heartbeat, _) if self.recording.is_none() => {}
             _ => return self.take_recording(frame),
         }
         Ok(Bytes::new())

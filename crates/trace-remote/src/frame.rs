@@ -27,7 +27,8 @@ pub enum Kind {
     Finish = 5,
     /// From the board: the recording never started.
     Abandon = 6,
-    /// From the PC: the file is whole. Its size as a big-endian `u64`, then its name.
+    /// From the PC: the file is whole. Its size as a big-endian `u64`, then its name. For an
+    /// incident, the rank that the next must beat, if there is one.
     Stored = 7,
     /// From the PC: why it takes no more.
     Refused = 8,
@@ -43,9 +44,13 @@ pub enum Kind {
     Exit = 13,
     /// From the board, over ssh: where its file is until it has been sent.
     Folder = 14,
+    /// From a watching board: its counts of breaches and of blind spells, each a big-endian `u64`.
+    Tally = 15,
+    /// From the PC, to a watching board: save the last moments.
+    Request = 16,
 }
 
-const KINDS: [Kind; 14] = [
+const KINDS: [Kind; 16] = [
     Kind::Heartbeat,
     Kind::Ready,
     Kind::Piece,
@@ -60,6 +65,8 @@ const KINDS: [Kind; 14] = [
     Kind::FilePart,
     Kind::Exit,
     Kind::Folder,
+    Kind::Tally,
+    Kind::Request,
 ];
 
 #[derive(Debug)]

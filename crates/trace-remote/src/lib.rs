@@ -25,6 +25,8 @@ pub mod board;
 #[doc(hidden)]
 pub mod connect;
 #[doc(hidden)]
+pub mod incidents;
+#[doc(hidden)]
 pub mod link;
 #[cfg(feature = "listen")]
 #[doc(hidden)]

@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use nix::sys::signal::{Signal, raise};
 use trace_record::{Error, Result, StopHandle, patient_write};
 
 use crate::frame::{Frame, Kind, MOST_UNPRINTED, check_length};
@@ -33,6 +34,8 @@ struct Inbox {
     /// The parts of stdout that the PC has yet to print.
     unprinted: usize,
     failure: Option<String>,
+    /// The signal that a request from the PC stands for.
+    on_request: Option<Signal>,
 }
 
 impl Link {
@@ -69,6 +72,7 @@ impl Link {
             match frame.kind {
                 Kind::Heartbeat => {}
                 Kind::Stop => self.recording.stop(),
+                Kind::Request => _ = inbox.on_request.map(raise),
                 Kind::Output => inbox.unprinted = inbox.unprinted.saturating_sub(1),
                 Kind::Refused => break String::from_utf8_lossy(&frame.payload).into_owned(),
                 _ => inbox.answer = Some(frame),
@@ -76,6 +80,11 @@ impl Link {
             self.news.notify_all();
         };
         self.fail(reason);
+    }
+
+    /// From now on, a request from the PC raises `signal` here.
+    pub fn raise_on_request(&self, signal: Signal) {
+        self.inbox().on_request = Some(signal);
     }
 
     fn inbox(&self) -> MutexGuard<'_, Inbox> {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::thread::JoinHandle;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use trace_record::watch::Keeper;
 use trace_record::{Context, Result, StopHandle, workload};
 
 use crate::board::{self, HELLO};
@@ -31,28 +33,45 @@ pub struct Run<'a> {
     /// A tcmd to copy there for the run.
     pub push: Option<&'a Path>,
     pub words: &'a [OsString],
-    /// The file on this machine.
-    pub output: &'a Path,
-    /// Whether the trace comes as it is made, rather than afterwards.
-    pub streams: bool,
+}
+
+/// What the board sends, and where it goes on this machine.
+pub enum Delivery<'a> {
+    /// `streams` says that the trace comes as it is made, rather than afterwards.
+    File { path: &'a Path, streams: bool },
+    /// A byte on `requests`, which must not block, asks the board for an incident.
+    Incidents { keeper: &'a mut dyn Keeper, requests: &'a UnixStream },
+}
+
+/// What to tell the board.
+struct Orders<'a> {
+    words: &'a [OsString],
+    requests: Option<&'a UnixStream>,
+    stop: &'a StopHandle,
 }
 
 /// Returns the exit status on the board. What is printed there goes to `out`.
 pub fn run(
     run: &Run<'_>,
+    result: Delivery<'_>,
     out: impl Write + Send + 'static,
     stop: &StopHandle,
     notifier: &Notifier,
 ) -> Result<u8> {
-    let Run { board, push, words, output, streams } = *run;
+    let Run { board, push, words } = *run;
+    let requests = match result {
+        Delivery::Incidents { requests, .. } => Some(requests),
+        Delivery::File { .. } => None,
+    };
     let pushed = push
         .map(|path| File::open(path).with_context(|| format!("cannot read {}", path.display())));
     let pushed = pushed.transpose()?;
     // Made first, so that a file that cannot be written stops the run before it starts.
-    let mut download = Download::new(output, streams, notifier)?;
+    let mut download = Download::new(result, notifier)?;
     let mut ssh =
         start_ssh(board, pushed.as_ref().map(File::metadata).transpose()?.map(|file| file.len()))?;
-    let heard = converse(&mut ssh, pushed, words, &mut download, out, stop, notifier);
+    let orders = Orders { words, requests, stop };
+    let heard = converse(&mut ssh, pushed, orders, &mut download, out, notifier);
     if heard.is_err() {
         // The board stops when its input ends, which a link that is down would never tell it.
         end(&mut ssh);
@@ -107,10 +126,9 @@ fn end(ssh: &mut Child) {
 fn converse(
     ssh: &mut Child,
     pushed: Option<File>,
-    words: &[OsString],
-    download: &mut Download,
+    Orders { words, requests, stop }: Orders<'_>,
+    download: &mut Download<'_>,
     out: impl Write + Send + 'static,
-    stop: &StopHandle,
     notifier: &Notifier,
 ) -> Result<u8> {
     let (to_board, from_board) =
@@ -125,6 +143,9 @@ fn converse(
                 bail!("interrupted");
             }
             let _ = replies.send(Kind::Stop.with(&[]));
+        }
+        if requests.is_some_and(|mut requests| matches!(requests.read(&mut [0; 64]), Ok(1..))) {
+            let _ = replies.send(Kind::Request.with(&[]));
         }
         let frame = match frames.recv_timeout(TICK) {
             Err(RecvTimeoutError::Timeout) => {

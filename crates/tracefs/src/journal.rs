@@ -5,6 +5,7 @@
 
 mod ledger;
 mod step;
+mod triggers;
 
 use std::collections::HashSet;
 use std::ffi::OsString;

@@ -39,6 +39,7 @@ pub mod stream;
 pub mod time;
 #[cfg(feature = "view")]
 pub mod view;
+pub mod watch;
 pub mod why;
 
 use crate::exit::Outcome;
@@ -60,6 +61,8 @@ pub enum Command {
     Time(time::Args),
     /// Explain the long gaps between an event's hits
     Why(why::Args),
+    /// Keep the last moments in memory, and save and explain each breach of a limit
+    Watch(watch::Args),
     /// Find the slowest calls in a function_graph trace
     Slowest(slowest::Args),
     /// Sample and profile, with perf's flags and file
@@ -132,6 +135,7 @@ impl Command {
             Self::Latency(args) => latency::run(args),
             Self::Time(args) => time::run(args),
             Self::Why(args) => why::run(args),
+            Self::Watch(args) => watch::run(args),
             Self::Slowest(args) => slowest::run(args),
             Self::Perf(args) => perf::run(args),
             Self::Flame(args) => flame::run(args),

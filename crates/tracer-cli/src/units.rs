@@ -48,6 +48,17 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     parse_nanos(text).map(Duration::from_nanos)
 }
 
+/// Reads `500K`, `20M`, `1.5GiB` or `4096` as bytes. Each unit is 1024 of the one before.
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    let start = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let unit = text[start..].trim().to_ascii_uppercase();
+    let prefix = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(&unit);
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == prefix);
+    let size = text[..start].parse::<f64>().ok().zip(power);
+    let size = size.map(|(number, power)| (number * (1u64 << (10 * power)) as f64) as u64);
+    size.filter(|&size| size > 0).ok_or_else(|| "expected a size such as 50M".to_owned())
+}
+
 /// A size such as `1.4 MiB`.
 pub fn format_bytes(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()

@@ -2,7 +2,8 @@
 
 use std::ffi::{OsString, c_int};
 use std::io;
-use std::sync::{Arc, LazyLock};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use anyhow::{Result, anyhow};
 use signal_hook::consts::{SIGCHLD, SIGXFSZ};
@@ -14,10 +15,13 @@ use crate::console;
 
 static STOP: LazyLock<io::Result<StopHandle>> = LazyLock::new(StopHandle::new);
 static WIRED: LazyLock<io::Result<()>> = LazyLock::new(wire_signals);
+/// Set when SIGUSR2 asks for an incident, and no longer for a stop.
+static TAKES_REQUESTS: OnceLock<()> = OnceLock::new();
 
 fn wire_signals() -> io::Result<()> {
     let stop = stop_handle().map_err(io::Error::other)?;
-    for signal in ending_signals() {
+    let is_request = |signal: &c_int| *signal == libc::SIGUSR2 && TAKES_REQUESTS.get().is_some();
+    for signal in ending_signals().into_iter().filter(|signal| !is_request(signal)) {
         stop.stop_on_signal(signal)?;
     }
     // Caught, SIGCHLD cuts a wait short, and a write past `ulimit -f` fails instead of killing.
@@ -63,6 +67,16 @@ pub fn signals_only_stop() -> bool {
 pub fn catch_stop_signals() -> Result<StopHandle> {
     WIRED.as_ref().map_err(|error| anyhow!("cannot catch signals: {error}"))?;
     stop_handle()
+}
+
+/// Makes SIGUSR2 send a byte to the socket that this gives. It must come before
+/// [`catch_stop_signals`].
+pub fn catch_requests() -> Result<UnixStream> {
+    TAKES_REQUESTS.get_or_init(|| ());
+    let (reader, writer) = UnixStream::pair()?;
+    reader.set_nonblocking(true)?;
+    signal_hook::low_level::pipe::register(libc::SIGUSR2, writer)?;
+    Ok(reader)
 }
 
 /// The handle, which signals stop only after [`catch_stop_signals`].

@@ -1,5 +1,5 @@
 //! `--ssh`, with OpenSSH's client and a dropbear on the guest's loopback.
-// programs: record
+// programs: record watch
 
 #![cfg(target_arch = "x86_64")]
 
@@ -136,4 +136,22 @@ fn neither_a_paused_reader_nor_a_child_that_prints_on_holds_it_up() {
     let reader = "until [ -e pc/trace.dat ]; do sleep .2; done; grep -c '^[0-9]'";
     rig.sh(&format!("set -o pipefail; ({record}) | ({reader})")).succeeds().prints("20\n");
     rig.assert_markers("pc/trace.dat", 10);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_watch_sends_each_incident_as_it_comes() {
+    let (rig, _server) = board();
+    rig.install("spikes");
+    let flags = "--over 350ms --keep 2 --exec 'echo $TCMD_TRIGGER >>told'";
+    let plan = "nap:500 until:go nap:900";
+    let mut watch = rig.spawn(&on_pc(&format!("watch time nap {flags} -- ./spikes {plan}")));
+    watch.wait_for("incident-0001.dat");
+    watch.signal(Signal::SIGUSR2);
+    watch.wait_for("saved on request");
+    rig.sh("touch go");
+    watch.wait().exits(1).prints("2 breaches; 2 incidents kept; 1 only counted");
+    assert_eq!(rig.sh("ls pc/incidents").stdout, "incident-0002.dat\nincident-0003.dat\n");
+    rig.sh("cat pc/told").prints("request\nbreach");
+    assert!(!rig.path("incidents").exists());
 }

@@ -18,6 +18,7 @@ tcmd report | grep 'tracing_mark_write: installed'
 
 const PACKAGED_FILES: &[&str] = &[
     "man/man1/tcmd-record.1.gz",
+    "man/man1/tcmd-watch.1.gz",
     "bash-completion/completions/tcmd",
     "zsh/vendor-completions/_tcmd",
     "fish/vendor_completions.d/tcmd.fish",
@@ -31,6 +32,7 @@ pub fn debian_package(arch: Arch, package: &Path) -> Result<()> {
     for file in PACKAGED_FILES {
         anyhow::ensure!(root.join("usr/share").join(file).exists(), "the package lacks {file}");
     }
+    anyhow::ensure!(root.join(super::UNIT).exists(), "the package lacks {}", super::UNIT);
     let mut install = "cp -r root /tmp/root";
     if arch == Arch::X86_64 {
         paths::copy(package, &folder.path().join("tcmd.deb"))?;

@@ -3,7 +3,7 @@
 use trace_format::format::SymbolTable;
 
 use crate::scheduler::{Scheduler, Stretch, StretchKind, TaskState};
-use crate::sections::{CriticalSections, Ranking, SectionReport, TimerDelays};
+use crate::sections::{CriticalSections, Ranking, Section, SectionReport, TimerDelays};
 use crate::subject::Subject;
 use crate::{Observation, Observer, Pass, Switchable, What};
 
@@ -30,6 +30,12 @@ impl LatencyKind {
             Self::Wakeup => "wakeup",
             Self::Timer => "timer",
         }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        use LatencyKind::*;
+        let all = [Irqsoff, Preemptoff, Timerlat, Osnoise, Hwlat, Wakeup, Timer];
+        all.into_iter().find(|kind| kind.name() == name)
     }
 
     pub fn noun(self) -> &'static str {
@@ -155,6 +161,18 @@ impl<'a> LatencyRanker<'a> {
             };
         }
         Latencies { kind, report, timers: Some(timers), open_wait, scheduler }
+    }
+
+    /// Takes the sections of its kind so far, and from now on keeps only those over `floor_ns`.
+    #[inline]
+    pub(super) fn take_over(&mut self, floor_ns: u64) -> Vec<Section> {
+        let timers = self.timers.ranking().longest().take_over(floor_ns);
+        let ranking = match &mut self.sections {
+            _ if self.kind == Some(LatencyKind::Timer) => return timers,
+            Sections::Critical(sections) => sections.ranking(),
+            Sections::Other(ranking) => ranking,
+        };
+        ranking.longest().take_over(floor_ns)
     }
 
     fn begin(&mut self, kind: LatencyKind) {

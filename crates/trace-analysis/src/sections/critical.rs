@@ -98,6 +98,10 @@ impl<'a> CriticalSections<'a> {
         self.ended.take()
     }
 
+    pub(crate) fn ranking(&mut self) -> &mut Ranking {
+        &mut self.ranking
+    }
+
     /// The sections that have ended.
     pub fn finish(self) -> SectionReport {
         SectionReport { maybe_idle: self.maybe_idle, ..self.ranking.finish() }

@@ -55,6 +55,10 @@ impl TimerDelays {
         }
     }
 
+    pub(crate) fn ranking(&mut self) -> &mut Ranking {
+        &mut self.ranking
+    }
+
     /// The delays so far.
     pub fn finish(self) -> SectionReport {
         self.ranking.finish()

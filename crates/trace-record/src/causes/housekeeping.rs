@@ -77,7 +77,7 @@ fn free_cpus(process: u32, allowed: &[u32]) -> Vec<u32> {
     free
 }
 
-fn threads_of(process: &str) -> impl Iterator<Item = i32> + use<> {
+pub fn threads_of(process: &str) -> impl Iterator<Item = i32> + use<> {
     let entries = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }

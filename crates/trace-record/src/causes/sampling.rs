@@ -45,16 +45,9 @@ pub(super) struct PlaceSampler {
 impl PlaceSampler {
     /// The error is the reason, as a sentence.
     pub(super) fn start(scope: Scope) -> Result<Self, String> {
-        let ((stop, stopped), (opened, outcome)) = (mpsc::channel(), mpsc::channel());
-        let run = move || {
-            let sampler = open(scope);
-            let _ = opened.send(sampler.as_ref().map(drop).map_err(ToString::to_string));
-            Some(collect(sampler.ok()?, &stopped).to_note())
-        };
-        let builder = thread::Builder::new().name("tcmd-places".to_owned());
-        let thread = builder.spawn(run).map_err(|error| error.to_string())?;
-        outcome.recv().map_err(|error| error.to_string())??;
-        Ok(Self { stop, thread })
+        let (stop, stopped) = mpsc::channel();
+        let work = move |sampler| collect(sampler, &stopped).to_note();
+        Ok(Self { stop, thread: spawn(move || open(scope, None), work)? })
     }
 
     /// The note for the file.
@@ -64,24 +57,61 @@ impl PlaceSampler {
     }
 }
 
-fn open(scope: Scope) -> trace_perf::Result<Sampler> {
+/// Gives `work` a sampler on a thread of its own, once that has opened.
+pub(super) fn spawn<T: Send + 'static>(
+    open: impl FnOnce() -> trace_perf::Result<Sampler> + Send + 'static,
+    work: impl FnOnce(Sampler) -> T + Send + 'static,
+) -> Result<JoinHandle<Option<T>>, String> {
+    let (opened, outcome) = mpsc::channel();
+    let run = move || {
+        let sampler = open();
+        let _ = opened.send(sampler.as_ref().map(drop).map_err(ToString::to_string));
+        sampler.ok().map(work)
+    };
+    let builder = thread::Builder::new().name("tcmd-places".to_owned());
+    let thread = builder.spawn(run).map_err(|error| error.to_string())?;
+    outcome.recv().map_err(|error| error.to_string())??;
+    Ok(thread)
+}
+
+/// With `overwritten_bytes`, each CPU keeps only so much of its latest samples.
+pub(super) fn open(scope: Scope, overwritten_bytes: Option<usize>) -> trace_perf::Result<Sampler> {
     let events = EventSpec::parse_list::<trace_perf::Error>(EVENTS, |_| Ok(Vec::new()))?;
     let mut options = SamplerOptions::default();
     options.call_graph = Some(CallGraph::Dwarf(STACK_BYTES));
     options.no_kernel_maps = true;
     let cpus = thread::available_parallelism().map_or(1, usize::from);
-    options.ring_size =
-        Some((RING_BYTES * 4 / cpus.next_power_of_two()).clamp(1 << 20, RING_BYTES));
+    let roomy = (RING_BYTES * 4 / cpus.next_power_of_two()).clamp(1 << 20, RING_BYTES);
+    options.ring_size = Some(overwritten_bytes.unwrap_or(roomy));
+    options.overwrite = overwritten_bytes.is_some();
     let mut sampler = Sampler::open(events, scope, &options)?;
     sampler.start()?;
     Ok(sampler)
 }
 
-fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
+pub(super) fn profile_of(sampler: &Sampler) -> Profile {
     let mut options = ProfileOptions::default();
     options.inlined = false;
-    let mut profile = Profile::live(sampler.metadata().clone(), options);
-    let mut places = UserPlaces::default();
+    Profile::live(sampler.metadata().clone(), options)
+}
+
+/// Gives `add` the time, thread, occasion and place of each sample that is ready.
+pub(super) fn take_places(
+    profile: &mut Profile,
+    mut add: impl FnMut(u64, i32, Occasion, UserPlace),
+) {
+    while let Some(sample) = profile.next_sample() {
+        if let (Some(ts), Some(&occasion)) = (sample.time_ns, OCCASIONS.get(sample.event_index)) {
+            if occasion == Occasion::Tick && sample.frame.site.kernel {
+                add(ts, sample.tid, Occasion::InKernel, UserPlace::default());
+            }
+            add(ts, sample.tid, occasion, place_of(sample.stack));
+        }
+    }
+}
+
+fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
+    let (mut profile, mut places) = (profile_of(&sampler), UserPlaces::default());
     loop {
         if !matches!(sampler.wait(ROUND), Ok(true)) {
             let _ = stopped.recv_timeout(ROUND);
@@ -93,15 +123,9 @@ fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
         if is_last {
             profile.finish_feeding();
         }
-        while let Some(sample) = profile.next_sample() {
-            if let (Some(ts), Some(&occasion)) = (sample.time_ns, OCCASIONS.get(sample.event_index))
-            {
-                if occasion == Occasion::Tick && sample.frame.site.kernel {
-                    places.add(ts, sample.tid, Occasion::InKernel, UserPlace::default());
-                }
-                places.add(ts, sample.tid, occasion, place_of(sample.stack));
-            }
-        }
+        take_places(&mut profile, |ts, thread, occasion, place| {
+            places.add(ts, thread, occasion, place)
+        });
         if is_last {
             return places;
         }

@@ -42,12 +42,7 @@ impl AnswerArgs {
         json: impl FnOnce() -> J,
         text: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> std::io::Result<()>,
     ) -> Result<()> {
-        let mut out = console::stdout();
-        match self.format {
-            Format::Json => trace_print::json::write(&json(), &mut out)?,
-            Format::Text => text(&mut out)?,
-        }
-        Ok(out.flush()?)
+        print_as(self.format, json, text)
     }
 
     /// The limit on the longest.
@@ -89,6 +84,19 @@ impl AnswerArgs {
         }
         outcome
     }
+}
+
+pub fn print_as<J: Serialize>(
+    format: Format,
+    json: impl FnOnce() -> J,
+    text: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> std::io::Result<()>,
+) -> Result<()> {
+    let mut out = console::stdout();
+    match format {
+        Format::Json => trace_print::json::write(&json(), &mut out)?,
+        Format::Text => text(&mut out)?,
+    }
+    Ok(out.flush()?)
 }
 
 /// One limit of `--max`.

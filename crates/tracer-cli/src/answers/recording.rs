@@ -50,9 +50,9 @@ pub struct TraceArgs {
 }
 
 /// An alias, since clap would take a `Vec` for a flag that repeats.
-type CpuList = Vec<u32>;
+pub type CpuList = Vec<u32>;
 
-fn parse_cpus(list: &str) -> Result<CpuList, &'static str> {
+pub fn parse_cpus(list: &str) -> Result<CpuList, &'static str> {
     let cpus = kernel_tables::cpus::parse_list(list).filter(|cpus| !cpus.is_empty());
     cpus.ok_or("expected CPUs such as 0,2-3")
 }
@@ -78,6 +78,10 @@ impl Recipe {
 
     pub fn plan(&mut self) -> &mut tracefs::Request {
         &mut self.request.plan
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
     }
 
     /// Keeps a fact in the file.
@@ -117,9 +121,9 @@ impl Recipe {
         self.tracefs.root().join("events").join(event.replace(':', "/")).is_dir()
     }
 
-    /// Whether `-e pattern` would enable anything.
-    pub fn finds_event(&self, pattern: &str) -> bool {
-        self.tracefs.find_events(pattern).is_ok_and(|events| !events.is_empty())
+    /// What `-e pattern` would enable, each as `system:name`.
+    pub fn events_matching(&self, pattern: &str) -> Vec<String> {
+        self.tracefs.find_events(pattern).into_iter().flatten().map(|it| it.to_string()).collect()
     }
 
     /// Adds those of `events` that this kernel has.
@@ -151,6 +155,53 @@ pub enum Scope {
     System,
 }
 
+/// Whom a recording or a watch is of, and for how long.
+pub struct Target {
+    pub process: Option<i32>,
+    pub command: Vec<OsString>,
+    pub duration_ns: Option<u64>,
+    pub buffer_kb: Option<u64>,
+    pub housekeeping: CpuList,
+}
+
+impl Target {
+    /// The executable of the command or process.
+    pub fn program(&self) -> Result<Option<PathBuf>> {
+        match (self.command.first(), self.process) {
+            (Some(name), _) => workload::find_executable(name).map(Some).map_err(Into::into),
+            (None, Some(pid)) => Ok(process_folder(pid)?.join("exe").read_link().ok()),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// Completes the recipe's request, and gives the threads that the process has now.
+    pub fn prepare(&self, recipe: &mut Recipe, scope: Scope) -> Result<Vec<i32>> {
+        recipe.request.command.clone_from(&self.command);
+        recipe.request.duration = self.duration_ns.map(Duration::from_nanos);
+        recipe.plan().top.size_kb = self.buffer_kb;
+        let process = self.process.map(i32::cast_unsigned);
+        if recipe.wants_causes {
+            causes::add_all_events(&mut recipe.request, process);
+            if scope == Scope::Command && (process.is_some() || !self.command.is_empty()) {
+                causes::see_all_interrupts(&mut recipe.request);
+            }
+        }
+        let cpus = self.housekeeping.clone();
+        if let Err(cpu) = causes::check_cpus(&cpus) {
+            bail!("CPU {cpu} is not online\n  give --housekeeping CPUs that `lscpu` lists");
+        }
+        Companion::join(&mut recipe.request, process, recipe.wants_causes, cpus);
+        let mut threads = Vec::new();
+        if let Some(pid) = self.process {
+            let folder = process_folder(pid)?;
+            threads = threads_of(&folder);
+            let stop = workload::stop_handle()?;
+            std::thread::spawn(move || stop_after(&folder, &stop));
+        }
+        Ok(threads)
+    }
+}
+
 impl TraceArgs {
     pub fn is_recording(&self) -> bool {
         let is_asked = !self.pid.is_empty() || self.duration.is_some() || !self.command.is_empty();
@@ -169,13 +220,14 @@ impl TraceArgs {
         }
     }
 
-    /// The executable of the command or process that is to be recorded.
-    pub fn program(&self) -> Result<Option<PathBuf>> {
-        match (self.command.first(), self.process()?) {
-            (Some(name), _) => workload::find_executable(name).map(Some).map_err(Into::into),
-            (None, Some(pid)) => Ok(process_folder(pid)?.join("exe").read_link().ok()),
-            (None, None) => Ok(None),
-        }
+    pub fn target(&self) -> Result<Target> {
+        Ok(Target {
+            process: self.process()?,
+            command: self.command.clone(),
+            duration_ns: self.duration,
+            buffer_kb: self.buffer_kb,
+            housekeeping: self.housekeeping.clone().unwrap_or_default(),
+        })
     }
 
     /// Makes the kernel leave out all tasks but the command or process and their children.
@@ -208,28 +260,7 @@ impl TraceArgs {
         scope: Scope,
         keep_stdout_clean: bool,
     ) -> Result<TraceInput> {
-        recipe.request.command.clone_from(&self.command);
-        recipe.request.duration = self.duration.map(Duration::from_nanos);
-        recipe.plan().top.size_kb = self.buffer_kb;
-        let process = self.process()?.map(i32::cast_unsigned);
-        if recipe.wants_causes {
-            causes::add_all_events(&mut recipe.request, process);
-            if scope == Scope::Command && (process.is_some() || !self.command.is_empty()) {
-                causes::see_all_interrupts(&mut recipe.request);
-            }
-        }
-        let cpus = self.housekeeping.clone().unwrap_or_default();
-        if let Err(cpu) = causes::check_cpus(&cpus) {
-            bail!("CPU {cpu} is not online\n  give --housekeeping CPUs that `lscpu` lists");
-        }
-        Companion::join(&mut recipe.request, process, recipe.wants_causes, cpus);
-        let mut threads = Vec::new();
-        if let Some(pid) = self.process()? {
-            let folder = process_folder(pid)?;
-            threads = threads_of(&folder);
-            let stop = workload::stop_handle()?;
-            std::thread::spawn(move || stop_after(&folder, &stop));
-        }
+        let mut threads = self.target()?.prepare(&mut recipe, scope)?;
         if self.command.is_empty() && self.duration.is_none() {
             note!("recording; Ctrl-C ends it");
         }

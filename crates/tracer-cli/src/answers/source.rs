@@ -16,6 +16,7 @@ use trace_input::file::InputFile;
 use trace_input::import::InputKind;
 use trace_input::request::Select;
 use trace_input::{Input, name_of};
+use trace_record::watch::Incident;
 
 use crate::exit::Outcome;
 use crate::input;
@@ -53,6 +54,16 @@ impl TraceInput {
     /// The first file's trace.
     pub fn trace(&self) -> Option<&Trace> {
         self.files().first().map(|file| &file.trace)
+    }
+
+    pub fn input(&self) -> &Input {
+        &self.input
+    }
+
+    /// What a watch saved this file for, if there is only one.
+    pub fn incident(&self) -> Option<Incident> {
+        let [file] = self.files() else { return None };
+        Incident::of(file.trace.metadata())
     }
 
     pub fn selection(&self) -> &Select {

@@ -20,10 +20,11 @@ use trace_print::json::WithShown;
 use trace_print::units::format_nanos;
 use trace_print::words::counted;
 use trace_record::causes::{INTERRUPT_EVENTS, SCHEDULER_EVENTS, TIMER_EVENTS};
+use trace_record::watch::Question;
 
 use crate::answers::flags::AnswerArgs;
 use crate::answers::recording::{Recipe, Scope, TraceArgs};
-use crate::answers::root_causes::{self, FEWEST_CASES};
+use crate::answers::root_causes::{self, FEWEST_CASES, Focus};
 use crate::answers::source::TraceInput;
 use crate::console;
 use crate::exit::{Outcome, UsageError};
@@ -54,7 +55,7 @@ pub struct Args {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Kind {
+pub enum Kind {
     /// Sections with interrupts off
     Irqsoff,
     /// Sections with preemption off
@@ -84,7 +85,7 @@ impl Kind {
         }
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         self.analysed().name()
     }
 
@@ -118,12 +119,15 @@ pub fn run(args: Args) -> Result<Outcome> {
     let source = if args.trace.is_recording() { record(&args)? } else { args.trace.open()? };
     let places = Places::new(source.symbols(), &args.debug_files)?;
     let top = args.show.map_or(args.answer.top, |rank| rank.get().max(args.answer.top));
-    let start = || {
-        LatencyRanker::new(source.symbols(), args.kind.map(Kind::analysed), top.max(FEWEST_CASES))
-    };
+    let (mut focus, cases) = (Focus::of(&source), top.max(FEWEST_CASES));
+    let watched = focus.watched(Question::Latency).and_then(|(name, _)| LatencyKind::named(name));
+    let asked = args.kind.map(Kind::analysed).or(watched);
+    let start = || LatencyRanker::new(source.symbols(), asked, focus.top(cases));
     let (ranker, threads) = source.analyse(&Endpoints::default(), start)?;
     let Latencies { kind, mut report, timers, open_wait, scheduler } = ranker.finish();
-    let causes = find_causes(&source, kind, &mut report)?;
+    focus.narrow(&mut report.worst, cases, |section| (section.ts, section.duration_ns));
+    let mut causes = find_causes(&source, kind, &mut report)?;
+    focus.lead(&mut causes, kind.map_or("section", LatencyKind::noun));
     report.worst.truncate(top);
     let (Some(kind), Some(summary)) = (kind, &report.summary) else {
         return worst_only::answer(&args, &source, &places)?
@@ -191,7 +195,7 @@ pub fn run(args: Args) -> Result<Outcome> {
 }
 
 /// Also moves each sample of osnoise from the end of its period to the noise itself.
-fn find_causes(
+pub fn find_causes(
     source: &TraceInput,
     kind: Option<LatencyKind>,
     report: &mut SectionReport,
@@ -242,8 +246,13 @@ fn record(args: &Args) -> Result<TraceInput> {
         )
         .into());
     };
+    let recipe = recipe(kind, args.stacks || args.show.is_some())?;
+    args.trace.record(recipe, Scope::System, args.answer.is_json())
+}
+
+/// What records `kind`, with all that explains it.
+pub fn recipe(kind: Kind, wants_stacks: bool) -> Result<Recipe> {
     let mut recipe = Recipe::new()?;
-    let wants_stacks = args.stacks || args.show.is_some();
     match (kind, kind.events()) {
         (_, Some(([off, on], option))) => {
             if !recipe.has_event(off) {
@@ -277,5 +286,5 @@ fn record(args: &Args) -> Result<TraceInput> {
         }
     }
     recipe.optional_events(INTERRUPT_EVENTS);
-    args.trace.record(recipe, Scope::System, args.answer.is_json())
+    Ok(recipe)
 }

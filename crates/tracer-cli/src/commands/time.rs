@@ -7,16 +7,16 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use trace_analysis::endpoints::{Endpoint, Endpoints};
 use trace_analysis::questions::{Pairing, SpanTimer, framed_endpoints};
-use trace_analysis::root_cause::Cases;
 use trace_analysis::spans::{Key, SpanReport};
 use trace_print::answers::names::TaskNames;
 use trace_print::answers::places::Places;
 use trace_print::answers::root_cause::RootCauses;
 use trace_print::answers::time::{Coverage, View};
 
+pub use self::recording::{Span, recipe};
 use crate::answers::flags::AnswerArgs;
 use crate::answers::recording::TraceArgs;
-use crate::answers::root_causes;
+use crate::answers::root_causes::{self, Focus};
 use crate::answers::source::TraceInput;
 use crate::exit::Outcome;
 
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     let graph_function = args.function.as_deref().filter(|_| probed.endpoints.is_none());
     let endpoints = probed.endpoints.unwrap_or_else(|| match &args.function {
         Some(function) => endpoints_for(function, &source),
-        None => args.endpoints(),
+        None => args.span().endpoints(),
     });
     let pairing = source
         .files()
@@ -87,8 +87,10 @@ pub fn run(args: Args) -> Result<Outcome> {
             "these probes cannot be paired: a goroutine may return on another thread\n  {RECORD_AGAIN}"
         );
     }
+    let mut focus = Focus::of(&source);
+    let top = focus.top(args.answer.top);
     let start = |graph_function| {
-        let mut timer = SpanTimer::new(source.symbols(), graph_function, args.answer.top);
+        let mut timer = SpanTimer::new(source.symbols(), graph_function, top);
         timer.awaits_exec = probed.starts_at_exec;
         timer.spans.select_cpus(&source.subject);
         timer
@@ -105,6 +107,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         report = again.spans.finish(&again.scheduler);
         warn_of_dropped_calls(pairing, &report);
     }
+    focus.narrow(&mut report.slowest, args.answer.top, |span| (span.ts, span.duration_ns));
     let Some(wall) = &report.wall else { return Err(args.nothing_found(&source, &report)) };
     let open_for_ns =
         report.open_since.map(|since| timer.end.saturating_sub(since)).filter(|&time_ns| {
@@ -129,10 +132,9 @@ pub fn run(args: Args) -> Result<Outcome> {
         ),
     };
     let names = TaskNames::new(&threads, &timer.scheduler);
-    // What delayed a goroutine's thread need not have delayed the goroutine.
-    let is_go = report.slowest.iter().any(|span| span.key.is_goroutine());
-    let cases = if is_go { Cases::default() } else { Cases::of_spans(&report) };
-    let causes = root_causes::find(&source, &cases)?;
+    let mut causes = root_causes::of_spans(&source, &report)?;
+    focus.lead(&mut causes, noun);
+    report.slowest.truncate(args.answer.top);
     let places = Places::without_lines(source.symbols());
     let view = View {
         subject,
@@ -182,12 +184,14 @@ fn warn_of_dropped_calls(pairing: Pairing, report: &SpanReport) {
 }
 
 impl Args {
-    fn endpoints(&self) -> Endpoints {
-        let pairs = self.by.iter().map(|field| field.split_once('=').unwrap_or((field, field)));
-        let (from, to) = pairs.map(|(from, to)| (from.to_owned(), to.to_owned())).unzip();
-        Endpoints {
-            from: Endpoint { fields: from, ..Endpoint::of(&self.from) },
-            to: Endpoint { fields: to, ..Endpoint::of(&self.to) },
+    fn span(&self) -> Span<'_> {
+        Span {
+            function: self.function.as_deref(),
+            from: self.from.as_deref(),
+            to: self.to.as_deref(),
+            by: &self.by,
+            file: self.exec.as_deref(),
+            in_kernel: self.kernel,
         }
     }
 

@@ -14,10 +14,11 @@ use trace_print::answers::root_cause::RootCauses;
 use trace_print::answers::why::View;
 use trace_print::json::WithShown;
 use trace_print::words::counted;
+use trace_record::watch::Question;
 
 use crate::answers::flags::AnswerArgs;
-use crate::answers::recording::{Recipe, Scope, TraceArgs};
-use crate::answers::root_causes::{self, FEWEST_CASES};
+use crate::answers::recording::{Recipe, Scope, Target, TraceArgs};
+use crate::answers::root_causes::{self, FEWEST_CASES, Focus};
 use crate::answers::source::TraceInput;
 use crate::exit::Outcome;
 use crate::units::parse_limit;
@@ -81,14 +82,19 @@ fn explain(
 ) -> Result<Summary> {
     let rows = answer.top.max(show.map_or(0, NonZeroUsize::get));
     let endpoints = Endpoints { from: events, ..Endpoints::default() };
+    let (mut focus, cases) = (Focus::of(source), rows.max(FEWEST_CASES));
+    let watched = focus.watched(Question::Why).filter(|(watched, _)| *watched == name);
+    let long_from_ns = long_from_ns.or(watched.map(|(_, limit_ns)| limit_ns));
     let (GapFinder { scheduler, gaps, end }, threads) =
-        source.analyse(&endpoints, || GapFinder::new(rows.max(FEWEST_CASES), long_from_ns))?;
+        source.analyse(&endpoints, || GapFinder::new(focus.top(cases), long_from_ns))?;
     let open_gap = gaps.open_gap(&scheduler, end);
     let open_causes =
         open_gap.as_ref().map(|gap| root_causes::find(source, &Cases::of_open_gap(gap)));
     let open_causes = open_causes.transpose()?;
     let mut report = gaps.finish(&scheduler);
-    let causes = root_causes::find(source, &Cases::of_gaps(&report))?;
+    focus.narrow(&mut report.longest, cases, |gap| (gap.ts, gap.duration_ns));
+    let mut causes = root_causes::find(source, &Cases::of_gaps(&report))?;
+    focus.lead(&mut causes, "gap");
     report.longest.truncate(rows);
     let record_flags = format!("-e {name} -e sched_switch -e sched_waking -e irq");
     let Some(summary) = &report.summary else {
@@ -129,18 +135,24 @@ fn explain(
 }
 
 fn record(args: &Args) -> Result<(TraceInput, Endpoint)> {
+    let (recipe, events) = recipe(&args.event, &args.trace.target()?)?;
+    Ok((args.trace.record(recipe, Scope::Command, args.answer.is_json())?, events))
+}
+
+/// What records `event`, which may be a function of the program, with all that explains its gaps.
+pub fn recipe(event: &str, target: &Target) -> Result<(Recipe, Endpoint)> {
     let mut recipe = Recipe::new()?;
     let is_function = |program: &std::path::PathBuf| {
-        !recipe.finds_event(&args.event)
-            && trace_record::probing::has_function(program, &args.event)
+        recipe.events_matching(event).is_empty()
+            && trace_record::probing::has_function(program, event)
     };
-    let [events] = match args.trace.program()?.filter(is_function) {
-        Some(program) => recipe.probe(Some(program), [args.event.clone()])?,
+    let [events] = match target.program()?.filter(is_function) {
+        Some(program) => recipe.probe(Some(program), [event.to_owned()])?,
         None => {
-            recipe.event(&args.event);
-            [Endpoint::of([&args.event])]
+            recipe.event(event);
+            [Endpoint::of([event])]
         }
     };
     recipe.causes();
-    Ok((args.trace.record(recipe, Scope::Command, args.answer.is_json())?, events))
+    Ok((recipe, events))
 }

@@ -17,6 +17,7 @@ use trace_remote::link::Link;
 
 use super::job::Job;
 use crate::cli::Cli;
+use crate::commands::watch;
 use crate::exit::{Outcome, status_of};
 
 pub fn serve() -> Result<Outcome> {
@@ -48,6 +49,9 @@ fn run_job(link: &Arc<Link>, words: &[OsString]) -> Result<Outcome> {
         parsed.context("the board's tcmd does not know this command line\n  bring a newer one with --push FILE")
     };
     let matches = parse(Cli::command())?;
+    if let Some(flags) = matches.subcommand_matches("watch") {
+        return watch::run_for_pc(&watch::Args::from_arg_matches(flags)?, link);
+    }
     let job = Job::of(&matches)?;
     if job.streams {
         return Cli::from_arg_matches(&matches)?.run_over(Some(Arc::clone(link)));

@@ -28,7 +28,7 @@ impl Job {
         };
         let found = COMMANDS.into_iter().find_map(|command| Some((command, flags_of(command)?)));
         let (command, flags) = found.ok_or_else(|| {
-            UsageError::new("--ssh runs record, latency, time and perf record\n  run other commands with ssh itself")
+            UsageError::new("--ssh runs record, latency, time, watch and perf record\n  run other commands with ssh itself")
         })?;
         let is_given = |name: &str| {
             flags.ids().any(|id| id == name)

@@ -1,19 +1,22 @@
 //! The PC's end of `--ssh`.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use clap::ArgMatches;
-use trace_remote::ssh::Run;
+use clap::{ArgMatches, FromArgMatches};
+use trace_remote::ssh::{Delivery, Run};
 
 use super::job::Job;
+use crate::commands::watch;
+use crate::console::Format;
 use crate::exit::Outcome;
 use crate::workload::catch_stop_signals;
 
 #[derive(Debug, clap::Args)]
 pub struct SshArgs {
-    /// Run record, latency, time or perf record on a board, and keep the file here
+    /// Run record, latency, time, watch or perf record on a board, and keep the file here
     #[arg(long, value_name = "[USER@]BOARD", value_parser = parse_board)]
     pub ssh: Option<String>,
 
@@ -36,13 +39,22 @@ pub fn run(
     words: &[OsString],
     matches: &ArgMatches,
 ) -> Result<Outcome> {
-    let job = Job::of(matches)?;
-    let run = Run { board, push, words, output: &job.output, streams: job.streams };
-    let status = trace_remote::ssh::run(
-        &run,
-        std::io::stdout(),
-        &catch_stop_signals()?,
-        &super::notifier(),
-    )?;
-    Ok(Outcome::Command(status))
+    let on_board = |result: Delivery<'_>, out: Box<dyn Write + Send>| {
+        let (run, stop) = (Run { board, push, words }, catch_stop_signals()?);
+        anyhow::Ok(trace_remote::ssh::run(&run, result, out, &stop, &super::notifier())?)
+    };
+    let Some(flags) = matches.subcommand_matches("watch") else {
+        let Job { output, streams, .. } = Job::of(matches)?;
+        let result = Delivery::File { path: &output, streams };
+        return Ok(Outcome::Command(on_board(result, Box::new(io::stdout()))?));
+    };
+    watch::run_on_board(&watch::Args::from_arg_matches(flags)?, |keeper, requests, format| {
+        let out: Box<dyn Write + Send> =
+            if format == Format::Json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+        Ok(match on_board(Delivery::Incidents { keeper, requests }, out)? {
+            1 => Outcome::Failed,
+            2 => Outcome::Usage,
+            status => Outcome::Command(status),
+        })
+    })
 }

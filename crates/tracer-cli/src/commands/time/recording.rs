@@ -1,5 +1,7 @@
 //! Records what `tcmd time` needs.
 
+use std::path::Path;
+
 use anyhow::Result;
 use trace_analysis::endpoints::{Endpoint, Endpoints};
 use trace_print::safe::printable;
@@ -7,7 +9,7 @@ use trace_record::probing::timing::{Search, TimingProbes};
 use trace_record::probing::{libraries, running_symbols};
 
 use super::Args;
-use crate::answers::recording::{Recipe, Scope};
+use crate::answers::recording::{Recipe, Scope, Target};
 use crate::answers::source::TraceInput;
 use crate::exit::UsageError;
 use crate::{console, workload};
@@ -27,16 +29,48 @@ pub struct Probed {
     pub starts_at_exec: bool,
 }
 
+/// What is timed: a function, or the time between two events.
+pub struct Span<'a> {
+    pub function: Option<&'a str>,
+    pub from: Option<&'a str>,
+    pub to: Option<&'a str>,
+    pub by: &'a [String],
+    /// The program or library that holds the function.
+    pub file: Option<&'a Path>,
+    pub in_kernel: bool,
+}
+
+impl Span<'_> {
+    /// The two events; none for a function.
+    pub fn endpoints(&self) -> Endpoints {
+        let pairs = self.by.iter().map(|field| field.split_once('=').unwrap_or((field, field)));
+        let (from, to) = pairs.map(|(from, to)| (from.to_owned(), to.to_owned())).unzip();
+        Endpoints {
+            from: Endpoint { fields: from, ..Endpoint::of(self.from) },
+            to: Endpoint { fields: to, ..Endpoint::of(self.to) },
+        }
+    }
+
+    /// Events that a field ties together, such as a disk's, often happen outside the command.
+    pub fn scope(&self) -> Scope {
+        if self.by.is_empty() { Scope::Command } else { Scope::System }
+    }
+}
+
 pub fn record(args: &Args) -> Result<(TraceInput, Probed)> {
+    let span = args.span();
+    let (recipe, probed, _probes) = recipe(&span, &args.trace.target()?)?;
+    Ok((args.trace.record(recipe, span.scope(), args.answer.is_json())?, probed))
+}
+
+/// What records `span`. Its probes are removed on drop, so keep them until after the recording.
+pub fn recipe(span: &Span<'_>, target: &Target) -> Result<(Recipe, Probed, Option<TimingProbes>)> {
     let (mut recipe, mut probed) = (Recipe::new()?, Probed::default());
-    let function = args.function.as_deref();
-    // They are removed when this is dropped, after the recording.
-    let _probes = function.map(|name| probe(args, name, &mut recipe, &mut probed)).transpose()?;
-    args.from.iter().chain(&args.to).for_each(|event| recipe.event(event));
+    let probes = span.function.map(|name| probe(span, target, name, &mut recipe, &mut probed));
+    let probes = probes.transpose()?.flatten();
+    span.from.iter().chain(&span.to).for_each(|event| recipe.event(event));
     recipe.causes();
-    // Events that a field ties together, such as a disk's, often happen outside the command.
-    let scope = if args.by.is_empty() { Scope::Command } else { Scope::System };
-    Ok((args.trace.record(recipe, scope, args.answer.is_json())?, probed))
+    Ok((recipe, probed, probes))
 }
 
 /// Warns again of what the probes missed that made the files of `source`.
@@ -49,7 +83,8 @@ pub fn repeat_warnings(source: &TraceInput) {
 }
 
 fn probe(
-    args: &Args,
+    span: &Span<'_>,
+    target: &Target,
     name: &str,
     recipe: &mut Recipe,
     probed: &mut Probed,
@@ -62,7 +97,7 @@ fn probe(
         return Err(UsageError::new(advice).into());
     }
     let notifier = console::notifier();
-    let function = search(args)?.find(name, &notifier)?;
+    let function = search(span, target)?.find(name, &notifier)?;
     probed.owner =
         Some(function.file().map_or("kernel".to_owned(), |file| file.display().to_string()));
     // There a probe on a function's first instruction can crash the kernel.
@@ -72,7 +107,7 @@ fn probe(
         return Ok(None);
     }
     probed.starts_at_exec =
-        function.file().is_some() && !args.trace.command.is_empty() && recipe.has_event(EXEC);
+        function.file().is_some() && !target.command.is_empty() && recipe.has_event(EXEC);
     if probed.starts_at_exec {
         recipe.event(EXEC);
     }
@@ -88,14 +123,14 @@ fn probe(
     Ok(Some(timing))
 }
 
-fn search(args: &Args) -> Result<Search> {
-    let program = args.trace.program()?;
-    let (program, libraries) = match (args.trace.process()?, program) {
-        _ if args.kernel => (None, Vec::new()),
+fn search(span: &Span<'_>, target: &Target) -> Result<Search> {
+    let program = target.program()?;
+    let (program, libraries) = match (target.process, program) {
+        _ if span.in_kernel => (None, Vec::new()),
         (Some(pid), _) => (libraries::program_of_process(pid), libraries::of_process(pid)),
         (None, program) => {
             (program.clone(), program.as_deref().map(libraries::of_program).unwrap_or_default())
         }
     };
-    Ok(Search { file: args.exec.clone(), program, libraries })
+    Ok(Search { file: span.file.map(Path::to_owned), program, libraries })
 }

@@ -1,0 +1,80 @@
+//! Sets a watch up as the answer of the same name sets its recording up.
+
+use anyhow::Result;
+use trace_analysis::endpoints::{Endpoint, Endpoints};
+use trace_record::probing::timing::TimingProbes;
+use trace_record::watch::{Question, Watched};
+
+use super::args::Subject;
+use crate::answers::recording::{Recipe, Scope, Target};
+use crate::commands::{latency, time, why};
+
+pub struct Prepared {
+    pub recipe: Recipe,
+    pub scope: Scope,
+    pub watched: Watched,
+    pub filter: Option<String>,
+    /// Removed when this is dropped, after the watch.
+    _probes: Option<TimingProbes>,
+}
+
+/// What is watched, as far as the command line says.
+pub fn named(subject: &Subject) -> Watched {
+    match subject {
+        Subject::Time { function, from, to, limited, .. } => {
+            let span = || Vec::from_iter(from.iter().chain(to).cloned()).join(" to ");
+            Watched::new(Question::Time, function.clone().unwrap_or_else(span), limited.over)
+        }
+        Subject::Why { event, limited } => Watched::new(Question::Why, event.clone(), limited.over),
+        Subject::Latency { kind, limited } => {
+            Watched::new(Question::Latency, kind.name().to_owned(), limited.over)
+        }
+        Subject::Event { event, .. } => Watched::new(Question::Event, event.clone(), 0),
+    }
+}
+
+pub fn prepare(subject: &Subject, target: &Target) -> Result<Prepared> {
+    let hits = |from| Endpoints { from, ..Endpoints::default() };
+    let (mut probes, mut filter) = (None, None);
+    let (recipe, scope, endpoints) = match subject {
+        Subject::Time { function, from, to, by, file, kernel, .. } => {
+            let span = time::Span {
+                function: function.as_deref(),
+                from: from.as_deref(),
+                to: to.as_deref(),
+                by,
+                file: file.as_deref(),
+                in_kernel: *kernel,
+            };
+            let (recipe, probed, timing) = time::recipe(&span, target)?;
+            probes = timing;
+            (recipe, span.scope(), probed.endpoints.unwrap_or_else(|| span.endpoints()))
+        }
+        Subject::Why { event, .. } => {
+            let (recipe, events) = why::recipe(event, target)?;
+            (recipe, Scope::Command, hits(events))
+        }
+        Subject::Latency { kind, .. } => {
+            (latency::recipe(*kind, false)?, Scope::System, Endpoints::default())
+        }
+        Subject::Event { event, filter: given, .. } => {
+            let (mut recipe, probe) = why::recipe(event, target)?;
+            filter.clone_from(given);
+            for request in &mut recipe.plan().top.events {
+                request.filter.clone_from(given);
+            }
+            // The kernel's events often come outside the command, as a disk's errors do.
+            match recipe.events_matching(event) {
+                found if found.is_empty() => (recipe, Scope::Command, hits(probe)),
+                found => (recipe, Scope::System, hits(Endpoint::of(found))),
+            }
+        }
+    };
+    Ok(Prepared {
+        recipe,
+        scope,
+        watched: named(subject).between(endpoints),
+        filter,
+        _probes: probes,
+    })
+}
