@@ -1,6 +1,11 @@
 //! The GNU build id.
 
 use std::fmt;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+/// Ends the ids that stand in for a missing one.
+const CONTENT_MARK: &[u8] = b"tcmd";
 
 /// The hash by which the linker names one build of a file. It displays as hex.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +33,40 @@ impl BuildId {
             }
             notes = rest.get(size.checked_next_multiple_of(4)?..)?;
         }
+    }
+
+    /// Stands in for the id of a file that has none, as most Go programs do: checksums of its
+    /// even and of its odd blocks, and its size.
+    #[doc(hidden)]
+    pub fn of_content(mut content: impl Read) -> io::Result<Self> {
+        const BLOCK: u64 = 64 << 10;
+        let (mut sums, mut size, mut block) = (<[crc32fast::Hasher; 2]>::default(), 0, Vec::new());
+        while content.by_ref().take(BLOCK).read_to_end(&mut block)? > 0 {
+            sums[(size / BLOCK % 2) as usize].update(&block);
+            size += block.len() as u64;
+            block.clear();
+        }
+        let [even, odd] = sums.map(|sum| sum.finalize().to_be_bytes());
+        Ok(Self([&even[..], &odd, &size.to_be_bytes(), CONTENT_MARK].concat()))
+    }
+
+    /// Stands for a file that could not be read while it was mapped. No ELF file has it.
+    #[doc(hidden)]
+    pub fn unknown() -> Self {
+        Self([&[0; 16], CONTENT_MARK].concat())
+    }
+
+    /// Whether it only stands in for a linker's id.
+    #[doc(hidden)]
+    pub fn is_of_content(&self) -> bool {
+        self.0.len() == 20 && self.0.ends_with(CONTENT_MARK)
+    }
+
+    /// `.build-id/AB/CDEF…`.
+    pub(crate) fn link(&self) -> PathBuf {
+        let hex = self.to_string();
+        let (head, tail) = hex.split_at(hex.len().min(2));
+        Path::new(".build-id").join(head).join(tail)
     }
 
     /// The bytes of the id.

@@ -156,6 +156,10 @@ impl ElfFile {
         if self.build_id().is_some_and(|own| own.matches(id)) {
             return Ok(());
         }
+        if id.is_of_content() {
+            let is_same = BuildId::of_content(self.bytes()).is_ok_and(|own| own == *id);
+            return is_same.then_some(()).ok_or_else(|| Error::Changed(self.path().to_owned()));
+        }
         Err(Error::OtherBuild {
             path: self.path().to_owned(),
             expected: id.clone(),

@@ -43,6 +43,9 @@ pub enum Error {
         /// The id that it has.
         found: Option<BuildId>,
     },
+    /// A file that had no build id has other contents now.
+    #[error("{} is not the file that was recorded", .0.display())]
+    Changed(PathBuf),
 }
 
 impl Error {

@@ -21,11 +21,15 @@
 
 mod binary;
 mod build_id;
+#[doc(hidden)]
+pub mod cache;
 mod demangle;
 #[doc(hidden)]
 pub mod dwarf;
 mod elf;
 mod error;
+#[doc(hidden)]
+pub mod go;
 #[doc(hidden)]
 pub mod kernel_lines;
 #[doc(hidden)]

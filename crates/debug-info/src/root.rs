@@ -31,7 +31,7 @@ pub fn canonicalize(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// Follows the links in `inside` as a process whose root is `root` would.
-fn resolve(root: &Path, inside: &Path) -> io::Result<PathBuf> {
+pub fn resolve(root: &Path, inside: &Path) -> io::Result<PathBuf> {
     let (mut done, mut rest, mut links) = (root.to_owned(), inside.to_owned(), 0);
     loop {
         let mut parts = rest.components();

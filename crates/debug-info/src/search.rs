@@ -1,12 +1,12 @@
 //! Finds separate debug files, in the places where gdb and perf look.
 
-use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use object::Object;
 
+use crate::cache::{BuildIdCache, Part};
 use crate::{BuildId, ElfFile, root};
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
@@ -40,9 +40,22 @@ impl DebugSearch {
 
     /// A file with the build id `id`, from the `.build-id` folders or perf's cache.
     pub fn by_build_id(&self, id: &BuildId) -> Option<ElfFile> {
-        let mut files =
-            self.build_id_paths(id).into_iter().filter_map(|path| ElfFile::open(path).ok());
-        files.find(|file| file.expect_build_id(id).is_ok())
+        self.all_by_build_id(id).next()
+    }
+
+    /// Every such file: debug files first, which lack the code.
+    #[doc(hidden)]
+    pub fn all_by_build_id(&self, id: &BuildId) -> impl Iterator<Item = ElfFile> {
+        let files = self.build_id_paths(id).into_iter().filter_map(|path| ElfFile::open(path).ok());
+        files.filter(|file| file.expect_build_id(id).is_ok())
+    }
+
+    /// The build-id caches: the target's, then this user's.
+    #[doc(hidden)]
+    pub fn caches(&self) -> impl Iterator<Item = BuildIdCache> + use<> {
+        let of_target =
+            self.symfs.clone().into_iter().map(|root| BuildIdCache::new(root.join(".debug")));
+        of_target.chain(BuildIdCache::of_user())
     }
 
     /// The debug file of `elf`. One with DWARF is preferred to one with only symbols.
@@ -50,6 +63,10 @@ impl DebugSearch {
         let link = debug_link(elf);
         let mut paths = elf.build_id().map(|id| self.build_id_paths(id)).unwrap_or_default();
         paths.extend(self.named_paths(elf.path(), link.as_ref().map(|(name, _)| name.as_path())));
+        if elf.build_id().is_none() && link.is_some() {
+            // In a cache, where only its checksum can vouch for it.
+            paths.push(elf.path().with_file_name(Part::Debug.file_name()));
+        }
         let own_path = root::canonicalize(elf.path()).ok();
         let mut found = Found::default();
         for path in paths {
@@ -69,7 +86,7 @@ impl DebugSearch {
             } else if file.has_dwarf() {
                 found.file = Some(file);
                 break;
-            } else if file.section(".symtab").is_some() {
+            } else if file.section(".symtab").is_some() && elf.section(".symtab").is_none() {
                 found.file.get_or_insert(file);
             }
         }
@@ -90,19 +107,15 @@ impl DebugSearch {
     }
 
     fn build_id_paths(&self, id: &BuildId) -> Vec<PathBuf> {
-        let hex = id.to_string();
-        let Some((head, tail)) = hex.split_at_checked(2) else {
-            return Vec::new();
-        };
         let mut roots = vec![self.locate(Path::new(DEBUG_ROOT))];
         if let Some(symfs) = &self.symfs {
             roots.extend([symfs.clone(), DEBUG_ROOT.into()]);
         }
-        let entry = Path::new(".build-id").join(head).join(tail);
+        let entry = id.link();
         let mut paths: Vec<_> =
             roots.iter().map(|root| root.join(&entry).with_extension("debug")).collect();
-        for home in self.symfs.clone().into_iter().chain(env::home_dir()) {
-            paths.extend(["debug", "elf"].map(|name| home.join(".debug").join(&entry).join(name)));
+        for cache in self.caches() {
+            paths.extend([Part::Debug, Part::Code, Part::Vdso].map(|part| cache.path(id, part)));
         }
         paths
     }

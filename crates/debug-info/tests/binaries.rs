@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use debug_info::cache::{BuildIdCache, Part};
+use debug_info::go::GoTable;
 use debug_info::{Binary, BuildId, DebugSearch, ElfFile, Error};
 use tempfile::TempDir;
 
@@ -141,4 +143,37 @@ fn an_inlined_lambda_is_named_with_its_scope() {
         names,
         ["gears::run::{lambda}::operator()", "gears::(anonymous namespace)::Box::shift"]
     );
+}
+
+#[test]
+fn a_stripped_go_program_has_the_functions_and_lines_of_its_unstripped_twin() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/programs/names/stripped.go");
+    let folder = build(&format!("go build -o p {source}; objcopy -S p stripped"));
+    let whole = open(&folder, "p");
+    let table = GoTable::of(open(&folder, "stripped").elf()).unwrap();
+    let dwarf = whole.symbolizer().unwrap();
+    for name in ["main.leaf", "main.(*gear).turn", "runtime.mallocgc"] {
+        let symbol = whole.symbols().named(name).next().unwrap();
+        for address in symbol.address..symbol.address + symbol.size {
+            let function = table.function_at(address).unwrap();
+            assert_eq!((function.name, function.range.start), (name, symbol.address));
+        }
+        let (file, line) = table.function_at(symbol.address).unwrap().line(symbol.address).unwrap();
+        let frame = &dwarf.frames(symbol.address)[0];
+        assert_eq!((Some(file), Some(line)), (frame.file.as_deref(), frame.line));
+    }
+    assert!(table.function_at(1).is_none() && table.function_at(u64::MAX).is_none());
+}
+
+#[test]
+fn a_file_without_a_build_id_is_found_in_a_cache_by_its_contents() {
+    let folder = build("cc='gcc -Wl,--build-id=none p.c'; $cc -O0 -o old; $cc -O2 -o new");
+    let bytes = fs::read(folder.path().join("old")).unwrap();
+    let id = BuildId::of_content(&*bytes).unwrap();
+    let cache = BuildIdCache::new(folder.path().join(".debug"));
+    cache.add("/../../app (deleted)", &id, Part::Code, &*bytes, 0o600).unwrap();
+    assert!(folder.path().join(format!(".debug/app/{id}/elf")).is_file());
+    let search = DebugSearch::new(Some(folder.path().to_owned()));
+    assert_eq!(search.by_build_id(&id).unwrap().bytes(), bytes);
+    assert!(matches!(open(&folder, "new").elf().expect_build_id(&id), Err(Error::Changed(_))));
 }

@@ -55,6 +55,21 @@ pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     })
 }
 
+/// The kernel's own symbols, as a boot that loaded it `distance` further on had them. Modules and
+/// absolute symbols do not move with it, and are left out.
+#[doc(hidden)]
+pub fn moved(text: &[u8], distance: u64) -> Vec<u8> {
+    use std::io::Write;
+    let mut moved = Vec::with_capacity(text.len());
+    let moves = |line: &Line<'_>| {
+        line.module.is_none() && line.address != 0 && !matches!(line.kind, b'A' | b'a')
+    };
+    for Line { address, kind, name, .. } in lines(&String::from_utf8_lossy(text)).filter(moves) {
+        let _ = writeln!(moved, "{:08x} {} {name}", address.wrapping_add(distance), kind as char);
+    }
+    moved
+}
+
 /// The address of one symbol of the kernel proper, found without parsing the other lines.
 #[doc(hidden)]
 pub fn address_in(text: &[u8], name: &str) -> Option<u64> {

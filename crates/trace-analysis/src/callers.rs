@@ -1,8 +1,9 @@
 //! Counts events and traced functions, each with the calls that led to it.
 
 use rustc_hash::FxHashMap;
-use trace_format::Event;
 use trace_format::format::SymbolTable;
+use trace_format::user_functions::{UserFrame, UserFunctions};
+use trace_format::{Event, Metadata};
 
 use crate::observation::{CodeSite, Observation, What};
 use crate::per_cpu::PerCpu;
@@ -74,14 +75,12 @@ impl<'a> CallerCounts<'a> {
         pending.path.extend(open.iter().rev());
     }
 
-    /// Takes a [`named_user_stack`] in place of its observation.
+    /// Takes the keys of a user stack's functions in place of its observation.
     #[doc(hidden)]
     pub fn observe_user_stack(&mut self, cpu: u32, frames: &[u64]) {
-        let symbols = self.symbols;
-        let start = |&address| symbols.lookup(address).map_or(address, |symbol| symbol.address);
         let path = &mut self.pending.at(cpu).path;
         if !path.is_empty() {
-            path.extend(frames.iter().map(start).take(DEEPEST));
+            path.extend(frames.iter().take(DEEPEST));
         }
     }
 
@@ -100,12 +99,35 @@ impl<'a> CallerCounts<'a> {
     }
 }
 
-/// The frames of a `user_stack` event, innermost first, if the trace names them. Only a converted
-/// profile does.
+/// The keys of frames that have a name and no symbol. No address is like them.
+const UNKNOWN_FRAME: u64 = 1 << 62;
+const GAP: u64 = UNKNOWN_FRAME + 1;
+const FIRST_USER_FUNCTION: u64 = GAP + 1;
+
+/// The frames of a `user_stack` event, innermost first, if the trace names them. Each is an address
+/// among the trace's symbols, as in a converted profile, or else a key for [`user_frame_name`].
 #[doc(hidden)]
 pub fn named_user_stack(event: Event<'_>) -> Option<Vec<u64>> {
     let format = event.format().filter(|format| format.name() == "user_stack")?;
+    if let Some(frames) = UserFunctions::frames_of(event) {
+        let keys = frames.flat_map(|UserFrame { place, .. }| {
+            let key = place.map_or(UNKNOWN_FRAME, |it| FIRST_USER_FUNCTION + it.function as u64);
+            [key].into_iter().chain(place.filter(|it| it.is_frameless).map(|_| GAP))
+        });
+        return Some(keys.collect());
+    }
     let frames = format.field("caller")?.array(event.data())?;
     event.metadata().symbols().lookup(frames.get(0)?)?;
     Some(frames.iter().take_while(|&address| address != 0).collect())
+}
+
+/// The name of a frame of [`named_user_stack`], unless the trace's symbols have it.
+#[doc(hidden)]
+pub fn user_frame_name(metadata: &Metadata, key: u64) -> Option<&str> {
+    let names = &metadata.user_functions()?.names;
+    match key {
+        UNKNOWN_FRAME => Some("[unknown]"),
+        GAP => Some(UserFrame::GAP),
+        _ => Some(names.get(usize::try_from(key.checked_sub(FIRST_USER_FUNCTION)?).ok()?)?),
+    }
 }

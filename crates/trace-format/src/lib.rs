@@ -63,6 +63,8 @@ mod record_source;
 mod source;
 mod table;
 mod trace;
+#[doc(hidden)]
+pub mod user_functions;
 mod wire;
 
 pub use container::{Buffer, CpuData};

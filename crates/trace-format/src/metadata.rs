@@ -12,6 +12,7 @@ use crate::format::{Abi, ByteOrder, EventFormat, EventFormats, PrintkTable, Symb
 use crate::option::id;
 use crate::page::PageLayout;
 use crate::table::{Stored, Table, TableSet};
+use crate::user_functions::UserFunctions;
 use crate::{Description, Extras, FileOption};
 
 /// A [`Description`] as a file holds it, with its tables unread.
@@ -83,6 +84,7 @@ pub struct Metadata {
     printk: OnceLock<PrintkTable>,
     btf: OnceLock<Option<Vec<u8>>>,
     tasks: OnceLock<FxHashMap<i32, String>>,
+    user_functions: OnceLock<Option<UserFunctions>>,
 }
 
 impl Metadata {
@@ -106,6 +108,7 @@ impl Metadata {
             printk: OnceLock::new(),
             btf: OnceLock::new(),
             tasks: OnceLock::new(),
+            user_functions: OnceLock::new(),
             facts,
         }
     }
@@ -210,6 +213,13 @@ impl Metadata {
     /// The file's options in its own order, without those that only locate its parts.
     pub fn options(&self) -> &[FileOption] {
         &self.facts.options
+    }
+
+    /// The names in the user stacks, if the recorder found them.
+    #[doc(hidden)]
+    pub fn user_functions(&self) -> Option<&UserFunctions> {
+        let note = || self.extras().notes.get(UserFunctions::NOTE);
+        self.user_functions.get_or_init(|| Some(UserFunctions::from_note(note()?))).as_ref()
     }
 
     /// tcmd's own section; empty if the file has none.

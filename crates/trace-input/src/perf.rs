@@ -1,5 +1,7 @@
 //! Opens a perf.data with the files that name its addresses, and chooses among its samples.
 
+pub mod archive;
+pub mod build_ids;
 mod filter;
 pub mod folded;
 mod lines;

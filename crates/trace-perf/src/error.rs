@@ -152,4 +152,8 @@ pub enum Warning {
     /// Stacks were copied on a machine of this name, whose code cannot be unwound.
     #[error("tcmd cannot unwind copied stacks of {0}\n  record with --call-graph fp")]
     NoUnwinder(String),
+    /// This many stacks lack their outer callers, for one cause.
+    #[doc(hidden)]
+    #[error("{1}: {0}")]
+    CutShort(crate::Cut, u64),
 }

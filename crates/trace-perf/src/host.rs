@@ -7,7 +7,7 @@ use std::path::Path;
 use debug_info::{BuildId, ElfFile};
 use nix::unistd::{SysconfVar, sysconf};
 
-use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN};
+use crate::cursor::NATIVE_BIG_ENDIAN;
 use crate::metadata::Metadata;
 use crate::unwind::Arch;
 
@@ -63,17 +63,7 @@ pub(crate) fn kernel_build_id() -> Option<BuildId> {
 }
 
 pub(crate) fn build_id_in_notes(path: impl AsRef<Path>) -> Option<BuildId> {
-    const GNU_BUILD_ID: u32 = 3;
-    let bytes = fs::read(path).ok()?;
-    let mut notes = Cursor::new(&bytes, NATIVE_BIG_ENDIAN);
-    loop {
-        let (name_size, size, kind) = (notes.u32()?, notes.u32()?, notes.u32()?);
-        let name = notes.bytes(u64::from(name_size).next_multiple_of(4))?;
-        let mut value = notes.part(u64::from(size).next_multiple_of(4))?;
-        if kind == GNU_BUILD_ID && name == b"GNU\0" {
-            return value.bytes(size.into()).map(BuildId::new);
-        }
-    }
+    BuildId::from_notes(&fs::read(path).ok()?)
 }
 
 /// The build id of what a mapping's name stands for here.
@@ -107,6 +97,17 @@ pub(crate) fn regions(process: &str) -> Vec<Region> {
         Some(Region { start: hex(start)?, end: hex(end)?, executable, file_offset, inode, path })
     };
     read(format!("/proc/{process}/maps")).unwrap_or_default().lines().filter_map(parse).collect()
+}
+
+/// The last word of a line of /proc/PID/status, such as `Tgid:`.
+pub(crate) fn status(pid: i32, key: &str) -> Option<u32> {
+    let status = read(format!("/proc/{pid}/status"))?;
+    status.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().last()?.parse().ok()
+}
+
+/// Whether two reports of an inode's number agree. An overlay adds high bits to what `stat` gives.
+pub(crate) fn is_same_inode(a: u64, b: u64) -> bool {
+    a as u32 == b as u32
 }
 
 /// The library that the kernel maps into every process, which exists in no file.

@@ -23,6 +23,7 @@
 pub mod annotate;
 mod attr;
 mod cursor;
+mod cut;
 #[doc(hidden)]
 pub mod data_types;
 mod error;
@@ -30,6 +31,7 @@ mod event_names;
 mod file;
 mod host;
 mod live;
+mod mapped;
 mod metadata;
 mod order;
 mod profile;
@@ -46,6 +48,8 @@ mod tasks;
 mod undecoded;
 mod unwind;
 
+#[doc(hidden)]
+pub use cut::Cut;
 pub use error::{Damage, Error, Result, Warning};
 #[doc(hidden)]
 pub use file::header::{CLOCKS, ClockReference, Compression, Details, Group};
@@ -64,7 +68,11 @@ pub use live::sampler::Sampler;
 pub use live::scope::{Scope, parse_cpu_list};
 pub use live::setup::{CallGraph, Rate, SamplerOptions};
 pub use live::spec::EventSpec;
+#[doc(hidden)]
+pub use mapped::{CodeHistory, FileNotes, SampledFiles};
 pub use metadata::{Event, Metadata, Tracepoints};
+#[doc(hidden)]
+pub use profile::objects::RecordedObject;
 #[doc(hidden)]
 pub use profile::side_band::{SideBand, SideBandKind};
 #[doc(hidden)]
@@ -73,4 +81,6 @@ pub use profile::{Profile, ProfileOptions, Summary};
 #[doc(hidden)]
 pub use sample::Loss;
 pub use sample::{Frame, Sample, Site, TRUNCATED, UNKNOWN};
+#[doc(hidden)]
+pub use symbols::InlinedFunctions;
 pub use symbols::{KernelSymbol, KernelSymbols};

@@ -38,6 +38,7 @@ pub struct Metadata {
     pub(crate) build_ids: Vec<FileBuildId>,
     /// The ELF image that the kernel maps into every process.
     pub(crate) vdso: Option<Vec<u8>>,
+    pub(crate) files: crate::FileNotes,
     /// How many branch records the processor keeps.
     pub(crate) max_branches: Option<usize>,
 }
@@ -93,7 +94,9 @@ impl Metadata {
         }
     }
 
-    pub(crate) fn kernel_build_id(&self) -> Option<&BuildId> {
+    /// The build id of the recorded kernel.
+    #[doc(hidden)]
+    pub fn kernel_build_id(&self) -> Option<&BuildId> {
         // perf files it under the path of vmlinux when it has found one.
         let is_image = |entry: &&FileBuildId| {
             entry.kernel && !entry.path.starts_with('[') && !entry.path.contains(".ko")

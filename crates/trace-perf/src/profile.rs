@@ -2,6 +2,7 @@
 
 pub(crate) mod census;
 mod extras;
+pub(crate) mod objects;
 mod records;
 pub(crate) mod side_band;
 mod stat_records;

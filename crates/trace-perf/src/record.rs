@@ -196,6 +196,8 @@ pub(crate) struct Mmap {
     pub length: u64,
     pub file_offset: u64,
     pub build_id: Option<BuildId>,
+    /// Given in place of a build id.
+    pub inode: Option<u64>,
     pub path: String,
 }
 
@@ -204,13 +206,15 @@ impl Mmap {
         let mut body = record.body;
         let (pid, _tid) = (body.i32()?, body.i32()?);
         let (start, length, file_offset) = (body.u64()?, body.u64()?, body.u64()?);
-        let mut build_id = None;
+        let (mut build_id, mut inode) = (None, None);
         if record.kind == kind::MMAP2 {
+            let is_inode = record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID == 0;
+            inode = body.at(8)?.u64().filter(|&inode| is_inode && inode != 0);
             let identity = body.bytes(32)?;
             if record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID != 0 && identity[0] != 0 {
                 build_id = Some(BuildId::new(identity[4..24].get(..identity[0].into())?));
             }
         }
-        Some(Self { pid, start, length, file_offset, build_id, path: body.c_string() })
+        Some(Self { pid, start, length, file_offset, build_id, inode, path: body.c_string() })
     }
 }

@@ -84,6 +84,9 @@ pub struct Site {
     pub offset: u64,
     /// The function, demangled.
     pub symbol: Option<Rc<str>>,
+    /// Whether the function has no name, and `symbol` was made of its file and address.
+    #[doc(hidden)]
+    pub is_unnamed: bool,
     /// The distance from the function's start.
     pub symbol_offset: u64,
     /// The functions that were inlined here, innermost first.

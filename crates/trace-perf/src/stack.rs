@@ -8,6 +8,7 @@ use linux_perf_event_reader::constants::{
 
 use crate::attr::Attr;
 use crate::cursor::Cursor;
+use crate::cut::Cut;
 use crate::error::Warning;
 use crate::metadata::Metadata;
 use crate::profile::Machine;
@@ -68,17 +69,19 @@ impl StackBuilder {
     ) -> Quality {
         self.frames.clear();
         let mut quality = Quality::default();
-        let mut first_user = None;
+        let (mut first_user, mut cut) = (None, None);
         if let Some(mut chain) = sample.callchain {
             let entries = std::iter::from_fn(|| chain.u64());
             let entries = entries.take_while(|&entry| entry != CONTEXT_USER_DEFERRED);
             let later = [PERF_CONTEXT_USER].iter().chain(deferred.unwrap_or_default()).copied();
             first_user = self.add_chain(machine, entries.chain(later), sample.pid, cpu_mode);
-            quality.cut_short = match usize::from(attr.max_stack) {
+            let is_full = match usize::from(attr.max_stack) {
                 0 => self.frames.len() == USUAL_MAX_STACK,
                 limit => self.frames.len() >= limit,
             };
-            quality.cut_short |= deferred.is_none() && sample.deferred_cookie().is_some();
+            let is_lost = deferred.is_none() && sample.deferred_cookie().is_some();
+            cut = is_full.then_some(Cut::KernelLimit(self.frames.len()));
+            cut = cut.or(is_lost.then_some(Cut::DeferredLost));
         }
         let branches = sample.branches.filter(|_| attr.has_branch_call_stack());
         if self.frames.is_empty() && (cpu_mode != PERF_RECORD_MISC_USER || branches.is_some()) {
@@ -86,24 +89,26 @@ impl StackBuilder {
         }
         match first_user {
             _ if let Some(branches) = branches => {
-                quality.cut_short = !self.add_branches(machine, branches, sample.pid, first_user)
+                let is_whole = self.add_branches(machine, branches, sample.pid, first_user);
+                cut = (!is_whole).then_some(Cut::BranchRecordsFull);
             }
             Some((_, address)) => {
                 quality.frameless = self.unwinder(machine, sample.pid).lacks_frame(address)
             }
             None if attr.samples(SampleFormat::STACK_USER) => {
-                quality.cut_short |= !self.add_unwound(machine, sample)
+                cut = self.add_unwound(machine, sample, attr.user_stack_size).err().or(cut)
             }
             None => {}
         }
-        if quality.cut_short {
+        if let Some(cause) = cut {
+            quality.cut_short = true;
             if self.frames.is_empty() {
                 self.frames.push(machine.frame(cpu_mode, sample.pid, sample.ip, false));
             }
             self.frames.push(Frame {
                 address: 0,
                 is_return_address: false,
-                site: machine.symbols.truncated(),
+                site: machine.symbols.truncated(cause),
             });
         }
         quality
@@ -158,14 +163,18 @@ impl StackBuilder {
         self.max_branches.map_or(!USUAL_MAX_BRANCHES.contains(&count), |most| count < most)
     }
 
-    /// False if the stack could not be followed to its start.
-    fn add_unwound(&mut self, machine: &mut Machine, sample: &RawSample<'_>) -> bool {
+    fn add_unwound(
+        &mut self,
+        machine: &mut Machine,
+        sample: &RawSample<'_>,
+        copy_size: u32,
+    ) -> Result<(), Cut> {
         // A kernel thread has no user stack.
-        let Some(registers) = &sample.registers else { return true };
+        let Some(registers) = &sample.registers else { return Ok(()) };
         let Some(arch) = Arch::of(self.arch.as_deref(), registers) else {
             let name = self.arch.as_deref().unwrap_or("this machine");
             machine.symbols.finder.warn(Warning::NoUnwinder(name.to_owned()));
-            return false;
+            return Err(Cut::NoUnwinder);
         };
         let mut addresses = std::mem::take(&mut self.addresses);
         addresses.clear();
@@ -177,7 +186,12 @@ impl StackBuilder {
             .map(|&address| machine.frame(PERF_RECORD_MISC_USER, sample.pid, address, false));
         self.frames.extend(frames);
         self.addresses = addresses;
-        whole
+        // The kernel makes the largest copies a little smaller, to fit them into a record.
+        let is_full = sample.stack.len() >= (copy_size as usize).min(60 << 10);
+        whole.map_err(|cause| match cause {
+            Cut::StackUnreadable if is_full => Cut::CopyTooSmall(copy_size),
+            cause => cause,
+        })
     }
 
     fn unwinder<'a>(&self, machine: &'a Machine, pid: i32) -> Unwinder<'a> {

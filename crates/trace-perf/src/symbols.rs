@@ -1,7 +1,9 @@
 //! Turns addresses into [`Site`]s, each looked up once.
 
-mod jit;
+mod inliner;
+pub(crate) mod jit;
 mod kernel;
+mod locate;
 mod object;
 mod plt;
 
@@ -9,16 +11,21 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use debug_info::{Binary, DebugSearch};
+use debug_info::{Binary, BuildId, DebugSearch};
 use rustc_hash::FxHashMap;
 
+use crate::cut::Cut;
 use crate::error::Warning;
+use crate::host;
 use crate::metadata::Metadata;
 use crate::record::Mmap;
 use crate::sample::{Site, TRUNCATED, UNKNOWN};
 use crate::tasks::{AddressSpace, Mapping};
+pub use inliner::InlinedFunctions;
+use inliner::Inliner;
 use kernel::Kernel;
 pub use kernel::{KernelSymbol, KernelSymbols};
+use locate::Origin;
 pub(crate) use object::{Code, Object};
 
 /// What is looked up in DWARF, which can be slow to load.
@@ -33,7 +40,10 @@ pub(crate) struct Finder {
     search: DebugSearch,
     arch: Option<String>,
     from_dwarf: FromDwarf,
+    inliner: Option<Inliner>,
     is_running_kernel: bool,
+    /// Whether paths, inodes and pids in the recording are this machine's.
+    is_local: bool,
     vdso: Option<Vec<u8>>,
     warnings: RefCell<Vec<Warning>>,
 }
@@ -55,7 +65,8 @@ pub(crate) struct Symbols {
     pub finder: Finder,
     kernel: Kernel,
     objects: Vec<Rc<Object>>,
-    by_identity: FxHashMap<(String, Option<debug_info::BuildId>), Rc<Object>>,
+    by_identity: FxHashMap<(String, Option<BuildId>, Option<u64>), Rc<Object>>,
+    cuts: FxHashMap<Cut, u64>,
     sites: FxHashMap<(usize, u64), Rc<Site>>,
     next_site: u32,
     truncated: Rc<Site>,
@@ -69,11 +80,16 @@ impl Symbols {
         kallsyms: Option<Box<dyn KernelSymbols>>,
         from_dwarf: FromDwarf,
     ) -> Self {
+        let is_running_kernel = metadata.is_of_running_kernel();
         let finder = Finder {
+            is_local: is_running_kernel
+                && symfs.is_none()
+                && metadata.hostname == host::describe().hostname,
             search: DebugSearch::new(symfs),
             arch: metadata.arch.clone(),
             from_dwarf,
-            is_running_kernel: metadata.is_of_running_kernel(),
+            inliner: None,
+            is_running_kernel,
             vdso: metadata.vdso.clone(),
             warnings: RefCell::default(),
         };
@@ -83,13 +99,14 @@ impl Symbols {
             symbol: Some(TRUNCATED.into()),
             ..Site::default()
         });
-        let (by_identity, sites) = Default::default();
+        let (by_identity, sites, cuts) = Default::default();
         Self {
             finder,
             objects: vec![kernel.image()],
             kernel,
             by_identity,
             sites,
+            cuts,
             next_site: 1,
             truncated,
         }
@@ -100,24 +117,48 @@ impl Symbols {
         if self.finder.from_dwarf.inlined {
             warnings.extend(self.objects.iter().filter_map(|object| object.missing_split_dwarf()));
         }
+        let mut cuts = Vec::from_iter(&self.cuts);
+        cuts.sort_by_key(|&(cause, stacks)| (std::cmp::Reverse(stacks), cause));
+        warnings.extend(cuts.into_iter().map(|(cause, &n)| Warning::CutShort(cause.clone(), n)));
         warnings
+    }
+
+    pub(crate) fn defer_inlining(&mut self) {
+        let FromDwarf { inlined, lines } = self.finder.from_dwarf;
+        self.finder.inliner = (inlined && !lines).then(Inliner::start).and_then(Result::ok);
+    }
+
+    pub(crate) fn finish_inlining(&mut self) -> InlinedFunctions {
+        let found = self.finder.inliner.take().map(Inliner::finish).unwrap_or_default();
+        for path in &found.missing_split_files {
+            self.finder.warn(Warning::MissingSplitDwarf(path.clone()));
+        }
+        found
+    }
+
+    /// The kernel's image, then each file in the order in which it was first mapped.
+    pub(crate) fn objects(&self) -> &[Rc<Object>] {
+        &self.objects
     }
 
     pub(crate) fn kallsyms_slide(&self) -> u64 {
         self.kernel.list_slide(&self.finder).unwrap_or(0)
     }
 
-    pub(crate) fn truncated(&self) -> Rc<Site> {
+    /// Counts a stack that was cut short, and gives the frame that ends it.
+    pub(crate) fn truncated(&mut self, cause: Cut) -> Rc<Site> {
+        *self.cuts.entry(cause).or_default() += 1;
         self.truncated.clone()
     }
 
     pub(crate) fn binary(&self, object: usize) -> Option<&Binary> {
-        Some(&self.objects.get(object)?.code(&self.finder)?.binary)
+        Some(&*self.objects.get(object)?.code(&self.finder)?.binary)
     }
 
     /// The mapping that a record describes.
     pub(crate) fn mapping(&mut self, mmap: Mmap, metadata: &Metadata) -> Mapping {
-        let Mmap { pid, start, length, mut file_offset, build_id, mut path } = mmap;
+        let Mmap { pid, start, length, mut file_offset, build_id, inode, mut path } = mmap;
+        let origin = Origin { pid, start, inode };
         if jit::is_anonymous(&path) {
             (path, file_offset) = (jit::map_path(pid), start);
         }
@@ -125,13 +166,17 @@ impl Symbols {
         if path == crate::host::VDSO && is_64_bit && start >> 32 == 0 {
             path = "[vdso32]".to_owned();
         }
-        let build_id = build_id.or_else(|| metadata.build_id(&path).cloned());
-        let object =
-            self.by_identity.entry((path, build_id)).or_insert_with_key(|(path, build_id)| {
-                let object = Rc::new(Object::new(self.objects.len(), path, build_id.clone()));
-                self.objects.push(object.clone());
-                object
-            });
+        let noted = || metadata.files.id_of(&path, pid, start).or_else(|| metadata.build_id(&path));
+        let build_id = build_id.or_else(|| noted().cloned());
+        let inode = inode.filter(|_| build_id.is_none() && !jit::is_map(&path));
+        let entry = self.by_identity.entry((path, build_id, inode));
+        let object = entry.or_insert_with_key(|(path, build_id, _)| {
+            let mut object = Object::new(self.objects.len(), path, build_id.clone());
+            object.origin = Some(origin);
+            object.stored_map = metadata.files.map_of(pid).filter(|_| jit::is_map(path));
+            self.objects.push(Rc::new(object));
+            self.objects[self.objects.len() - 1].clone()
+        });
         Mapping { start, end: start.saturating_add(length), file_offset, object: object.clone() }
     }
 

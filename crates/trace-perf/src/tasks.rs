@@ -12,25 +12,31 @@ use crate::symbols::Object;
 const EXITS_REMEMBERED: usize = 4096;
 
 #[derive(Clone)]
-pub(crate) struct Mapping {
+pub(crate) struct Mapping<O = Rc<Object>> {
     pub start: u64,
     pub end: u64,
     pub file_offset: u64,
-    pub object: Rc<Object>,
+    pub object: O,
 }
 
-impl Mapping {
+impl<O> Mapping<O> {
     pub(crate) fn offset_of(&self, address: u64) -> u64 {
         (address - self.start).wrapping_add(self.file_offset)
     }
 }
 
 /// Mappings that do not overlap. The kernel reports no unmapping: a new one replaces what it covers.
-#[derive(Clone, Default)]
-pub(crate) struct AddressSpace(BTreeMap<u64, Mapping>);
+#[derive(Clone)]
+pub(crate) struct AddressSpace<O = Rc<Object>>(BTreeMap<u64, Mapping<O>>);
 
-impl AddressSpace {
-    pub(crate) fn find(&self, address: u64) -> Option<&Mapping> {
+impl<O> Default for AddressSpace<O> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<O: Clone> AddressSpace<O> {
+    pub(crate) fn find(&self, address: u64) -> Option<&Mapping<O>> {
         self.0
             .range(..=address)
             .next_back()
@@ -42,12 +48,16 @@ impl AddressSpace {
         self.0.last_key_value().map_or(0, |(_, mapping)| mapping.end - 1)
     }
 
-    pub(crate) fn insert(&mut self, new: Mapping) {
+    /// The mappings that reach into `start..end`, the last first.
+    pub(crate) fn within(&self, start: u64, end: u64) -> impl Iterator<Item = &Mapping<O>> {
+        self.0.range(..end).rev().map(|(_, old)| old).take_while(move |old| old.end > start)
+    }
+
+    pub(crate) fn insert(&mut self, new: Mapping<O>) {
         if new.start >= new.end {
             return;
         }
-        let before = self.0.range(..new.end).rev().map(|(_, old)| old);
-        let covered: Vec<_> = before.take_while(|old| old.end > new.start).cloned().collect();
+        let covered: Vec<_> = self.within(new.start, new.end).cloned().collect();
         for old in covered {
             self.0.remove(&old.start);
             if old.end > new.end {
@@ -71,21 +81,32 @@ struct Thread {
     exited: bool,
 }
 
-#[derive(Default)]
-struct Process {
+struct Process<O> {
     /// Shared with the parent until either maps something.
-    space: Rc<AddressSpace>,
+    space: Rc<AddressSpace<O>>,
     threads: usize,
 }
 
-#[derive(Default)]
-pub(crate) struct Tasks {
+impl<O> Default for Process<O> {
+    fn default() -> Self {
+        Self { space: Rc::default(), threads: 0 }
+    }
+}
+
+pub(crate) struct Tasks<O = Rc<Object>> {
     threads: FxHashMap<i32, Thread>,
-    processes: FxHashMap<i32, Process>,
+    processes: FxHashMap<i32, Process<O>>,
     exits: VecDeque<i32>,
 }
 
-impl Tasks {
+impl<O> Default for Tasks<O> {
+    fn default() -> Self {
+        let (threads, processes, exits) = Default::default();
+        Self { threads, processes, exits }
+    }
+}
+
+impl<O: Clone> Tasks<O> {
     fn thread(&mut self, pid: i32, tid: i32) -> &mut Thread {
         self.threads.entry(tid).or_insert_with(|| {
             self.processes.entry(pid).or_default().threads += 1;
@@ -107,7 +128,7 @@ impl Tasks {
         self.thread(pid, tid).name.clone()
     }
 
-    pub(crate) fn space(&self, pid: i32) -> Option<&AddressSpace> {
+    pub(crate) fn space(&self, pid: i32) -> Option<&AddressSpace<O>> {
         self.processes.get(&pid).map(|process| &*process.space)
     }
 
@@ -115,7 +136,7 @@ impl Tasks {
         *self.thread(pid, tid) = Thread { pid, name, named: true, exited: false };
     }
 
-    pub(crate) fn map(&mut self, pid: i32, mapping: Mapping) {
+    pub(crate) fn map(&mut self, pid: i32, mapping: Mapping<O>) {
         Rc::make_mut(&mut self.processes.entry(pid).or_default().space).insert(mapping);
     }
 

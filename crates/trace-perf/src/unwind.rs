@@ -9,20 +9,25 @@ mod arch;
 mod arm;
 mod cfi;
 mod frame_pointer;
+mod generated;
+mod go;
 mod rule;
+mod v8;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use debug_info::{Binary, Machine};
 use rustc_hash::FxHashMap;
 
 use crate::cursor::Cursor;
+use crate::cut::Cut;
 use crate::raw_sample::UserRegisters;
 use crate::symbols::{Code, Finder};
 use crate::tasks::AddressSpace;
 pub(crate) use arch::Arch;
 use cfi::CallFrames;
+pub(crate) use generated::Runtime;
 use rule::{Registers, Rule, Stack, Value};
 
 const DEEPEST_STACK: usize = 8192;
@@ -34,7 +39,23 @@ const START_UP_CODE_SIZE: u64 = 128;
 pub(crate) struct Tables {
     eh_frame: OnceCell<Option<CallFrames>>,
     debug_frame: OnceCell<Option<CallFrames>>,
+    holds_v8: OnceCell<bool>,
     plans: RefCell<FxHashMap<FramePc, Rc<Plan>>>,
+}
+
+impl Tables {
+    /// Where the function around `address` starts, by its call frame information.
+    ///
+    /// ARM's index cannot tell: the linker merges the entries of neighbours that unwind alike.
+    pub(crate) fn function_start(&self, binary: &Binary, address: u64) -> Option<u64> {
+        self.call_frames(binary).find_map(|frames| frames.function_start(address))
+    }
+
+    fn call_frames<'a>(&'a self, binary: &'a Binary) -> impl Iterator<Item = &'a CallFrames> {
+        let debug_frame = || self.debug_frame.get_or_init(|| CallFrames::debug_frame(binary));
+        let eh_frame = self.eh_frame.get_or_init(|| CallFrames::eh_frame(binary));
+        eh_frame.iter().chain(std::iter::once_with(debug_frame).flatten())
+    }
 }
 
 /// An instruction at which a function stands.
@@ -59,6 +80,10 @@ enum Plan {
     Outermost,
     /// The ways to the caller, best first.
     Rules(Vec<Rule>),
+    /// The caller is on a stack that was not copied.
+    OtherStack,
+    /// V8 made this code when the file was built. The way to the caller depends on the stack.
+    Builtin(v8::Builtin),
 }
 
 pub(crate) struct Unwinder<'a> {
@@ -67,31 +92,62 @@ pub(crate) struct Unwinder<'a> {
 }
 
 impl Unwinder<'_> {
-    /// Appends an address inside each function of the stack. False if it is cut short.
+    /// Appends an address inside each function of the stack.
     pub(crate) fn unwind(
         &self,
         arch: Arch,
         sampled: &UserRegisters<'_>,
         dump: Cursor<'_>,
         addresses: &mut Vec<u64>,
-    ) -> bool {
-        let Some((mut registers, pc)) = arch.registers(sampled) else { return false };
-        let Some(start) = registers.get(arch.stack_pointer()) else { return false };
+    ) -> Result<(), Cut> {
+        let (mut registers, pc) = arch.registers(sampled).ok_or(Cut::NoUnwinder)?;
+        let start = registers.get(arch.stack_pointer()).ok_or(Cut::NoUnwinder)?;
         let highest = self.space.map_or(0, AddressSpace::last_address).max(start);
-        let stack = Stack { start, dump, arch, address_mask: arch.address_mask(highest) };
+        let address_mask = arch.address_mask(highest);
+        let stack = Stack { start, dump, arch, address_mask, was_exceeded: Cell::new(false) };
         let mut place = FramePc { pc, interrupted: true };
         while addresses.len() < DEEPEST_STACK {
             addresses.push(place.inside(arch));
-            let Some(plan) = self.plan(arch, place) else { return false };
-            let Plan::Rules(rules) = &*plan else { return true };
+            let plan = self.plan(arch, place);
+            let inferred;
+            let rules = match plan.as_deref() {
+                Some(Plan::Outermost) => return Ok(()),
+                Some(Plan::OtherStack) => return Err(Cut::OtherStack),
+                Some(Plan::Rules(rules)) => rules.as_slice(),
+                plan => {
+                    inferred = generated::rule(self, plan, &registers, &stack, place);
+                    inferred.as_slice()
+                }
+            };
+            stack.was_exceeded.set(stack.was_exceeded.get() && rules.is_empty());
             let step = rules.iter().find_map(|rule| self.step(rule, &mut registers, &stack, place));
-            let Some(caller) = step else { return false };
-            (registers, place) = caller;
+            (registers, place) = step.ok_or_else(|| self.cause(plan.as_deref(), &stack, place))?;
+            stack.was_exceeded.set(false);
             if place.pc == 0 {
-                return true;
+                return Ok(());
             }
         }
-        false
+        Err(self.cause(self.plan(arch, place).as_deref(), &stack, place))
+    }
+
+    /// Why no caller was found for `place`.
+    fn cause(&self, plan: Option<&Plan>, stack: &Stack<'_>, place: FramePc) -> Cut {
+        let Some(mapping) = self.space.and_then(|space| space.find(place.inside(stack.arch)))
+        else {
+            return Cut::Unmapped;
+        };
+        let object = &mapping.object;
+        let path = || object.path.to_string();
+        match plan {
+            _ if stack.was_exceeded.get() => Cut::StackUnreadable,
+            Some(Plan::Builtin(_)) => Cut::GeneratedCode,
+            Some(Plan::Rules(rules)) if rules.iter().any(|rule| !rule.is_inferred) => {
+                Cut::NoCaller(path())
+            }
+            None if object.generated(self.finder).is_some() => Cut::GeneratedCode,
+            None if object.code(self.finder).is_none() => Cut::MissingFile(path()),
+            _ => Cut::NoUnwindInformation(path()),
+        }
     }
 
     /// Whether code that was sampled at `address` is known to have no frame of its own, so that
@@ -154,15 +210,14 @@ impl Unwinder<'_> {
 }
 
 fn make_plan(code: &Code, arch: Arch, place: FramePc) -> Plan {
-    let (binary, tables, address) = (&code.binary, &code.tables, place.inside(arch));
-    let described = |frames: &OnceCell<Option<CallFrames>>,
-                     load: fn(&Binary) -> Option<CallFrames>| {
-        frames.get_or_init(|| load(binary)).as_ref()?.plan(address, arch)
-    };
-    let plan = described(&tables.eh_frame, CallFrames::eh_frame)
-        .or_else(|| described(&tables.debug_frame, CallFrames::debug_frame));
+    let (binary, tables, address) = (&*code.binary, &code.tables, place.inside(arch));
+    let plan = go::plan(code, arch, address)
+        .or_else(|| tables.call_frames(binary).find_map(|frames| frames.plan(address, arch)));
     plan.unwrap_or_else(|| match arch {
         _ if is_start_up_code(binary, address) => Plan::Outermost,
+        Arch::X86_64 if let Some(builtin) = v8::Builtin::at(code, address) => {
+            Plan::Builtin(builtin)
+        }
         Arch::Arm if arm::calls_threads_function(binary, place) => Plan::Outermost,
         Arch::Arm => Plan::Rules(arm::rules(binary, place)),
         _ => Plan::Rules(frame_pointer::rule(code, arch, place).into_iter().collect()),

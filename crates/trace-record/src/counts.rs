@@ -6,6 +6,8 @@ use trace_format::page::{Page, PageLayout};
 use trace_format::{Description, Lost};
 use tracefs::{EventName, Tracefs};
 
+use crate::user_stacks;
+
 /// The tasks that appeared in events, each with its name when it was last switched out.
 pub type SeenTasks = FxHashMap<i32, Option<Sighting>>;
 
@@ -35,6 +37,7 @@ pub struct PageDecoder {
     pub layout: PageLayout,
     /// The id of `sched_switch`, and its `prev_comm`.
     switch: Option<(u16, Field)>,
+    user_stack: Option<user_stacks::Layout>,
 }
 
 impl PageDecoder {
@@ -44,7 +47,11 @@ impl PageDecoder {
             let format = EventFormat::parse("sched", text.ok()?.as_bytes(), Abi::NATIVE).ok()?;
             Some((format.id(), format.field("prev_comm")?.clone()))
         };
-        Self { layout: PageLayout::of(description), switch: switch() }
+        Self {
+            layout: PageLayout::of(description),
+            switch: switch(),
+            user_stack: user_stacks::Layout::of(description),
+        }
     }
 }
 
@@ -59,6 +66,7 @@ pub struct Counts {
     /// The overwritten events that the sub-buffers tell of, with a count.
     pub marked_lost: u64,
     pub has_uncounted_loss: bool,
+    pub user_addresses: user_stacks::Addresses,
 }
 
 impl Counts {
@@ -88,6 +96,9 @@ impl Counts {
                 let (id, pid) =
                     (u16::from_ne_bytes([t0, t1]), i32::from_ne_bytes([p0, p1, p2, p3]));
                 *self.counter(id.into()) += 1;
+                if let Some(layout) = decoder.user_stack.as_ref().filter(|it| it.id == id) {
+                    self.user_addresses.add(layout, timestamp, data);
+                }
                 match &decoder.switch {
                     _ if pid == 0 => {}
                     // The kernel's table misses a task whose only event is its last switch.
@@ -118,6 +129,7 @@ impl Counts {
         }
         self.events += other.events;
         self.bytes += other.bytes;
+        self.user_addresses.merge(&other.user_addresses);
     }
 
     /// Each event id that occurred, and how often.
@@ -148,7 +160,12 @@ mod tests {
             pages.push(n.into(), &[&id.to_ne_bytes()[..], &[0, 0], &pid.to_ne_bytes()].concat());
         }
         let (mut counts, mut tasks) = (Counts::default(), SeenTasks::default());
-        counts.count(&pages.finish(), 4096, &PageDecoder { layout, switch: None }, &mut tasks);
+        counts.count(
+            &pages.finish(),
+            4096,
+            &PageDecoder { layout, switch: None, user_stack: None },
+            &mut tasks,
+        );
         assert_eq!(counts.hits().collect::<Vec<_>>(), [(300, 300), (301, 300), (302, 300)]);
         assert_eq!(tasks.into_keys().collect::<Vec<_>>(), [77]);
     }

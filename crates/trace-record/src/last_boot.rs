@@ -35,12 +35,7 @@ impl Shift {
 
     /// The kernel's own symbols where they were. Nothing says where the modules' were.
     pub fn symbols(self, kallsyms: &[u8]) -> Vec<u8> {
-        let mut moved = Vec::with_capacity(kallsyms.len());
-        let movable = |rest: &str| !rest.ends_with(']') && !rest.starts_with('A');
-        for (address, rest) in lines(kallsyms).filter(|(_, rest)| movable(rest)) {
-            let _ = writeln!(moved, "{:08x} {rest}", address.wrapping_add(self.text));
-        }
-        moved
+        kernel_tables::kallsyms::moved(kallsyms, self.text)
     }
 
     pub fn printk_formats(self, table: &[u8]) -> Vec<u8> {

@@ -74,6 +74,7 @@ mod summary;
 mod symbols;
 mod task_names;
 mod threads;
+mod user_stacks;
 
 #[doc(hidden)]
 pub use control::Notifier;

@@ -70,6 +70,9 @@ pub enum Notice {
     )]
     MixedBoots,
     #[doc(hidden)]
+    #[error("user stacks will show addresses in place of names: {0}")]
+    UnnamedUserStacks(String),
+    #[doc(hidden)]
     #[error("{0}")]
     NotRestored(tracefs::Error),
     #[doc(hidden)]

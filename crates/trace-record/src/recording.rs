@@ -15,6 +15,7 @@ use crate::opening::Opening;
 use crate::setup::Tracing;
 use crate::summary::first_failure;
 use crate::symbols::Symbols;
+use crate::user_stacks::UserStacks;
 use crate::workload::Workload;
 use crate::{Context, Control, Notice, Request, Result, Summary};
 
@@ -79,6 +80,7 @@ pub fn record_to(
     let Opening { store, mut names, description } =
         Opening::new(&tracefs, request, &tracing, &rings, &mut symbols, destination)?;
 
+    let user_stacks = UserStacks::start(request, &control.notifier);
     let capture = Capture {
         tracefs: &tracefs,
         rings: &rings,
@@ -101,6 +103,12 @@ pub fn record_to(
     failures.extend(names.complete(&tracefs, &captured.counts, &*store).err());
     failures.extend(tracing.finish().err());
     workload.end();
+    if let Some(user_stacks) = user_stacks {
+        let mut extras = Extras::default();
+        extras.notes.extend(user_stacks.finish(&rings, &captured.counts, &control.notifier));
+        let stored = store.add(&Addition::Extras(extras));
+        failures.extend(stored.context("cannot store the names in the user stacks").err());
+    }
     if let Some(companion) = &request.companion {
         let mut extras = Extras::default();
         extras.notes = companion.finish();

@@ -1,7 +1,7 @@
 //! Folds traces: function_graph's calls by their time, or else stack traces by their count.
 
 use rustc_hash::FxHashMap;
-use trace_analysis::callers::named_user_stack;
+use trace_analysis::callers::{named_user_stack, user_frame_name};
 use trace_analysis::calls::CallTracker;
 use trace_analysis::{Analysed, Observation, Observer, Pass, What, analyse};
 use trace_format::Metadata;
@@ -131,8 +131,9 @@ fn add_named(
     for (index, &address) in
         path.iter().enumerate().filter(|(_, address)| **address != KERNEL_ENTRY)
     {
-        let symbol = metadata.symbols().lookup(address);
-        let name = symbol.map_or_else(|| format!("{address:#x}"), |symbol| symbol.name.to_owned());
+        let symbol = || Some(metadata.symbols().lookup(address)?.name);
+        let name = user_frame_name(metadata, address).or_else(symbol);
+        let name = name.map_or_else(|| format!("{address:#x}"), str::to_owned);
         frames.push((name, if index < in_user { FrameKind::User } else { FrameKind::Kernel }));
     }
     stacks.add(frames.iter().map(|(name, kind)| Frame { name, kind: *kind }), weight);

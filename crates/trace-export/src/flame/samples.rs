@@ -76,6 +76,7 @@ impl Folder<'_> {
                 "only the time on a CPU is drawn, though the waits were recorded too\n  add --wall or --off-cpu".to_owned(),
             );
         }
+        profile.defer_inlining();
         let (mut counts, mut drawn_index) = (StackCounts::default(), None);
         while let Some(sample) = profile.next_sample() {
             let event = sample.event;
@@ -97,10 +98,16 @@ impl Folder<'_> {
             }
         }
         let by_samples = matches!(self.drawn, Some((_, Unit::Samples)));
+        let inlined = profile.finish_inlining();
         for stack in counts.stacks() {
-            let frames = stack.levels().rev().map(|level| {
-                let (site, function) = (level.site, level.function());
-                frame(function, &site.object, site.kernel, level.inlined.is_some())
+            let frames = stack.levels().rev().flat_map(|level| {
+                let site = level.site;
+                let own =
+                    frame(level.function(), &site.object, site.kernel, level.inlined.is_some());
+                let inner = inlined.at(site).iter().rev();
+                let inner =
+                    inner.map(move |name| frame(Some(name.as_str()), "", site.kernel, true));
+                [own].into_iter().chain(inner)
             });
             self.add(
                 &stack.comm,

@@ -3,6 +3,9 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use debug_info::DebugSearch;
+use debug_info::cache::Part;
+use kernel_tables::kallsyms;
 use trace_format::format::SymbolTable;
 use trace_perf::{KernelSymbol, KernelSymbols, Metadata, PerfFile, Profile, ProfileOptions};
 
@@ -44,10 +47,11 @@ impl SymbolPaths {
         Ok(())
     }
 
-    /// The list that was given, or else the running kernel's if that is the recorded build.
+    /// The list that was given, or else the recorded build's: the running kernel's, or a cache's.
     pub fn kallsyms(&self, metadata: &Metadata) -> Result<Option<Rc<SymbolTable>>, Error> {
         let Some(path) = &self.kallsyms else {
-            return Ok(metadata.is_of_running_kernel().then(running_kallsyms));
+            let running = metadata.is_of_running_kernel().then(running_kallsyms);
+            return Ok(running.or_else(|| self.cached_kallsyms(metadata)));
         };
         let text = std::fs::read(path);
         let table =
@@ -56,6 +60,16 @@ impl SymbolPaths {
             return Err(Error::EmptyKallsyms(path.clone()));
         }
         Ok(Some(Rc::new(table)))
+    }
+
+    /// It may be of any boot, so it says nothing about where modules lay.
+    fn cached_kallsyms(&self, metadata: &Metadata) -> Option<Rc<SymbolTable>> {
+        let id = metadata.kernel_build_id()?;
+        let caches = DebugSearch::new(self.symfs.clone()).caches();
+        let path =
+            caches.map(|cache| cache.path(id, Part::Kallsyms)).find(|path| path.is_file())?;
+        let read = move || kallsyms::moved(&std::fs::read(&path).unwrap_or_default(), 0);
+        Some(Rc::new(SymbolTable::lazy(read)))
     }
 
     pub fn profile(&self, file: PerfFile, detail: Detail) -> Result<Profile, Error> {
@@ -83,13 +97,7 @@ impl SymbolPaths {
 
 /// A list from another boot names the addresses in fields only once it lies where the kernel did.
 pub fn moved_kallsyms(list: &SymbolTable, distance: u64) -> Vec<u8> {
-    if distance == 0 {
-        return list.text().to_vec();
-    }
-    let symbols = list.iter().filter(|symbol| symbol.module.is_none());
-    let lines = symbols
-        .map(|symbol| format!("{:x} t {}\n", symbol.address.wrapping_add(distance), symbol.name));
-    lines.collect::<String>().into_bytes()
+    if distance == 0 { list.text().to_vec() } else { kallsyms::moved(list.text(), distance) }
 }
 
 pub fn running_kallsyms() -> Rc<SymbolTable> {

@@ -3,6 +3,7 @@
 use trace_perf::{Summary, Warning};
 
 const MISSING_FILES_NAMED: usize = 3;
+const CAUSES_NAMED: usize = 6;
 
 /// Why names are missing.
 fn symbol_warnings(warnings: &[Warning]) -> Vec<String> {
@@ -10,6 +11,7 @@ fn symbol_warnings(warnings: &[Warning]) -> Vec<String> {
     for warning in warnings {
         match warning {
             Warning::Missing(path) => missing.push(path.display().to_string()),
+            Warning::CutShort(..) => {}
             other => texts.push(other.to_string()),
         }
     }
@@ -18,7 +20,7 @@ fn symbol_warnings(warnings: &[Warning]) -> Vec<String> {
         missing.truncate(MISSING_FILES_NAMED);
         let more = if others == 0 { String::new() } else { format!(" and {others} more") };
         texts.push(format!(
-            "no symbols for {}{more}: not found\n  give a copy of the recorded machine's files with --symfs",
+            "no symbols for {}{more}: not found\n  give a copy of the recorded machine's files with --symfs, or bring them with `tcmd perf archive`",
             missing.join(", ")
         ));
     }
@@ -48,10 +50,16 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
         ));
     }
     if *cut_short > 0 {
+        let causes = summary.warnings.iter().filter(|it| matches!(it, Warning::CutShort(..)));
+        let mut lines: Vec<_> = causes.map(Warning::to_string).collect();
+        if lines.len() > CAUSES_NAMED {
+            let others = lines.drain(CAUSES_NAMED - 1..).count();
+            lines.push(format!("the rest had {others} rarer causes"));
+        }
         texts.push(format!(
-            "{cut_short} of {samples} stacks were cut short, and end in {}\n  a stack was deeper than its copy \
-             (--call-graph dwarf,SIZE) or the kernel's limit, or ran through code without unwind information",
-            trace_perf::TRUNCATED
+            "{cut_short} of {samples} stacks were cut short, and end in {}\n  {}",
+            trace_perf::TRUNCATED,
+            lines.join("\n  ")
         ));
     }
     if *frameless > 0 {

@@ -6,6 +6,7 @@ use linux_perf_event_reader::constants::{
 };
 
 use super::tracing_data;
+use crate::FileNotes;
 use crate::attr::{ATTR_SIZE, Attr};
 use crate::cursor::{Cursor, Put};
 use crate::metadata::{FileBuildId, Metadata};
@@ -27,6 +28,9 @@ const CPU_PMU_CAPABILITIES: u32 = 28;
 /// `--symfs` could hold. A new layout gets a new tag.
 const VDSO: u32 = 200;
 const VDSO_TAG: &[u8] = b"tcmdvd01";
+
+/// Also tcmd's own: [`FileNotes`].
+const FILE_NOTES: u32 = 201;
 
 const BUILD_ID_ROOM: usize = 20;
 const STRING_ALIGNMENT: usize = 8;
@@ -62,6 +66,7 @@ pub(super) fn parse(feature: u32, mut body: Cursor<'_>, metadata: &mut Metadata)
             }
         }
         VDSO => metadata.vdso = body.rest().strip_prefix(VDSO_TAG).map(<[u8]>::to_vec),
+        FILE_NOTES => metadata.files = FileNotes::parse(body)?,
         _ => metadata.details.parse(feature, body)?,
     }
     Some(())
@@ -133,6 +138,7 @@ pub(super) fn encode(metadata: &Metadata) -> Vec<(u32, Vec<u8>)> {
     });
     add(EVENT_NAMES, &|out| put_event_names(out, metadata));
     add(VDSO, &|out| metadata.vdso.iter().for_each(|image| out.extend([VDSO_TAG, image].concat())));
+    add(FILE_NOTES, &|out| metadata.files.encode(out));
     sections.extend(metadata.details.encode());
     sections.sort_by_key(|section| section.0);
     sections

@@ -170,6 +170,12 @@ impl Writer {
         Some(u64::from(blocks).saturating_mul(disk.fragment_size().into()))
     }
 
+    /// Stores what was learnt about the sampled files. The layout for pipes has no place for it.
+    #[doc(hidden)]
+    pub fn note_files(&mut self, notes: crate::FileNotes) {
+        self.metadata.files = notes;
+    }
+
     /// Writes the descriptions and the header.
     pub fn finish(mut self) -> Result<Written> {
         if self.piped {

@@ -109,7 +109,8 @@ impl SideBandKind {
                 }
             }
             kind::MMAP | kind::MMAP2 => {
-                let Mmap { pid, start, length, file_offset, build_id, path } = Mmap::parse(record)?;
+                let Mmap { pid, start, length, file_offset, build_id, path, .. } =
+                    Mmap::parse(record)?;
                 let (tid, mut more) = (body.at(4)?.i32()?, body.at(32)?);
                 let (mut inode, mut protection) = (None, None);
                 if record.kind == kind::MMAP2 {

@@ -123,6 +123,7 @@ impl Kernel {
         } else if let Some(module) = mapping.filter(|mapping| mapping.object.number != 0) {
             self.describe_module(module, finder, &mut site);
         } else {
+            self.image.is_hit.set(true);
             self.describe_image(finder, &mut site);
             if &*site.object == UNKNOWN && (mapping.is_some() || site.symbol.is_some()) {
                 site.object = self.image.path.clone();
@@ -162,6 +163,7 @@ impl Kernel {
 
     fn describe_module(&self, module: &Mapping, finder: &Finder, site: &mut Site) {
         let object = &module.object;
+        object.is_hit.set(true);
         let name = module_name(&object.path);
         site.object = if object.build_id.is_some() {
             object.path.clone()

@@ -1,49 +1,63 @@
 //! A mapped file: found, checked against the recording and opened when a sample first hits it.
 
-use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
+use std::cell::{Cell, OnceCell};
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use debug_info::{Binary, BuildId, ElfFile, Machine, Symbolizer};
+use debug_info::go::{GoFunction, GoTable};
+use debug_info::{Binary, BuildId, ElfFile, Symbolizer};
 
-use super::jit::{self, GeneratedCode};
+use super::jit::{self, GeneratedCode, PerfMap};
+use super::locate::Origin;
 use super::{Finder, FromDwarf, plt};
 use crate::error::Warning;
-use crate::host;
 use crate::sample::Site;
-use crate::unwind::Tables;
+use crate::unwind::{Runtime, Tables};
 
 pub(crate) struct Object {
     pub number: usize,
     pub path: Rc<str>,
     pub build_id: Option<BuildId>,
+    /// Whether a sample or a stack has led into it.
+    pub is_hit: Cell<bool>,
+    /// What the unwinder has learnt of it, if it is generated code.
+    pub runtime: Runtime,
+    /// The names of generated code, if the recording holds them.
+    pub stored_map: Option<Arc<str>>,
     /// Places to try before the recorded path. That they do not exist is no news.
-    guesses: Vec<PathBuf>,
+    pub(super) guesses: Vec<PathBuf>,
+    pub(super) origin: Option<Origin>,
     code: OnceCell<Option<Code>>,
-    generated: OnceCell<GeneratedCode>,
+    generated: OnceCell<PerfMap>,
 }
 
 /// An object's ELF file, and what has been read from it.
 pub(crate) struct Code {
-    pub binary: Binary,
+    pub binary: Arc<Binary>,
     pub tables: Tables,
+    go: Option<GoTable>,
     symbolizer: OnceCell<Option<Symbolizer>>,
     stubs: OnceCell<GeneratedCode>,
 }
 
 impl Object {
-    pub(super) fn new(number: usize, path: &str, build_id: Option<BuildId>) -> Self {
+    pub(crate) fn new(number: usize, path: &str, build_id: Option<BuildId>) -> Self {
         Self {
             number,
             path: path.into(),
             build_id,
+            is_hit: Cell::new(false),
+            runtime: Runtime::default(),
+            stored_map: None,
             guesses: Vec::new(),
+            origin: None,
             code: OnceCell::new(),
             generated: OnceCell::new(),
         }
     }
 
-    pub(super) fn with_guesses(self, guesses: Vec<PathBuf>) -> Self {
+    pub(crate) fn with_guesses(self, guesses: Vec<PathBuf>) -> Self {
         Self { guesses, ..self }
     }
 
@@ -57,68 +71,16 @@ impl Object {
         Some(Warning::MissingSplitDwarf(symbolizer.missing_split_files().first()?.to_path_buf()))
     }
 
-    fn find(&self, finder: &Finder) -> Option<ElfFile> {
-        let mut problems = Vec::new();
-        let mut accept = |elf: debug_info::Result<ElfFile>| {
-            let checked =
-                elf.map_err(|error| error.to_string()).and_then(|elf| self.check(elf, finder));
-            checked.map_err(|reason| problems.push(Warning::Rejected(reason))).ok()
-        };
-        // What now has the name of a deleted file is the same only if its build id says so.
-        let path = self
-            .path
-            .strip_suffix(" (deleted)")
-            .filter(|_| self.build_id.is_some())
-            .unwrap_or(&self.path);
-        let recorded = (path.starts_with('/') && !jit::is_map(path))
-            .then(|| finder.search.locate(Path::new(path)));
-        // Opening a FIFO or a device that a file names could block.
-        let mut files = self.guesses.iter().chain(&recorded).filter(|path| path.is_file());
-        let found = files
-            .find_map(|path| accept(ElfFile::open(path)))
-            .or_else(|| self.find_elsewhere(finder));
-        if found.is_none() && problems.is_empty() {
-            problems.extend(recorded.map(Warning::Missing));
-        }
-        problems.into_iter().for_each(|problem| finder.warn(problem));
-        found
+    /// The names of its functions, if it is generated code.
+    pub(crate) fn generated(&self, finder: &Finder) -> Option<&PerfMap> {
+        jit::is_map(&self.path).then(|| self.generated.get_or_init(|| self.find_map(finder)))
     }
 
-    fn find_elsewhere(&self, finder: &Finder) -> Option<ElfFile> {
-        if &*self.path == host::VDSO {
-            let stored =
-                finder.vdso.clone().and_then(|image| ElfFile::from_bytes(host::VDSO, image).ok());
-            let own =
-                || host::vdso().filter(|_| self.build_id.is_some() || finder.is_running_kernel);
-            if let Some(elf) = stored.or_else(own).and_then(|elf| self.check(elf, finder).ok()) {
-                return Some(elf);
-            }
-        }
-        // File offsets mean nothing in a debug file that lacks the code; the kernel has none.
-        let is_usable =
-            |elf: &ElfFile| self.number == 0 || matches!(elf.section_data(".text"), Ok(Some(_)));
-        finder.search.by_build_id(self.build_id.as_ref()?).filter(is_usable)
-    }
-
-    fn check(&self, elf: ElfFile, finder: &Finder) -> Result<ElfFile, String> {
-        if let Some(id) = &self.build_id {
-            elf.expect_build_id(id).map_err(|error| error.to_string())?;
-        }
-        match &finder.arch {
-            Some(arch) if !runs_on(elf.machine(), arch) => {
-                Err(format!("{} is not built for {arch}", elf.path().display()))
-            }
-            _ => Ok(elf),
-        }
-    }
-
-    pub(super) fn site(&self, offset: u64, finder: &Finder) -> Site {
+    pub(crate) fn site(&self, offset: u64, finder: &Finder) -> Site {
+        self.is_hit.set(true);
         let mut site = Site { object: self.path.clone(), offset, ..Site::default() };
-        if jit::is_map(&self.path) {
-            let symbols = self
-                .generated
-                .get_or_init(|| GeneratedCode::read(&finder.search.locate(Path::new(&*self.path))));
-            site.name(symbols.find(offset));
+        if let Some(names) = self.generated(finder) {
+            site.name(names.find(offset).map(|(function, at)| (function.name.clone(), at)));
         } else if let Some(code) = self.code(finder)
             && let Some(address) = code.binary.elf().address_at(offset)
         {
@@ -134,11 +96,10 @@ impl Object {
         if plt::contains(elf, address) {
             return site.name(code.stubs.get_or_init(|| plt::stubs(&code.binary)).find(address));
         }
-        let symbol = code.binary.symbols().function_at(address);
-        site.name(
-            symbol
-                .map(|symbol| (debug_info::demangle(symbol.name).into(), address - symbol.address)),
-        );
+        code.name(address, site);
+        if let Some(inliner) = &finder.inliner {
+            return inliner.ask((self.number, address), &code.binary);
+        }
         let FromDwarf { inlined, lines } = finder.from_dwarf;
         let symbolizer = (inlined || lines)
             .then(|| code.symbolizer.get_or_init(|| code.binary.symbolizer().ok()));
@@ -148,6 +109,13 @@ impl Object {
             .unwrap_or_default();
         if let Some(innermost) = frames.first().filter(|_| lines) {
             (site.file, site.line) = (innermost.file.as_deref().map(Rc::from), innermost.line);
+        }
+        if lines
+            && site.line.is_none()
+            && let Some(function) = code.go_function_at(address)
+            && let Some((file, line)) = function.line(address)
+        {
+            (site.file, site.line) = (Some(file.into()), Some(line));
         }
         site.inlined = frames
             .into_iter()
@@ -176,7 +144,8 @@ impl Code {
             )));
         }
         Self {
-            binary,
+            go: GoTable::of(binary.elf()),
+            binary: Arc::new(binary),
             tables: Tables::default(),
             symbolizer: OnceCell::new(),
             stubs: OnceCell::new(),
@@ -186,14 +155,30 @@ impl Code {
     pub(crate) fn is_stub(&self, address: u64) -> bool {
         plt::contains(self.binary.elf(), address)
     }
-}
 
-fn runs_on(machine: Machine, arch: &str) -> bool {
-    let is_x86 = arch.starts_with("x86") || arch.ends_with("86");
-    let is_arm = arch.starts_with("arm") || arch.starts_with("aarch64");
-    match machine {
-        Machine::X86_64 | Machine::X86 => !is_arm,
-        Machine::Arm | Machine::Arm64 => !is_x86,
-        _ => !is_arm && !is_x86,
+    pub(crate) fn go_function_at(&self, address: u64) -> Option<GoFunction<'_>> {
+        self.go.as_ref()?.function_at(address)
+    }
+
+    /// Names the function by its symbol, by Go's table, or else by where its unwind entry starts.
+    fn name(&self, address: u64, site: &mut Site) {
+        let symbol = self.binary.symbols().function_at(address);
+        let is_certain = site.kernel || symbol.is_some_and(|symbol| symbol.size > 0);
+        let go = (!is_certain).then(|| self.go_function_at(address)).flatten();
+        let start = (!is_certain).then(|| self.tables.function_start(&self.binary, address));
+        // A symbol without a size reaches to the next one, over any that were stripped.
+        let is_stripped = || self.binary.debug_elf().section(".symtab").is_none();
+        let start = start
+            .flatten()
+            .filter(|&start| symbol.is_none_or(|symbol| start > symbol.address && is_stripped()));
+        if let Some(function) = go {
+            site.name(Some((function.name.into(), address - function.range.start)));
+        } else if let Some(start) = start {
+            let file = site.object_name().trim_end_matches(" (deleted)").trim_matches(['[', ']']);
+            site.name(Some((format!("[{file}+{start:#x}]").into(), address - start)));
+            site.is_unnamed = true;
+        } else if let Some(symbol) = symbol {
+            site.name(Some((debug_info::demangle(symbol.name).into(), address - symbol.address)));
+        }
     }
 }

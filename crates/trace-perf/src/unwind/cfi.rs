@@ -18,8 +18,8 @@ pub(super) struct CallFrames {
     endian: RunTimeEndian,
     address_size: u8,
     bases: BaseAddresses,
-    /// Each function's first address and the offset of its entry, by address.
-    index: Vec<(u64, usize)>,
+    /// Each function's first address, size and the offset of its entry, by address.
+    index: Vec<(u64, u64, usize)>,
 }
 
 /// Runs `$body` on the section as gimli's type for it.
@@ -67,20 +67,28 @@ impl CallFrames {
         Some(frames)
     }
 
+    /// The first address of the function around `address`, and the offset of its entry.
+    fn entry(&self, address: u64) -> Option<(u64, usize)> {
+        let after = self.index.partition_point(|&(start, ..)| start <= address);
+        let &(start, size, entry) = self.index[..after].last()?;
+        (address - start < size).then_some((start, entry))
+    }
+
+    pub(super) fn function_start(&self, address: u64) -> Option<u64> {
+        Some(self.entry(address)?.0)
+    }
+
     /// `None` if the section does not cover `address`.
     pub(super) fn plan(&self, address: u64, arch: Arch) -> Option<Plan> {
-        let position = self.index.partition_point(|&(start, _)| start <= address).checked_sub(1)?;
-        with_section!(self, |section| plan(
-            &section,
-            &self.bases,
-            self.index[position].1,
-            address,
-            arch
-        ))
+        let (_, entry) = self.entry(address)?;
+        with_section!(self, |section| plan(&section, &self.bases, entry, address, arch))
     }
 }
 
-fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
+fn index<'a, S: UnwindSection<Slice<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+) -> Vec<(u64, u64, usize)> {
     let mut index = Vec::new();
     let mut entries = section.entries(bases);
     while let Ok(Some(entry)) = entries.next() {
@@ -89,7 +97,7 @@ fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) ->
             && let Ok(function) = partial.parse(S::cie_from_offset)
             && function.initial_address() != 0
         {
-            index.push((function.initial_address(), function.offset()));
+            index.push((function.initial_address(), function.len(), function.offset()));
         }
     }
     index.sort_unstable();

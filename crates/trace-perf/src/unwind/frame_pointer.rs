@@ -24,7 +24,7 @@ pub(super) fn rule(code: &Code, arch: Arch, place: FramePc) -> Option<Rule> {
 }
 
 /// The state at a function's first and last instruction.
-fn frameless(arch: Arch) -> Option<Rule> {
+pub(super) fn frameless(arch: Arch) -> Option<Rule> {
     let stack_pointer = arch.stack_pointer();
     Some(match arch.link_register() {
         Some(link) => {
@@ -42,7 +42,7 @@ fn frameless(arch: Arch) -> Option<Rule> {
 }
 
 /// A frame of `size` bytes that starts at `base` with the saved frame pointer and return address.
-fn framed(base: u8, size: i64, frame_pointer: u8) -> Option<Rule> {
+pub(super) fn framed(base: u8, size: i64, frame_pointer: u8) -> Option<Rule> {
     let saved = vec![(frame_pointer, Value::Stored(CFA, -size))];
     Some(Rule::inferred(Value::Register(base, size), Value::Stored(CFA, 8 - size), saved))
 }

@@ -1,5 +1,7 @@
 //! How to get from a function's registers to its caller's.
 
+use std::cell::Cell;
+
 use gimli::{EvaluationResult, Location, RunTimeEndian};
 
 use super::Arch;
@@ -42,12 +44,21 @@ pub(super) struct Stack<'a> {
     pub arch: Arch,
     /// The bits of a return address that are an address.
     pub address_mask: u64,
+    /// Whether a word was asked for that lies further up the stack than the copy reaches.
+    pub was_exceeded: Cell<bool>,
 }
 
 impl Stack<'_> {
-    fn word(&self, address: u64) -> Option<u64> {
-        let mut word = self.dump.at(address.checked_sub(self.start)?)?;
-        if self.arch.word_size() == 8 { word.u64() } else { word.u32().map(u64::from) }
+    pub(super) fn word(&self, address: u64) -> Option<u64> {
+        const LARGEST_STACK: u64 = 64 << 20;
+        let depth = address.checked_sub(self.start)?;
+        let word = self.dump.at(depth).and_then(|mut word| {
+            if self.arch.word_size() == 8 { word.u64() } else { word.u32().map(u64::from) }
+        });
+        if word.is_none() && depth < LARGEST_STACK {
+            self.was_exceeded.set(true);
+        }
+        word
     }
 }
 

@@ -3,6 +3,7 @@
 use trace_format::Event;
 use trace_format::format::{EventFormat, Field, SymbolTable, Value};
 use trace_format::print::number;
+use trace_format::user_functions::UserFunctions;
 
 use super::Options;
 use super::snippet::Snippet;
@@ -28,18 +29,20 @@ pub(super) struct Fields {
     members: Option<Vec<Member>>,
     code: Vec<Member>,
     opaque: bool,
+    is_user_stack: bool,
 }
 
 impl Fields {
     pub(super) fn new(format: Option<&EventFormat>) -> Self {
         let Some(format) = format else {
-            return Self { members: None, code: Vec::new(), opaque: false };
+            return Self { members: None, code: Vec::new(), opaque: false, is_user_stack: false };
         };
         let is_code = |field: &&Field| field.holds_code_address();
         Self {
             members: Some(format.fields().iter().map(Member::new).collect()),
             code: format.fields().iter().filter(is_code).map(Member::new).collect(),
             opaque: format.is_opaque(),
+            is_user_stack: format.name() == "user_stack",
         }
     }
 
@@ -67,6 +70,9 @@ impl Fields {
     /// Appends a `symbols` member that names the functions which the fields point into, if any do.
     #[inline]
     pub(super) fn write_symbols(&self, event: Event<'_>, options: &Options, out: &mut Vec<u8>) {
+        if self.is_user_stack && user_functions(out, event).is_some() {
+            return;
+        }
         let mut opening: &[u8] = b",\"symbols\":{";
         let start = out.len();
         for member in &self.code {
@@ -83,6 +89,18 @@ impl Fields {
             out.push(b'}');
         }
     }
+}
+
+/// Appends the `symbols` member of a user stack, if the recorder has named it.
+fn user_functions(out: &mut Vec<u8>, event: Event<'_>) -> Option<()> {
+    let (known, frames) = (event.metadata().user_functions()?, UserFunctions::frames_of(event)?);
+    out.extend_from_slice(b",\"symbols\":{\"caller\":");
+    sequence(out, *b"[]", frames, |out, frame| match frame.place {
+        Some(place) => string(out, known.names[place.function].as_bytes()),
+        None => out.extend_from_slice(b"null"),
+    });
+    out.push(b'}');
+    Some(())
 }
 
 /// Appends the function at an address, or those of a stack. False if there is none.

@@ -12,6 +12,7 @@ mod names;
 mod sampling;
 mod sched;
 mod subsystems;
+mod user_stack;
 
 use trace_format::Event;
 use trace_format::format::{EventFormat, Field, SymbolTable};
@@ -103,6 +104,9 @@ fn styled(event: Event<'_>, format: &EventFormat, options: &Options) -> Option<W
         ("ftrace", "function") => function::call(format, styles),
         ("ftrace", "func_repeats") => function::repeats(format, styles),
         ("ftrace", "kernel_stack") => function::stack(format, styles),
+        ("ftrace", "user_stack") if event.metadata().user_functions().is_some() => {
+            user_stack::named(styles)
+        }
         ("ftrace", "user_stack") if trace_analysis::callers::named_user_stack(event).is_some() => {
             function::stack(format, styles)
         }

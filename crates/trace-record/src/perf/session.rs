@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::time::Duration;
 
-use trace_perf::{Metadata, Profile, Sampler, SamplerOptions, Writer, Written};
+use debug_info::cache::BuildIdCache;
+use trace_perf::{Metadata, Profile, SampledFiles, Sampler, SamplerOptions, Writer, Written};
 
 use super::{Events, Held, HeldCommand, Target};
 use crate::{Context, Control, Ending, Result};
@@ -16,6 +17,10 @@ pub struct Session {
     command: HeldCommand,
     limit: Option<Duration>,
     pub metadata: Metadata,
+    /// Where a recording keeps the files that it sampled.
+    pub cache: Option<BuildIdCache>,
+    /// Why some were not kept.
+    pub cache_warnings: Vec<String>,
 }
 
 /// A finished file, and how its recording ended.
@@ -38,7 +43,8 @@ impl Session {
         let mut metadata = sampler.metadata().clone();
         metadata.tracepoints = events.tracepoints;
         metadata.recorder_version = Some(concat!("tcmd ", env!("CARGO_PKG_VERSION")).to_owned());
-        Ok(Self { sampler, command, limit: target.duration, metadata })
+        let (cache, cache_warnings) = (BuildIdCache::of_user(), Vec::new());
+        Ok(Self { sampler, command, limit: target.duration, metadata, cache, cache_warnings })
     }
 
     pub fn sampler(&self) -> &Sampler {
@@ -76,22 +82,26 @@ impl Session {
         let start_file = if is_seekable { Writer::seekable } else { Writer::piped };
         let mut writer = start_file(file, self.metadata.clone())
             .context("cannot start the file\n  choose another place with -o")?;
+        let mut files = SampledFiles::new(&self.metadata);
         self.start()?;
         on_start();
-        let mut ending = self.write_rounds(&mut writer);
+        let mut ending = self.write_rounds(&mut writer, &mut files);
         self.end();
+        writer.note_files(files.notes());
         let written = writer.finish().context("cannot finish the file")?;
         if written.shortened {
             ending = Err(trace_perf::Error::DiskFull.into());
         }
+        self.cache_warnings = self.cache.iter().flat_map(|cache| files.keep(cache)).collect();
         Ok(Recorded { written, ending })
     }
 
-    fn write_rounds(&mut self, writer: &mut Writer) -> Result<Ending> {
+    fn write_rounds(&mut self, writer: &mut Writer, files: &mut SampledFiles) -> Result<Ending> {
         let mut round = Vec::new();
         loop {
             round.clear();
             let ending = self.next_round(&mut round)?;
+            files.observe(&round);
             writer.write_round(&round)?;
             if let Some(ending) = ending {
                 return Ok(ending);

@@ -2,6 +2,8 @@
 
 pub mod absent;
 mod annotate;
+mod archive;
+mod buildid_list;
 mod evlist;
 mod filter;
 pub mod input;
@@ -60,6 +62,8 @@ enum Command {
     Probe(super::probe::Args),
     /// Print the version
     Version,
+    Archive(archive::Args),
+    BuildidList(buildid_list::Args),
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
@@ -80,5 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             writeln!(std::io::stdout(), "{VERSION}")?;
             Ok(Outcome::Done)
         }
+        Command::Archive(args) => archive::run(&args),
+        Command::BuildidList(args) => buildid_list::run(&args),
     }
 }

@@ -66,6 +66,9 @@ pub struct Args {
     /// Compress with zstd, at a level from 1 to 22
     #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = clap::value_parser!(u32).range(0..=22))]
     compression_level: Option<u32>,
+    /// Do not copy the sampled files into the build-id cache, ~/.debug or $PERF_BUILDID_DIR
+    #[arg(short = 'N', long)]
+    no_buildid_cache: bool,
     /// Exit with 1 if samples were lost
     #[arg(long)]
     fail_on_loss: bool,
@@ -127,6 +130,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut session = session::open(&args.target, events, &options)?;
     let level = args.compression_level.filter(|&level| level > 0);
     session.metadata.details.compression = level.map(|level| Compression { level, ratio: 0 });
+    session.cache.take_if(|_| args.no_buildid_cache);
     let announce = !args.quiet && args.target.command.is_empty();
     let Recorded { written, ending } = session::record(&mut session, file, is_seekable, announce)?;
     let (lost, is_whole) = (session.sampler().lost(), session.sampler().missed_cpus().is_empty());

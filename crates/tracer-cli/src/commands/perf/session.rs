@@ -81,6 +81,7 @@ pub fn open(target: &TargetArgs, events: Events, options: &SamplerOptions) -> Re
 /// Ends the command if it still runs, and reports what the kernel dropped.
 pub fn close(session: &mut Session) {
     session.end();
+    crate::console::warn_of(std::mem::take(&mut session.cache_warnings));
     crate::console::warn_of(missed_cpus_warning(session.sampler().missed_cpus()));
     let (lost, pages) = (session.sampler().lost(), session.sampler().ring_pages());
     if lost > 0 {
