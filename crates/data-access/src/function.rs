@@ -3,11 +3,14 @@
 mod execute;
 mod target;
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use debug_info::dwarf::{Cfa, Die};
 use gimli::{AttributeValue, constants::*};
+use rustc_hash::FxHashSet;
 
+use crate::data_type::TypeId;
 use crate::graph::{self, Block};
 use crate::instruction::{self, Arch, Flow, Instruction};
 use crate::program::Program;
@@ -36,6 +39,9 @@ struct Analysis<'p, 'a> {
     /// Go's calls keep no register.
     is_go: bool,
     is_rust: bool,
+    is_gcc: bool,
+    /// The types that the function is seen to step through an array of.
+    walked_arrays: RefCell<FxHashSet<TypeId>>,
 }
 
 impl Function {
@@ -55,12 +61,21 @@ impl Function {
             entry,
             is_go: matches!(language, Some(AttributeValue::Language(gimli::DW_LANG_Go))),
             is_rust: die.unit.compiler().is_rust,
+            is_gcc: die.unit.compiler().is_gcc,
+            walked_arrays: RefCell::default(),
         };
         let blocks = graph::blocks(&instructions, entry, binary.elf(), arch);
         let mut targets = vec![Target::Unknown(Reason::NoMemoryOperand); instructions.len()];
-        for (block, state) in blocks.iter().zip(analysis.settle(&blocks).ok_or(Reason::NoVariable)?)
-        {
-            analysis.name_targets(block, state, &mut targets);
+        let states = analysis.settle(&blocks).ok_or(Reason::NoVariable)?;
+        let mut name_all = || {
+            for (block, state) in blocks.iter().zip(&states) {
+                analysis.name_targets(block, state.clone(), &mut targets);
+            }
+        };
+        name_all();
+        // The access that shows an array may come after one to its next element.
+        if !analysis.walked_arrays.borrow().is_empty() {
+            name_all();
         }
         if program.is_shared(die, entry) {
             let typed = targets.iter_mut().filter(|target| matches!(target, Target::Data(_)));
@@ -125,6 +140,11 @@ impl Analysis<'_, '_> {
         // A loop's head only ever forgets, which is what makes the rounds end.
         if let Some(old) = old.filter(|_| block.predecessors.last() >= Some(&place)) {
             merged.join(old, true, types);
+        }
+        // A loop that calls `alloca` leaves the stack pointer anywhere.
+        let stack_pointer = self.arch.stack_pointer();
+        if merged.get(stack_pointer).offset_from(Base::Frame).is_none() {
+            merged.set(stack_pointer, Value::default());
         }
         for register in self.arch.registers() {
             merged.identify(register, Source::Merge(first, register));

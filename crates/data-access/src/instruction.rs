@@ -57,7 +57,8 @@ pub(crate) enum Step {
     /// Keeps only the low half, which is a number and no address.
     Narrow(Register),
     Multiply(Register, [Register; 2]),
-    Mask(Register, Register, i64),
+    /// The result of an `and` with this constant.
+    Mask(Register, i64),
     /// Replaces the 16 bits at a shift.
     Insert(Register, u32, u16),
     Choose(Register, [Register; 2]),

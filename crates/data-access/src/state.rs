@@ -45,6 +45,8 @@ impl State {
         if sum.index != ZERO {
             let index = self.get(sum.index).times(sum.factor);
             value = if sum.base == ZERO { index } else { value.add(&index) };
+            // That is room for an array of variable length, and no element of one in the frame.
+            value.terms.retain(|it| it.base != Base::Frame || it.stride == 0 || sum.factor > 0);
         }
         match sum.origin {
             Origin::Zero => value.plus(sum.constant),

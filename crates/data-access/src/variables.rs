@@ -31,6 +31,7 @@ pub(crate) enum Fact {
 /// The facts before each instruction, those of outer scopes first.
 pub(crate) struct Variables {
     facts: Vec<Fact>,
+    homes: Vec<(Place, TypeId)>,
     by_instruction: Vec<Vec<u32>>,
 }
 
@@ -59,8 +60,11 @@ impl Variables {
         types: &Types<'a>,
         arch: Arch,
     ) -> Self {
-        let variables =
-            Self { facts: Vec::new(), by_instruction: vec![Vec::new(); instructions.len()] };
+        let variables = Self {
+            facts: Vec::new(),
+            homes: Vec::new(),
+            by_instruction: vec![Vec::new(); instructions.len()],
+        };
         let mut collector = Collector { variables, types, instructions, arch, frame_base: None };
         let base = function.own(DW_AT_frame_base).and_then(|value| value.exprloc_value());
         let base = base.map(|base| collector.pieces(base, function.unit.raw.encoding()));
@@ -69,6 +73,11 @@ impl Variables {
         }
         collector.scope(function, &function.ranges(), 0);
         collector.variables
+    }
+
+    /// The homes of the variables of all scopes.
+    pub fn homes(&self) -> impl Iterator<Item = (Place, TypeId)> {
+        self.homes.iter().copied()
     }
 
     pub fn before(&self, instruction: usize) -> impl Iterator<Item = Fact> {
@@ -100,6 +109,9 @@ impl<'a> Collector<'_, 'a> {
         let id = self.types.of(die)?;
         if let Some(expression) = location.exprloc_value() {
             for fact in self.facts(id, expression, encoding, true) {
+                if let Fact::Variable(place, id) = fact {
+                    self.variables.homes.push((place, id));
+                }
                 let start = self.settled(fact, scope);
                 self.add(fact, scope.iter().map(|range| range.start.max(start)..range.end));
             }

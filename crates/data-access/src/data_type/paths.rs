@@ -6,6 +6,10 @@ use super::{DataType, Member, Pointee, Shape};
 
 /// Nested unions can have very many.
 const MOST_PATHS: usize = 256;
+/// How many elements code commonly adds to an index, or takes from it.
+const USUAL_BIAS: u64 = 2;
+/// With this many elements, the first few are far from whatever follows.
+const LONG_ARRAY: u64 = 16;
 
 /// One of the types around a byte, with the byte's offset in it.
 #[derive(Clone, Copy)]
@@ -79,14 +83,34 @@ impl DataType {
     }
 
     /// Whether `offset`, plus any multiple of `stride`, is an element of one array.
+    ///
+    /// The constant part of `b[i - 2]` lies in whatever comes before `b`, which may be an array too.
     pub(crate) fn is_indexed(&self, offset: u64, stride: u64) -> bool {
         self.paths(offset).iter().flatten().any(|level| {
             let Shape::Array { element, length } = &level.data_type.shape else { return false };
-            // `b[i - 1]` starts in the last elements of whichever array lies before `b`.
-            let is_early =
-                |length: u64| level.offset / element.size <= length.saturating_sub(1) / 2;
-            stride.is_multiple_of(element.size)
-                && length.is_none_or(|length| stride < level.data_type.size && is_early(length))
+            let (size, step) = (level.data_type.size, level.offset / stride);
+            let end = (offset - level.offset).saturating_add(size);
+            // Nothing is known of what follows a variable.
+            let is_own =
+                match (matches!(self.shape, Shape::Array { .. }) && size == self.size, step) {
+                    (true, 0) => size / stride > USUAL_BIAS,
+                    (true, _) => step <= USUAL_BIAS && size / stride >= LONG_ARRAY,
+                    (false, 0) if size / stride > USUAL_BIAS => true,
+                    (false, _) => !self.has_array_from(end, stride),
+                };
+            stride.is_multiple_of(element.size) && (length.is_none() || stride < size && is_own)
+        })
+    }
+
+    /// Whether an array that `stride` could step through starts at `offset` or later.
+    fn has_array_from(&self, offset: u64, stride: u64) -> bool {
+        if let Shape::Array { element, .. } = &self.shape {
+            return offset == 0 && stride.is_multiple_of(element.size)
+                || offset < element.size && element.has_array_from(offset, stride);
+        }
+        self.members().iter().any(|member| {
+            (member.offset >= offset || member.holds(offset))
+                && member.data_type.has_array_from(offset.saturating_sub(member.offset), stride)
         })
     }
 

@@ -12,7 +12,7 @@ use super::{DataType, Member, Pointee, Shape};
 /// The name that a Rust enum's discriminant is given.
 pub(super) const TAG: &str = "(tag)";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TypeId(usize);
 
 type DieId = (usize, usize);

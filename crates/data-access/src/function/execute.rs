@@ -7,9 +7,9 @@ use crate::state::State;
 use crate::value::{Base, Source, Term, Value};
 use crate::variables::Fact;
 
-/// A realigned stack lies at an unknown distance from the frame's start. Placing it this far off
-/// keeps the two apart.
-const REALIGNED: i64 = -1 << 40;
+/// After `alloca` or a realignment the stack pointer lies at an unknown distance from the frame's
+/// start. A multiple of this, for each such instruction, keeps the parts of the stack apart.
+const FAR_BELOW: i64 = -1 << 32;
 
 impl Analysis<'_, '_> {
     pub(super) fn execute(&self, state: &mut State, index: usize) {
@@ -43,7 +43,7 @@ impl Analysis<'_, '_> {
                 _ => self.compute(state, step),
             };
             if let Some(to) = step.written() {
-                self.write(state, to, value);
+                self.write(state, index, to, value);
             }
         }
         state.set(SCRATCH, Value::default());
@@ -58,7 +58,10 @@ impl Analysis<'_, '_> {
         }
     }
 
-    fn write(&self, state: &mut State, to: Register, mut value: Value) {
+    fn write(&self, state: &mut State, index: usize, to: Register, mut value: Value) {
+        if to == self.arch.stack_pointer() && value.offset_from(Base::Frame).is_none() {
+            value = Value::exact(Base::Frame, FAR_BELOW.wrapping_mul(index as i64 + 1));
+        }
         if self.arch == Arch::Arm {
             for term in value.terms.iter_mut().filter(|term| term.base != Base::Frame) {
                 term.offset = (term.offset as i32).into();
@@ -80,13 +83,7 @@ impl Analysis<'_, '_> {
                 (Some(factor), _) => state.get(second).times(factor),
                 _ => Value::default(),
             },
-            Step::Mask(to, from, _)
-                if to == self.arch.stack_pointer()
-                    && state.get(from).term(Base::Frame).is_some() =>
-            {
-                Value::exact(Base::Frame, REALIGNED)
-            }
-            Step::Mask(_, _, mask @ 1..) => {
+            Step::Mask(_, mask @ 1..) => {
                 let term = Term { base: Base::Zero, offset: 0, stride: 1 << mask.trailing_zeros() };
                 Value { terms: vec![term], identity: None }
             }

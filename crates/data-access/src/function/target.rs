@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::Analysis;
-use crate::data_type::{DataType, Shape};
+use crate::data_type::{DataType, Shape, TypeId};
 use crate::instruction::{Arch, Step};
 use crate::state::{State, is_callers};
 use crate::value::{Base, Term, Value};
@@ -16,6 +16,8 @@ const CANARY: i64 = 0x28;
 const PATCHED_CALLS: &str = "struct paravirt_patch_template";
 /// From this size on an access is a vector's, and may span several elements.
 const SMALLEST_VECTOR: u64 = 16;
+/// How many elements before or after its pointer an access may lie.
+const NEIGHBOURS: u64 = 8;
 
 impl Analysis<'_, '_> {
     pub(super) fn target(&self, state: &State, index: usize) -> Target {
@@ -67,50 +69,21 @@ impl Analysis<'_, '_> {
         let types = &self.program.types;
         let mut reason = Reason::NoVariable;
         let mut candidates = Vec::new();
-        // Running on into the next element is only assumed where no other type explains the address.
-        let is_inside = |term: &Term| matches!(term.base, Base::Object(id) if term.offset.cast_unsigned() < types.get(id).size);
-        let absolute = self.program.absolute(address);
-        for term in absolute.iter().chain(&address.terms) {
-            let mut offer = |found: Option<Access>| match found.filter(|it| it.admits(size, term)) {
-                Some(access) => candidates.push(access),
-                None => reason = Reason::BadOffset,
+        for term in self.program.absolute(address).iter().chain(&address.terms) {
+            let found = match term.base {
+                Base::Object(id) => Ok(vec![self.behind_pointer(id, term, address)]),
+                Base::Image | Base::PerCpu => {
+                    let variable = self.program.global(term).ok_or(Reason::UnnamedData);
+                    variable
+                        .map(|(id, at)| vec![Access::in_variable(types.get(id), at, term.stride)])
+                }
+                Base::Frame => self.on_stack(state, index, term),
+                Base::Thread => Err(Reason::UnnamedData),
+                Base::Zero => continue,
             };
-            match term.base {
-                Base::Object(id)
-                    if !is_inside(term)
-                        && address
-                            .terms
-                            .iter()
-                            .any(|other| other.base != term.base && is_inside(other)) =>
-                {
-                    offer(in_flexible_array(&types.get(id), term));
-                }
-                Base::Object(id) => offer(behind_pointer(types.get(id), term, self.arch)),
-                Base::Image | Base::PerCpu => match self.program.global(term) {
-                    Some((id, offset)) => {
-                        offer(Access::in_variable(types.get(id), offset, term.stride))
-                    }
-                    None => reason = Reason::UnnamedData,
-                },
-                Base::Frame => {
-                    let mut is_named = false;
-                    for fact in self.variables.before(index) {
-                        if let Fact::Variable(place, id) | Fact::Copy(place, id) = fact
-                            && let Some(start) = state.frame_offset(place)
-                            && let offset = term.offset.wrapping_sub(start).cast_unsigned()
-                            && offset < types.get(id).size
-                        {
-                            is_named = true;
-                            offer(Access::in_variable(types.get(id), offset, term.stride));
-                        }
-                    }
-                    if !is_named {
-                        reason = Reason::UnnamedSlot;
-                    }
-                }
-                Base::Thread => reason = Reason::UnnamedData,
-                Base::Zero => {}
-            }
+            reason = found.as_ref().err().copied().unwrap_or(Reason::BadOffset);
+            candidates
+                .extend(found.into_iter().flatten().flatten().filter(|it| it.admits(size, term)));
         }
         // Rust allocates and copies everything through pointers to bytes.
         if self.is_rust && address.terms.iter().all(|it| it.stride == 0 && it.base != Base::Frame) {
@@ -122,6 +95,66 @@ impl Analysis<'_, '_> {
             choose(&candidates).ok_or(Reason::Conflict)
         }
     }
+
+    /// The access in each variable around a place in the frame, unless its stride does not fit.
+    fn on_stack(
+        &self,
+        state: &State,
+        index: usize,
+        term: &Term,
+    ) -> Result<Vec<Option<Access>>, Reason> {
+        let types = &self.program.types;
+        let around = |place, id| {
+            let offset = term.offset.wrapping_sub(state.frame_offset(place)?).cast_unsigned();
+            (offset < types.get(id).size)
+                .then(|| Access::in_variable(types.get(id), offset, term.stride))
+        };
+        let in_scope = self.variables.before(index).filter_map(|fact| match fact {
+            Fact::Variable(place, id) | Fact::Copy(place, id) => around(place, id),
+            _ => None,
+        });
+        let found: Vec<_> = in_scope.collect();
+        let first = found.first().ok_or(Reason::UnnamedSlot)?;
+        // Where gcc merges the code of two scopes whose variables share a slot, it keeps one scope.
+        let mut others = self
+            .variables
+            .homes()
+            .filter(|_| self.is_gcc)
+            .filter_map(|(place, id)| around(place, id)?);
+        match first {
+            Some(first) if others.any(|other| !agree(first, &other)) => Err(Reason::Conflict),
+            _ => Ok(found),
+        }
+    }
+
+    /// `term` is one of the descriptions of `address`, and starts from a pointer to `id`.
+    fn behind_pointer(&self, id: TypeId, term: &Term, address: &Value) -> Option<Access> {
+        let types = &self.program.types;
+        let (data_type, offset) = (types.get(id), term.offset.cast_unsigned());
+        let is_inside = |term: &Term| match term.base {
+            Base::Object(id) => term.offset.cast_unsigned() < types.get(id).size,
+            _ => false,
+        };
+        if term.offset >= 0 && data_type.is_flexible_at(offset) {
+            let is_element = term.stride == 0 || data_type.is_indexed(offset, term.stride);
+            return is_element
+                .then(|| Access { offset: data_type.in_first_elements(offset), data_type });
+        }
+        if is_inside(term) {
+            if term.stride == data_type.size {
+                self.walked_arrays.borrow_mut().insert(id);
+            }
+            let stride = if term.stride.is_multiple_of(data_type.size) { 0 } else { term.stride };
+            return Access::in_variable(data_type, offset, stride);
+        }
+        // `p[i + 1]` looks just like a payload behind a header, or a member of an outer struct.
+        let is_neighbour = term.stride == data_type.size
+            && term.offset.unsigned_abs() / NEIGHBOURS <= term.stride
+            && self.walked_arrays.borrow().contains(&id)
+            && !address.terms.iter().any(|other| other.base != term.base && is_inside(other));
+        let size = i64::try_from(data_type.size).ok().filter(|_| is_neighbour)?;
+        Access::in_variable(data_type, term.offset.checked_rem_euclid(size)?.cast_unsigned(), 0)
+    }
 }
 
 /// The earliest candidate, if the others agree with it. A later one that encloses it comes from a
@@ -130,38 +163,16 @@ fn choose(candidates: &[Access]) -> Option<Access> {
     let best = candidates.iter().map(Access::weight).max()?;
     let mut rivals = candidates.iter().filter(|access| access.weight() == best);
     let first = rivals.next()?;
+    rivals.all(|other| agree(first, other)).then(|| first.clone())
+}
+
+/// Whether both can be true of one byte.
+fn agree(first: &Access, second: &Access) -> bool {
     let encloses = |outer: &Access, inner: &Access| {
         outer.data_type.encloses(outer.offset, &inner.data_type, inner.offset)
     };
-    let agrees = |other: &Access| {
-        let is_pointer = |it: &Access| matches!(it.data_type.shape, Shape::Pointer(_));
-        encloses(first, other) || encloses(other, first) || (is_pointer(first) && is_pointer(other))
-    };
-    rivals.all(agrees).then(|| first.clone())
-}
-
-fn in_flexible_array(data_type: &Rc<DataType>, term: &Term) -> Option<Access> {
-    let offset = u64::try_from(term.offset).ok().filter(|&it| data_type.is_flexible_at(it))?;
-    (term.stride == 0 || data_type.is_indexed(offset, term.stride)).then(|| Access {
-        data_type: data_type.clone(),
-        offset: data_type.in_first_elements(offset),
-    })
-}
-
-fn behind_pointer(data_type: Rc<DataType>, term: &Term, arch: Arch) -> Option<Access> {
-    let offset = term.offset.cast_unsigned();
-    if term.offset >= 0 && data_type.is_flexible_at(offset) {
-        return in_flexible_array(&data_type, term);
-    }
-    let is_inside = offset < data_type.size;
-    // The words around a one-word header look just like more headers.
-    let may_run_on = (!data_type.is_record() || data_type.size > arch.word_size())
-        && term.offset.unsigned_abs() / 8 <= term.stride;
-    if term.stride > 0 && term.stride.is_multiple_of(data_type.size) && (is_inside || may_run_on) {
-        let offset = term.offset.rem_euclid(data_type.size.try_into().ok()?);
-        return Access::in_variable(data_type, offset.cast_unsigned(), 0);
-    }
-    Access::in_variable(data_type, Some(offset).filter(|_| is_inside)?, term.stride)
+    let is_pointer = |it: &Access| matches!(it.data_type.shape, Shape::Pointer(_));
+    encloses(first, second) || encloses(second, first) || (is_pointer(first) && is_pointer(second))
 }
 
 impl Access {

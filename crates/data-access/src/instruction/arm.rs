@@ -80,8 +80,8 @@ impl Decoding {
                 self.out.set(SCRATCH, self.sum(ZERO, with));
                 ("rsb", Step::Set(to, Sum::of(SCRATCH, 0).indexed(from, -1)))
             }
-            (Operation::And, Operand::Constant(mask)) => ("and", Step::Mask(to, from, mask)),
-            (Operation::Clear, Operand::Constant(mask)) => ("bic", Step::Mask(to, from, !mask)),
+            (Operation::And, Operand::Constant(mask)) => ("and", Step::Mask(to, mask)),
+            (Operation::Clear, Operand::Constant(mask)) => ("bic", Step::Mask(to, !mask)),
             _ => ("other", Step::Clobber(to)),
         };
         self.out.mnemonic = name.into();

@@ -53,9 +53,9 @@ fn with_constant(out: &mut Instruction, word: u32) {
             }
         }
         4 => match (operation, or_zero(word, 5)) {
-            (0, from) => Step::Mask(or_sp(word, 0), from, bit_pattern(word)),
+            (0, _) => Step::Mask(or_sp(word, 0), bit_pattern(word)),
             (1, ZERO) => Step::Set(or_sp(word, 0), Sum::constant(bit_pattern(word))),
-            (3, from) => Step::Mask(to, from, bit_pattern(word)),
+            (3, _) => Step::Mask(to, bit_pattern(word)),
             _ => Step::Clobber(or_sp(word, 0)),
         },
         5 => {

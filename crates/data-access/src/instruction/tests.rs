@@ -129,6 +129,7 @@ fn x86_64_agrees_with_objdump() {
     compare("x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu/libc.so.6", |it, mnemonic, operands| {
         let only_reads = ["cmp", "test", "bt", "push", "call", "jmp", "mul", "div", "idiv"]
             .contains(&mnemonic)
+            || it.flow != Flow::Next
             || (mnemonic == "imul" && !operands.contains(','));
         let touches =
             operands.contains('[') && !mnemonic.contains("lea") && it.flow != Flow::Padding;

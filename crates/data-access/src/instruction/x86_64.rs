@@ -154,7 +154,7 @@ fn arithmetic(
         (Opcode::NEG, ..) => scaled(to, -1),
         (Opcode::SHL | Opcode::SAL, Part::Constant(count @ 0..32), _) => scaled(to, 1 << count),
         (Opcode::IMUL, _, Part::Constant(factor)) => scaled(from, factor),
-        (Opcode::AND, Part::Constant(mask), _) => Step::Mask(to, to, mask),
+        (Opcode::AND, Part::Constant(mask), _) => Step::Mask(to, mask),
         _ if opcode.is_cmovcc() => Step::Choose(to, [to, from]),
         _ => return false,
     };
