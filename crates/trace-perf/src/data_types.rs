@@ -167,11 +167,17 @@ impl DataTypes {
         self.inexact_events.iter().copied()
     }
 
-    /// The objects in which some instruction has no type for `reason`.
-    pub fn objects_with(&self, reason: Reason) -> BTreeSet<&str> {
-        let has_it =
-            |touch: &&Touch| matches!(touch.finding.target, Target::Unknown(own) if own == reason);
-        self.touches.iter().filter(has_it).map(|touch| touch.site.object_name()).collect()
+    /// The objects in which half of the instructions, or more, have no type for `reason`. Every
+    /// program has some start-up code without debug information.
+    pub fn objects_with(&self, reason: Reason) -> Vec<&str> {
+        let mut balances = BTreeMap::<&str, i64>::new();
+        for touch in
+            self.touches.iter().filter(|it| it.moment != Moment::Fetch && !it.is_by_address)
+        {
+            let has_it = matches!(touch.finding.target, Target::Unknown(own) if own == reason);
+            *balances.entry(touch.site.object_name()).or_default() += if has_it { 1 } else { -1 };
+        }
+        balances.into_iter().filter(|&(_, balance)| balance >= 0).map(|(name, _)| name).collect()
     }
 }
 

@@ -42,7 +42,9 @@ fn listing(annotation: &Annotation, names_lines: bool) -> Vec<(f64, String)> {
     let error = annotation.disassembly_error.as_ref().map(ToString::to_string).unwrap_or_default();
     lines.extend(error.lines().map(|line| (0.0, line.to_owned())));
     let mut last_label = None;
-    for instruction in &annotation.instructions {
+    for (instruction, comment) in
+        annotation.instructions.iter().zip(line_comments(annotation, names_lines))
+    {
         let Instruction { address, text, percent, source } = instruction;
         let label = source.as_ref().map(label);
         if label != last_label {
@@ -50,7 +52,6 @@ fn listing(annotation: &Annotation, names_lines: bool) -> Vec<(f64, String)> {
         }
         last_label = label;
         let shown = if *percent > 0.0 { format!("{percent:7.2}%") } else { String::new() };
-        let comment = if names_lines { line_comment(instruction) } else { String::new() };
         lines.push((*percent, format!("{shown:8}  {address:8x}:  {text}{comment}")));
     }
     lines.push((0.0, String::new()));
@@ -69,9 +70,15 @@ fn place(source: &SourceLine) -> String {
     format!("{}:{}", source.file.rsplit('/').next().unwrap_or_default(), source.line)
 }
 
-fn line_comment(instruction: &Instruction) -> String {
-    let source = instruction.source.as_ref().filter(|_| instruction.percent > WARM);
-    source.map(|source| format!(" // {}", place(source))).unwrap_or_default()
+/// For each instruction: its line, if it is hot and the hot one before it has another.
+fn line_comments(annotation: &Annotation, names_lines: bool) -> impl Iterator<Item = String> {
+    let mut latest = None;
+    annotation.instructions.iter().map(move |instruction| {
+        let source =
+            instruction.source.as_ref().filter(|_| names_lines && instruction.percent > WARM);
+        let place = source.map(place).filter(|it| latest.replace(it.clone()).as_ref() != Some(it));
+        place.map(|place| format!(" // {place}")).unwrap_or_default()
+    })
 }
 
 /// What `--print-line` puts before a listing.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use trace_perf::annotate::{Annotation, Instruction};
 
-use super::{label, line_comment};
+use super::{label, line_comments};
 use crate::safe::printable;
 
 pub fn write_compact(
@@ -27,7 +27,8 @@ pub fn write_compact(
     let jumps: Vec<_> = instructions.iter().map(|it| jump(it, instructions)).collect();
     let targets: HashSet<_> = jumps.iter().flatten().map(|&(_, target)| target).collect();
     let mut last_label = None;
-    for (instruction, jump) in instructions.iter().zip(jumps) {
+    let comments = line_comments(annotation, names_lines);
+    for ((instruction, jump), comment) in instructions.iter().zip(jumps).zip(comments) {
         let label = instruction.source.as_ref().map(label);
         if label != last_label {
             lines.extend(label.as_ref().map(|label| format!("{:15}{label}", "")));
@@ -45,7 +46,6 @@ pub fn write_compact(
             }
             None => format!("{} {text}", arrow_out(text)),
         };
-        let comment = if names_lines { line_comment(instruction) } else { String::new() };
         lines.push(format!("{shown:7} {offset:>6} {text}{comment}"));
     }
     lines.iter().try_for_each(|line| writeln!(out, "{}", printable(&line.replace('\t', " "))))
