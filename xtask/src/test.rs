@@ -28,6 +28,7 @@ const PACKAGES: &[&str] = &[
     "dropbear-bin",
     "fonts-dejavu-core",
     "g++",
+    "g++-aarch64-linux-gnu",
     "g++-arm-linux-gnueabihf",
     "gcc-aarch64-linux-gnu",
     "golang-go",
@@ -41,6 +42,7 @@ const PACKAGES: &[&str] = &[
     "llvm",
     "openssh-client",
     "procps",
+    "python3-unicorn",
     "rt-tests",
     "sqlite3",
     "systemtap-sdt-dev",
@@ -110,6 +112,8 @@ pub fn run(args: &Args) -> Result<u8> {
     let (on_host, in_guest): (Vec<_>, Vec<_>) = suites.iter().partition(|it| it.runs_on_host());
     let mut verdict = Verdict::default();
     if args.is_whole_run() {
+        // Data types are judged on programs for every processor.
+        [Arch::Armv7, Arch::Aarch64].into_iter().try_for_each(install::toolchain)?;
         install::cargo_tool("inferno", "inferno-collapse-perf")?;
         verdict.step("unit tests", |verdict| verdict.run(cargo_test(&args.profile)?));
     }

@@ -44,6 +44,13 @@ impl<O: Clone> AddressSpace<O> {
             .filter(|mapping| address < mapping.end)
     }
 
+    /// The last mapping that starts at or before `address`, and the first after it.
+    pub(crate) fn neighbours(&self, address: u64) -> impl Iterator<Item = &Mapping> {
+        let (before, after) =
+            (self.0.range(..=address).next_back(), self.0.range(address..).next());
+        before.into_iter().chain(after).map(|(_, mapping)| mapping)
+    }
+
     pub(crate) fn last_address(&self) -> u64 {
         self.0.last_key_value().map_or(0, |(_, mapping)| mapping.end - 1)
     }

@@ -1,5 +1,7 @@
 //! Records that only other hardware, kernels or recorders write, built as `perf_event.h` lays them out.
 
+mod annotation;
+
 use std::process::{Command, Output};
 
 use test_corpus::{corpus, fixture, has_program};

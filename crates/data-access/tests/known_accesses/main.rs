@@ -134,6 +134,7 @@ fn judge(source: &str, compiler: Compiler, least_named: usize) {
             let (score, build) =
                 (score.unwrap(), format!("{source} {compiler:?} {set:?} -O{level}"));
             let theirs = (set == InstructionSet::X86_64).then(|| perf::score(&binary, &sites));
+            // perf may use a typedef's name, which the emulator does not know, so its misses are shown.
             let theirs = theirs.flatten().map(|it| {
                 let wrong = it.wrong.iter().map(|wrong| format!("\n    perf at {wrong}"));
                 format!("; perf {}{}", it.describe(), String::from_iter(wrong))

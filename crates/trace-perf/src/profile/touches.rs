@@ -68,27 +68,23 @@ impl Profile {
         self.is_data(place).then(|| (place, frame.site.object.clone()))
     }
 
+    /// The same for a file other than the sampled one. Only the mappings of code are known.
     fn in_mapped_file(
         &self,
         pid: i32,
         address: u64,
         types: &DataTypes,
     ) -> Option<(FileAddress, Rc<str>)> {
-        let space = self.machine.tasks.space(pid)?;
-        let around = space.find(address)?;
-        // Variables that start as zeros go on in memory without a file, behind the file's last page.
-        let before = || space.find(around.start.checked_sub(1)?);
-        [Some(around), before()].into_iter().flatten().find_map(|mapping| {
+        self.machine.tasks.space(pid)?.neighbours(address).find_map(|mapping| {
             let object = &mapping.object;
             (object.build_id.is_some() || types.objects.contains(&object.number)).then_some(())?;
-            let last = *self.binary(object.number)?.elf().segments().last()?;
-            let into = mapping.offset_of(address).checked_sub(last.file_offset)?;
-            let is_behind = !std::ptr::eq(mapping, around);
-            let reaches_end =
-                mapping.offset_of(mapping.end) >= last.file_offset.saturating_add(last.file_size);
-            let place = (object.number, last.address.checked_add(into)?);
-            ((!is_behind || reaches_end) && self.is_data(place))
-                .then(|| (place, object.path.clone()))
+            let mapped = mapping.file_offset..mapping.offset_of(mapping.end);
+            let segments = self.binary(object.number)?.elf().segments();
+            let code =
+                segments.iter().find(|it| it.executable && mapped.contains(&it.file_offset))?;
+            let loaded_at = mapping.start + (code.file_offset - mapping.file_offset);
+            let place = (object.number, address.wrapping_sub(loaded_at).wrapping_add(code.address));
+            self.is_data(place).then(|| (place, object.path.clone()))
         })
     }
 
