@@ -19,7 +19,7 @@ use crate::wall::latest_name;
 use crate::{Context, Observation, Observer, Pass, Threads, Totals, What};
 use events::{Role, Step};
 use kind::Clues;
-pub use kind::LockKind;
+pub use kind::{LockKind, user_of_lock};
 
 /// A thread's waits nest only as deep as interrupts do; more are left over from missing events.
 const MOST_OPEN_WAITS: usize = 8;

@@ -47,7 +47,8 @@ impl Role {
     fn of_format(format: &EventFormat) -> Option<Self> {
         let field = |name| format.field(name).cloned();
         Some(match (format.system(), format.name()) {
-            ("syscalls", "sys_enter_futex" | "sys_enter_futex_time32") => Self::FutexEntry {
+            ("syscalls", "sys_enter_futex" | "sys_enter_futex_time32")
+            | ("perf", "futex_waiter") => Self::FutexEntry {
                 address: field("uaddr")?,
                 operation: field("op")?,
                 value: field("val")?,

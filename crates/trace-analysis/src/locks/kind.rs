@@ -1,4 +1,4 @@
-//! Tells a lock from the other things that are built on futexes.
+//! Tells a lock from the other things that are built on futexes, and its user from its library.
 
 use super::events::operation::{LOCK_PI, LOCK_PI2, WAIT, WAIT_BITSET, WAIT_REQUEUE_PI};
 use crate::causes::Name;
@@ -102,6 +102,39 @@ impl Clues {
             _ => LockKind::Futex,
         }
     }
+}
+
+/// The innermost function that is not part of locking itself.
+pub fn user_of_lock<'a>(functions: impl IntoIterator<Item = &'a Name>) -> Option<&'a str> {
+    const STARTS: &[&str] = &[
+        "[",
+        "0x",
+        "std::",
+        "core::",
+        "runtime.",
+        "sync.",
+        "syscall",
+        "down",
+        "up_",
+        "rt_",
+        "raw_",
+        "queued_",
+        "percpu_",
+        "try_to_wake",
+        "wake_",
+        "default_wake",
+    ];
+    const PARTS: &[&str] = &[
+        "futex", "pthread", "gthread", "lll_", "mutex", "Mutex", "rwsem", "spin_", "sem_wait",
+        "cancel",
+    ];
+    let is_locking = |name: &str| {
+        let name = name.trim_start_matches(['_', '<']);
+        name == "up"
+            || STARTS.iter().any(|start| name.starts_with(start))
+            || PARTS.iter().any(|part| name.contains(part))
+    };
+    functions.into_iter().map(|name| &**name).find(|name| !is_locking(name))
 }
 
 /// By the flags `LCB_F_*`.

@@ -23,6 +23,11 @@ const DISPATCHERS: [&str; 6] = [
     "call_timer_fn",
 ];
 
+/// A turn on a CPU with this many samples is shared out among its own. Shorter turns are pooled,
+/// since most of them have none.
+const SAMPLES_OF_LONG_TURN: u64 = 3;
+
+type Samples = FxHashMap<Stack, u64>;
 type Times = FxHashMap<(Stack, Activity), u64>;
 
 #[derive(Default)]
@@ -32,9 +37,10 @@ pub(super) struct Life {
     booked_until: Option<u64>,
     /// Whether the time up to its first stretch is a sleep. Any other gap is unknown.
     began_asleep: bool,
-    running_ns: u64,
     unknown_ns: u64,
-    samples: FxHashMap<Stack, u64>,
+    short_turns_ns: u64,
+    short_turns: Samples,
+    this_turn: Samples,
     /// The latest sample, whose stack may be yet to come.
     sample: Option<Stack>,
     absence: Absence,
@@ -64,11 +70,11 @@ impl Life {
         self.reach(stretch.start, counted);
         let time_ns = overlap(self.booked_until.unwrap_or(0)..stretch.end, counted);
         self.booked_until = self.booked_until.max(Some(stretch.end));
+        self.absence.has_ended |= !matches!(state, TaskState::Sleeping | TaskState::Blocked);
         let absence = &mut self.absence;
-        absence.has_ended |= !matches!(state, TaskState::Sleeping | TaskState::Blocked);
         let sum = match state {
             _ if !stretch.certain => &mut self.unknown_ns,
-            TaskState::Running => &mut self.running_ns,
+            TaskState::Running => return self.end_turn(time_ns),
             TaskState::Preempted | TaskState::Woken => &mut absence.ready_ns,
             TaskState::Sleeping => &mut absence.asleep_ns,
             TaskState::Blocked => &mut absence.blocked_ns,
@@ -99,7 +105,7 @@ impl Life {
 
     pub(super) fn begin_sample(&mut self, counts: bool) {
         if let Some(stack) = std::mem::replace(&mut self.sample, counts.then(Stack::default)) {
-            *self.samples.entry(stack).or_default() += 1;
+            *self.this_turn.entry(stack).or_default() += 1;
         }
     }
 
@@ -127,12 +133,28 @@ impl Life {
 
     pub(super) fn into_times(mut self, stacks: &StackTable) -> Times {
         self.begin_absence(None, stacks);
-        self.begin_sample(false);
+        self.end_turn(0);
         self.add(Stack::default(), Activity::Unknown, self.unknown_ns);
-        let mut samples = Vec::from_iter(self.samples.drain());
-        samples.sort_unstable();
-        let mut samples_left: u64 = samples.iter().map(|(_, count)| count).sum();
-        let mut left_ns = self.running_ns;
+        let samples = std::mem::take(&mut self.short_turns);
+        self.share_out(self.short_turns_ns, samples);
+        self.times
+    }
+
+    fn end_turn(&mut self, time_ns: u64) {
+        self.begin_sample(false);
+        let samples = std::mem::take(&mut self.this_turn);
+        if samples.values().sum::<u64>() >= SAMPLES_OF_LONG_TURN {
+            return self.share_out(time_ns, samples);
+        }
+        self.short_turns_ns = self.short_turns_ns.saturating_add(time_ns);
+        samples
+            .into_iter()
+            .for_each(|(stack, count)| *self.short_turns.entry(stack).or_default() += count);
+    }
+
+    /// To the last nanosecond. Without a sample, the time has no stack.
+    fn share_out(&mut self, mut left_ns: u64, samples: Samples) {
+        let mut samples_left: u64 = samples.values().sum();
         for (stack, count) in samples {
             let time_ns =
                 (u128::from(left_ns) * u128::from(count) / u128::from(samples_left)) as u64;
@@ -140,7 +162,6 @@ impl Life {
             self.add(stack, Activity::Running, time_ns);
         }
         self.add(Stack::default(), Activity::Running, left_ns);
-        self.times
     }
 
     fn add(&mut self, stack: Stack, activity: Activity, time_ns: u64) {

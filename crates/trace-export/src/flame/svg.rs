@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use trace_analysis::tree::Names;
+use trace_print::words::counted;
 
 use super::picture::{Cell, Colour, Picture, amount};
 use super::{Caption, Unit};
@@ -62,10 +63,8 @@ fn write_header(
         write!(out, r#"<tspan dx="16" fill="{}">■</tspan> {}"#, css(*colour), Escaped(label))?;
     }
     if thin > 0 {
-        write!(
-            out,
-            r#"<tspan dx="16">{thin} frames under {THINNEST_PERCENT} % not drawn</tspan>"#
-        )?;
+        let thin = counted(thin as u64, "frame");
+        write!(out, r#"<tspan dx="16">{thin} under {THINNEST_PERCENT} % not drawn</tspan>"#)?;
     }
     writeln!(out, "</text>")?;
     writeln!(out, r#"<text id="search" x="99%" y="24" text-anchor="end"></text>"#)?;

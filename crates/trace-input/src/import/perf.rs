@@ -22,6 +22,9 @@ const SAMPLE_FIELDS: [(&str, FieldType); 4] = [
     ("symbol", FieldType::Text),
     ("object", FieldType::Text),
 ];
+/// As those of `sys_enter_futex`.
+const WAITER_FIELDS: [(&str, FieldType); 3] =
+    [("uaddr", FieldType::U64), ("op", FieldType::U64), ("val", FieldType::U64)];
 /// Where every tracepoint has its `common_pid`.
 const COMMON_PID: std::ops::Range<usize> = 4..8;
 
@@ -80,6 +83,7 @@ fn refusal(error: impl ToString) -> ImportError {
 #[derive(Clone)]
 enum Conversion {
     Sample(EventType),
+    FutexWaiter(EventType),
     /// With `prev_pid` and `next_pid`, if it is `sched_switch`.
     Tracepoint(EventType, Option<Rc<(Field, Field)>>),
 }
@@ -140,6 +144,14 @@ impl Converter {
                 }
                 self.writer.raw_event(&head, event_type, sample.raw)?;
             }
+            Conversion::FutexWaiter(event_type) => {
+                let (address, operation, value) = sample.futex_call();
+                self.writer.event(
+                    &head,
+                    event_type,
+                    &[address.into(), operation.into(), value.into()],
+                )?;
+            }
             Conversion::Sample(event_type) => {
                 head.pid = self.kernel_id(sample.tid, cpu);
                 let Frame { address, site, .. } = sample.frame;
@@ -195,6 +207,14 @@ impl Converter {
         }
         let adopted = key.1.then(|| self.adopt(sample.event)).flatten();
         let conversion = adopted.unwrap_or_else(|| {
+            if sample.event.is_futex_waiter() {
+                return Conversion::FutexWaiter(self.writer.declare(
+                    "perf",
+                    "futex_waiter",
+                    &WAITER_FIELDS,
+                    None,
+                ));
+            }
             Conversion::Sample(self.writer.declare(
                 "perf",
                 sample.event.name.trim_end_matches('/'),

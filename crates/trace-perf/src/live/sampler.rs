@@ -13,12 +13,12 @@ use nix::time::{ClockId, clock_getres, clock_gettime};
 use super::buffers::{Buffers, surviving_records};
 use super::existing::Existing;
 use super::group::groups_of;
-use super::off_cpu::OffCpuTimer;
 use super::open::{Adjustment, Opened, open_all};
 use super::scope::{Hotplug, Scope, online_cpus, possible_cpus};
 use super::setup::{SamplerOptions, plan};
 use super::spec::EventSpec;
 use super::sys::Descriptor;
+use super::waits::Waits;
 use crate::attr::read_format;
 use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN, Put};
 use crate::error::{Error, Result};
@@ -45,7 +45,7 @@ pub struct Sampler {
     pending: Vec<u8>,
     scratch: Vec<u8>,
     lost: u64,
-    off_cpu: Option<OffCpuTimer>,
+    waits: Waits,
     started: Instant,
     /// When sampling is yet to be turned on or off, counted from the start.
     switches: VecDeque<(Duration, bool)>,
@@ -122,7 +122,7 @@ impl Sampler {
             pending,
             scratch: Vec::new(),
             lost: 0,
-            off_cpu: None,
+            waits: Waits::default(),
         })
     }
 
@@ -166,7 +166,7 @@ impl Sampler {
         } else if self.switches.is_empty() {
             self.beside.iter().try_for_each(|&index| self.descriptors[index].set_enabled(true))?;
         }
-        self.off_cpu = OffCpuTimer::start(&self.metadata, &self.scope);
+        self.waits = Waits::start(&self.metadata, &self.scope);
         self.started = Instant::now();
         Ok(())
     }
@@ -220,7 +220,7 @@ impl Sampler {
             self.buffers.drained[index].drain(&mut self.scratch);
             self.lost += self.copy_scratch(out);
         }
-        self.off_cpu.iter_mut().for_each(|timer| timer.rewrite(out, start, &self.layouts));
+        self.waits.rewrite(out, start, &self.layouts);
         // perf takes a loss of 0 for a lost chunk, and tcmd for a CPU that is not sampled.
         for &cpu in self.hotplug.poll() {
             Existing::new(out, &self.metadata.events[0].attr).put(kind::LOST, 0, |out| {
@@ -252,7 +252,7 @@ impl Sampler {
         self.descriptors.iter().try_for_each(|event| event.set_enabled(false))?;
         self.read_round(out);
         self.read_overwritten(out)?;
-        self.off_cpu.iter_mut().for_each(|timer| timer.finish(out));
+        self.waits.finish(out);
         // The kernel owns up to a loss only in front of the next record, and there is none.
         let lost = self.descriptors.iter().map(Descriptor::lost).sum::<io::Result<u64>>()?;
         if lost > self.lost {

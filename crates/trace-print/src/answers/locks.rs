@@ -1,9 +1,10 @@
 //! The locks that were waited for, each with its waiters and holders.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use trace_analysis::locks::{Contention, Lock, Party, Space};
+use trace_analysis::locks::{Contention, Lock, Party, Space, user_of_lock};
 use trace_analysis::stack_table::{Stack, StackTable};
 
 use crate::safe::printable;
@@ -45,9 +46,9 @@ impl<'a> Answer<'a> {
         }
         self.write_table(if self.ranks_all { "waits" } else { "locks" }, &locks, out)?;
         for &(lock, name) in locks.iter().take(self.detailed.min(self.top)) {
-            writeln!(out, "\n{} ({})", printable(&title(lock, name)), lock.kind.name())?;
+            writeln!(out, "\n{}", printable(&title(lock, name)))?;
             self.write_parties(lock, &lock.waiters, ("waited", "wait"), out)?;
-            self.write_parties(lock, &lock.holders, ("held up", "release"), out)?;
+            self.write_parties(lock, &lock.holders, ("held up", "wakeup"), out)?;
             if lock.holders.is_empty() {
                 writeln!(out, "  the holder is not known: no thread was seen to wake a waiter")?;
             }
@@ -64,17 +65,30 @@ impl<'a> Answer<'a> {
             (counted(thread_count(lock), "thread"), format_nanos(lock.waits.total_ns));
         let mut text = format!(
             "{} is waited for most: {total} in {} of {threads}, in a recording of {span}",
-            title(lock, name),
+            printable(&title(lock, name)),
             counted(lock.waits.count, "wait")
         );
         if let Some(holder) = lock.holders.first() {
             let share = percent(holder.times.total_ns, lock.waits.total_ns);
-            text += &format!("; for {share} of that, {} had it", who(holder));
+            let place = self.caller(holder).map(|name| format!(" in {name}")).unwrap_or_default();
+            text += &format!(
+                "\nfor {share} of that time it was held by {}, and let go{place}",
+                who(holder)
+            );
         }
         if lock.unfinished > 0 {
-            text += &format!("; {} had not ended", counted(lock.unfinished, "wait"));
+            text += &format!(
+                "\n{} for it had not ended when the recording did",
+                counted(lock.unfinished, "wait")
+            );
         }
-        printable(&text).into_owned()
+        text
+    }
+
+    fn caller(&self, party: &Party) -> Option<Cow<'a, str>> {
+        let stacks = &self.contention.stacks;
+        user_of_lock(stacks.kernel(party.stack).iter().chain(stacks.user(party.stack)))
+            .map(printable)
     }
 
     fn write_table(
@@ -92,6 +106,7 @@ impl<'a> Answer<'a> {
             ">threads",
             "kind",
             "name",
+            "mostly in",
             "address",
             "process",
         ]);
@@ -110,6 +125,11 @@ impl<'a> Answer<'a> {
                 thread_count(lock).to_string(),
                 lock.kind.name().to_owned(),
                 name.unwrap_or_default().to_owned(),
+                lock.waiters
+                    .first()
+                    .and_then(|party| self.caller(party))
+                    .unwrap_or_default()
+                    .into_owned(),
                 format!("{:#x}", lock.id.address),
                 process_of(lock).map(|pid| pid.to_string()).unwrap_or_default(),
             ]);

@@ -23,6 +23,7 @@ impl Events {
         }
         self.specs.push(EventSpec::off_cpu());
         self.add_as(BIRTH, |spec| spec.for_all_tasks(false))?;
+        self.add_switches()?;
         self.add_wakers()
     }
 
@@ -46,13 +47,16 @@ impl Events {
         Ok(())
     }
 
-    /// Adds the calls of `futex`. False if the kernel has no events for them.
-    pub fn add_futexes(&mut self) -> Result<bool> {
+    /// Adds the calls of `futex`, and with `of_running_tasks` those under way at the start. False if the kernel has no events for them.
+    pub fn add_futexes(&mut self, of_running_tasks: bool) -> Result<bool> {
         // A 32-bit kernel has two calls.
         let entries = offered(&["syscalls:sys_enter_futex", "syscalls:sys_enter_futex_time32"])?;
         entries
             .iter()
             .try_for_each(|entry| self.add_pair(entry, &entry.replace("_enter_", "_exit_")))?;
+        if of_running_tasks && !entries.is_empty() {
+            self.specs.push(EventSpec::futex_waiters());
+        }
         Ok(!entries.is_empty())
     }
 
@@ -64,9 +68,13 @@ impl Events {
         Ok(true)
     }
 
-    /// A waker may be any task or interrupt. The switches name the tasks.
+    /// They name every task, and tell the time while the watched ones do nothing.
+    pub fn add_switches(&mut self) -> Result<()> {
+        self.add_as(SWITCH, |spec| spec.for_all_tasks(false))
+    }
+
+    /// A waker may be any task or interrupt.
     fn add_wakers(&mut self) -> Result<()> {
-        self.add_as(SWITCH, |spec| spec.for_all_tasks(false))?;
         self.add_as(WAKING, |spec| spec.for_all_tasks(true))
     }
 

@@ -167,13 +167,13 @@ fn fold_files(args: &Args) -> Result<(Folded, Outcome)> {
         "there is no {usual}\n  record one with `tcmd perf record`, or name a file with -i"
     );
     let paths = if args.input.is_empty() { vec![usual.into()] } else { args.input.clone() };
-    fold(&args.request_for_files(paths))
+    fold(&args.request_for_files(paths), None)
 }
 
-fn fold(request: &Request) -> Result<(Folded, Outcome)> {
+fn fold(request: &Request, temporary: Option<&Path>) -> Result<(Folded, Outcome)> {
     let mut findings = Findings::default();
     let folded = inputs::fold(request, &mut findings);
-    console::warn_of(findings.warnings);
+    console::warn_of(findings.warnings.iter().map(|text| temporary::without_name(text, temporary)));
     let outcome = partial_if(findings.damage);
     match folded {
         Err(
@@ -200,7 +200,7 @@ fn record_and_fold(args: &Args, output: &Path) -> Result<(Folded, Outcome)> {
     let diversion = (output == "-").then(Diversion::start).transpose()?;
     let outcome = temporary::record(&args.target, events, &options, recording.as_file())?;
     drop(diversion);
-    Ok((fold(&args.request(vec![recording.path().to_owned()]))?.0, outcome))
+    Ok((fold(&args.request(vec![recording.path().to_owned()]), Some(recording.path()))?.0, outcome))
 }
 
 /// It is read first, so that nothing is recorded in vain. The target of a recording does not apply.
@@ -209,7 +209,7 @@ fn fold_before(args: &Args, path: &Path) -> Result<(Folded, Outcome)> {
     let mut request =
         if args.records() { args.request(paths) } else { args.request_for_files(paths) };
     request.events.clone_from(&args.sampling.event);
-    fold(&request).with_context(|| format!("cannot compare with {}", path.display()))
+    fold(&request, None).with_context(|| format!("cannot compare with {}", path.display()))
 }
 
 enum Graph {

@@ -76,6 +76,14 @@ pub struct Args {
     target: TargetArgs,
 }
 
+/// Where the file that is read comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Given,
+    Kept,
+    Temporary,
+}
+
 pub fn run(args: &Args) -> Result<Outcome> {
     args.symbols.paths().check()?;
     let by_name = SampleFilter { comms: args.comms.clone(), ..SampleFilter::default() };
@@ -91,7 +99,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             "there is no {DEFAULT_FILE}\n  give a command, -p or -a to record, or name a file with -i"
         );
         let (pids, tids) = (args.target.pid.clone(), args.target.tid.clone());
-        return answer(args, path, &SampleFilter { pids, tids, ..by_name }, true);
+        return answer(args, path, &SampleFilter { pids, tids, ..by_name }, Origin::Given);
     }
     let mut options = SamplerOptions::default();
     options.call_graph = args.call_graph.or(Some(USUAL_CALL_GRAPH));
@@ -111,12 +119,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
             }
             let recorded = record(output.file())?;
             output.commit()?;
-            (recorded, answer(args, path, &by_name, false)?)
+            (recorded, answer(args, path, &by_name, Origin::Kept)?)
         }
         None => {
             let file = temporary::file_beside(Path::new(DEFAULT_FILE))?;
             let recorded = record(file.as_file())?;
-            (recorded, answer(args, file.path(), &by_name, false)?)
+            (recorded, answer(args, file.path(), &by_name, Origin::Temporary)?)
         }
     };
     Ok(if matches!(read, Outcome::Done) { recorded } else { read })
@@ -124,7 +132,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
 
 fn events(args: &Args) -> Result<Events> {
     let (mut events, mut lacks) = (Events::default(), Vec::new());
-    if !args.kernel && !events.add_futexes()? {
+    let has_running_tasks = args.target.target().scope.is_some() || args.target.command.is_empty();
+    if !args.kernel && !events.add_futexes(has_running_tasks)? {
         lacks.push("this kernel has no events for futex, so the locks of programs are not seen\n  it needs CONFIG_FTRACE_SYSCALLS");
     }
     if !args.user && !events.add_kernel_locks()? {
@@ -132,10 +141,11 @@ fn events(args: &Args) -> Result<Events> {
     }
     ensure!(!events.specs.is_empty(), "{}", lacks.join("\n"));
     console::warn_of(lacks);
+    events.add_switches()?;
     Ok(events)
 }
 
-fn answer(args: &Args, path: &Path, waiters: &SampleFilter, is_given: bool) -> Result<Outcome> {
+fn answer(args: &Args, path: &Path, waiters: &SampleFilter, origin: Origin) -> Result<Outcome> {
     let locks::Recording { input, names, has_futexes, has_kernel_locks } =
         locks::open(path, &args.symbols.paths())?;
     let sides = [
@@ -151,7 +161,7 @@ fn answer(args: &Args, path: &Path, waiters: &SampleFilter, is_given: bool) -> R
         lacks.join(" or ")
     );
     ensure!(sides.iter().any(|&(is_wanted, has, _)| is_wanted && has), "{lack}");
-    if is_given && !lacks.is_empty() {
+    if origin == Origin::Given && !lacks.is_empty() {
         warn!("{lack}");
     }
     let is_wanted = |tid, process: Option<i32>, name: &str| {
@@ -178,16 +188,18 @@ fn answer(args: &Args, path: &Path, waiters: &SampleFilter, is_given: bool) -> R
         Format::Json => answer.write_json(&mut out)?,
     }
     out.flush()?;
-    Ok(conclude(&input, contention.left_out))
+    Ok(conclude(&input, contention.left_out, (origin == Origin::Temporary).then_some(path)))
 }
 
-fn conclude(input: &Input, left_out: u64) -> Outcome {
-    console::warn_of(input.lacks());
+fn conclude(input: &Input, left_out: u64, temporary: Option<&Path>) -> Outcome {
+    let losses = input.problems().into_iter().filter(|problem| !problem.is_damage());
+    let texts = input.lacks().into_iter().chain(losses.map(|loss| loss.to_string()));
+    console::warn_of(texts.map(|text| temporary::without_name(&text, temporary)));
     if left_out > 0 {
         warn!(
             "events are missing during {}, which the totals leave out",
             counted(left_out, "wait")
         );
     }
-    crate::input::finish(input)
+    crate::input::warn_of_damage(input)
 }

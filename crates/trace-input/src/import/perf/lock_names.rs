@@ -41,9 +41,12 @@ impl LockNames {
             let in_kernel = format.name() == "contention_begin";
             Some((format.field(if in_kernel { "lock_addr" } else { "uaddr" })?.clone(), in_kernel))
         });
-        let (field, in_kernel) = field.as_ref()?;
-        let thread = if *in_kernel { 0 } else { converter.latest.pid };
-        let (address, kallsyms_slide) = (field.u64(sample.raw)?, sample.kallsyms_slide);
+        let (address, in_kernel) = match field {
+            Some((field, in_kernel)) => (field.u64(sample.raw)?, *in_kernel),
+            None => (sample.data_address.filter(|_| sample.event.is_futex_waiter())?, false),
+        };
+        let thread = if in_kernel { 0 } else { converter.latest.pid };
+        let kallsyms_slide = sample.kallsyms_slide;
         let is_new = !self.names.contains_key(&(thread, address));
         is_new.then(|| NewLock { thread, address, kallsyms_slide, stack: sample.stack.to_vec() })
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
+use trace_input::name_of;
 use trace_perf::SamplerOptions;
 use trace_record::perf::Events;
 
@@ -53,4 +54,10 @@ pub fn record(
         warn!("the recording stopped early: {}", crate::exit::describe(&error.into()));
         Outcome::Failed
     }))
+}
+
+/// A message about a recording, without the name of a file that the user will never see.
+pub fn without_name(message: &str, temporary: Option<&Path>) -> String {
+    let Some(name) = temporary.map(name_of) else { return message.to_owned() };
+    message.trim_start_matches(&format!("{name}: ")).replace(&name, "the recording")
 }

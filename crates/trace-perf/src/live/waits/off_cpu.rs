@@ -3,20 +3,18 @@
 //! The kernel samples a thread's stack as it leaves its CPU, and notes its return. The sample is
 //! held until then, and written with the time in between as its period.
 
-mod sleepers;
-
 use linux_perf_event_reader::constants::{PERF_RECORD_MISC_SWITCH_OUT, PERF_TYPE_SOFTWARE};
 use linux_perf_event_reader::{AttrFlags, SampleFormat as Part};
 use rustc_hash::FxHashMap;
 
-use super::scope::Scope;
-use super::setup::{CallGraph, Rate};
-use super::spec::EventSpec;
+use super::sleepers::{self, Stamp};
 use crate::attr::Attr;
 use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN};
+use crate::live::scope::Scope;
+use crate::live::spec::EventSpec;
 use crate::metadata::{Event, Metadata};
 use crate::raw_sample::RawSample;
-use crate::record::{HEADER_SIZE, Layouts, Record, kind, trailer_words, words};
+use crate::record::{Layouts, Record, kind, trailer_words};
 
 /// As perf names the same measure.
 const NAME: &str = "offcpu-time";
@@ -30,19 +28,6 @@ impl EventSpec {
         event.attr.sample_type = Part::PERIOD | Part::CPU;
         event.attr.flags = AttrFlags::CONTEXT_SWITCH;
         event.at_every_hit()
-    }
-
-    /// Whatever the recording's rate.
-    pub fn at_every_hit(self) -> Self {
-        Self { rate: Some(Rate::Period(1)), ..self }
-    }
-
-    /// Records the event for all tasks, as evidence about those that are watched. That has to be
-    /// cheap, so at most the kernel's part of the stack is kept.
-    pub fn for_all_tasks(mut self, with_kernel_stack: bool) -> Self {
-        self.attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_USER, with_kernel_stack);
-        let call_graph = Some(with_kernel_stack.then_some(CallGraph::FramePointer));
-        Self { on_all_cpus: true, call_graph, ..self }.at_every_hit()
     }
 }
 
@@ -80,8 +65,12 @@ impl OffCpuTimer {
             event.is_off_cpu_time() && event.attr.flags.contains(AttrFlags::CONTEXT_SWITCH)
         };
         let event = metadata.events.iter().position(is_it)?;
-        let sleepers = sleepers::samples(&metadata.events[event], scope);
-        let absent = sleepers.into_iter().map(|(tid, sample)| (tid, (None, sample))).collect();
+        // Of a whole machine's threads, most sleep throughout and would hide the others.
+        let sleepers = if scope.is_by_cpu() { Vec::new() } else { sleepers::find(scope) };
+        let held = sleepers
+            .iter()
+            .map(|it| (it.tid.cast_signed(), (None, it.sample(&metadata.events[event], 0))));
+        let absent = held.collect();
         Some(Self {
             event,
             attr: metadata.events[event].attr,
@@ -169,15 +158,8 @@ impl OffCpuTimer {
         out: &mut Vec<u8>,
     ) {
         let since = since.or(self.span.map(|(earliest, _)| earliest)).unwrap_or(until);
-        let after = |parts| HEADER_SIZE + 8 * words(&self.attr, parts) as usize;
-        let before_time = Part::IDENTIFIER | Part::IP | Part::TID;
-        let before_cpu = before_time | Part::TIME | Part::ADDR | Part::ID | Part::STREAM_ID;
-        sample[after(before_time)..][..8].copy_from_slice(&until.to_ne_bytes());
-        if let Some(cpu) = cpu {
-            sample[after(before_cpu)..][..4].copy_from_slice(&cpu.to_ne_bytes());
-        }
-        let period = until.saturating_sub(since);
-        sample[after(before_cpu | Part::CPU)..][..8].copy_from_slice(&period.to_ne_bytes());
+        Stamp { time: until, cpu, period: until.saturating_sub(since) }
+            .apply(&mut sample, &self.attr);
         out.append(&mut sample);
     }
 }
