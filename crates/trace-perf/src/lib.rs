@@ -76,7 +76,7 @@ pub use profile::objects::RecordedObject;
 #[doc(hidden)]
 pub use profile::side_band::{SideBand, SideBandKind};
 #[doc(hidden)]
-pub use profile::{Branch, Extras, StatRecord};
+pub use profile::{Branch, Extras, SourceLines, StatRecord};
 pub use profile::{Profile, ProfileOptions, Summary};
 #[doc(hidden)]
 pub use sample::Loss;

@@ -5,6 +5,7 @@ mod extras;
 pub(crate) mod objects;
 mod records;
 pub(crate) mod side_band;
+mod source_lines;
 mod stat_records;
 mod touches;
 mod watchpoint;
@@ -30,6 +31,7 @@ use crate::symbols::{FromDwarf, KernelSymbols, Symbols};
 use crate::tasks::Tasks;
 pub use extras::{Branch, Extras};
 use records::OrderedRecords;
+pub use source_lines::SourceLines;
 pub use stat_records::StatRecord;
 use watchpoint::LateAccesses;
 

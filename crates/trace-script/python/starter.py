@@ -37,9 +37,10 @@ def process_event(perf_sample_dict):
 def show_event(event, fields):
     sample = event["sample"]
     seconds, nanoseconds = divmod(sample["time"], 10**9)
+    cpu = "---" if sample["cpu"] == 2**32 - 1 else f"{sample['cpu']:03}"
     values = " ".join(f"{name}={value!r}" for name, value in fields.items())
     print(
-        f"{event['comm']!r:>18} {sample['tid']:7} [{sample['cpu']:03}]",
+        f"{event['comm']!r:>18} {sample['tid']:7} [{cpu}]",
         f"{seconds:5}.{nanoseconds:09}: {event['ev_name']}: {values}",
     )
     for frame in event["callchain"]:

@@ -47,7 +47,7 @@ class Hooks:
     ) -> None:
         # No `def` can spell the system xhci-hcd.
         if handler and handler not in self.names:
-            handler = re.sub(r"\W|^(?=\d)", "_", handler, flags=re.ASCII)
+            handler = identifier(handler)
         self.events[number] = EventType(name, a2b_base64(attr), handler, fields)
 
     def value_names(
@@ -70,14 +70,15 @@ class Hooks:
     def sample(self, *values: Any) -> None:
         sample = Sample(*values)
         event = self.events[sample.event]
-        site = self.context.site = self.sites[sample.site]
+        self.context.site = self.sites[sample.site]
         if self.tables:
             self.has_handled = True
             self.tables.sample(sample, event)
         elif self.find("process_event"):
             self.has_handled = True
             self.call(
-                "process_event", dictionary(sample, event, site, callchain(sample, self.sites))
+                "process_event",
+                dictionary(sample, event, self.sites, callchain(sample, self.sites)),
             )
 
     def tracepoint(self, values: list[Any], common: list[int], fields: list[Any]) -> None:
@@ -88,7 +89,7 @@ class Hooks:
             return
         self.has_handled = True
         sample = Sample(*values)
-        site = self.context.site = self.sites[sample.site]
+        self.context.site = self.sites[sample.site]
         self.context.common = common
         nodes = callchain(sample, self.sites) if sample.stack else []
         head = (sample.cpu, *divmod(sample.time, 1_000_000_000), common[0], sample.comm, nodes)
@@ -101,7 +102,7 @@ class Hooks:
             arguments.append(dict(zip([*keys, *event.fields], [*head, *fields])))
         code = getattr(handler, "__code__", None)
         if code and code.co_argcount == len(arguments) + 1:
-            arguments.append(dictionary(sample, event, site, nodes))
+            arguments.append(dictionary(sample, event, self.sites, nodes))
         try:
             handler(*arguments)
         except TypeError as error:
@@ -138,7 +139,9 @@ class Hooks:
         self.hook("context_switch", [time, cpu, *tasks, HOST, is_out, is_preempted, 0, -1])
 
     def hook(self, name: str, arguments: list[object]) -> None:
-        self.has_handled |= self.call(name, *arguments)
+        # No `def` can spell stat__cpu-clock.
+        spelled = name if name in self.names else identifier(name)
+        self.has_handled |= self.call(spelled, *arguments)
 
     def system_calls(self, names: list[tuple[int, str]]) -> None:
         tcmd_machine.system_calls = dict(names)
@@ -152,6 +155,10 @@ class Hooks:
             more = " and others" if len(wanted) > MOST_EVENTS_NAMED else ""
             listed = ", ".join(wanted[:MOST_EVENTS_NAMED])
             warn(f"the script handles none of the events\n  they would go to {listed}{more}")
+
+
+def identifier(name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
 
 
 def warn(text: str) -> None:

@@ -9,6 +9,9 @@ from tcmd_memory import NO_DATA_SOURCE, describe_data_source
 
 Dictionary = Dict[str, Any]
 
+# Here perf gives the -1 of an id that is not known without its sign.
+UNSIGNED = 0xFFFFFFFF
+
 
 class EventType(NamedTuple):
     name: str
@@ -33,8 +36,18 @@ class Site(NamedTuple):
     offset: int
     function: Function | None
     inlined: list[str]
-    file: str | None
-    line: int
+    # The file and line of each inlined function, and then of the real one.
+    lines: list[tuple[str, int] | None]
+
+
+class Fault(NamedTuple):
+    """The mapping in which the address of a page fault lies, and its site if it is code."""
+
+    dso: str
+    start: int
+    end: int
+    offset: int
+    site: int | None
 
 
 class Sample(NamedTuple):
@@ -77,23 +90,36 @@ def callchain(sample: Sample, sites: dict[int, Site]) -> list[Dictionary]:
                 start, end, binding, name = function
                 node["sym"] = {"start": start, "end": end, "binding": binding, "name": name}
                 node["sym_off"] = site.offset + distance - start
-                if lists_inlined and site.file and depth == 0:
-                    node["sym_srcline"] = f"{site.file.rpartition('/')[2]}:{site.line}"
+                source = site.lines[depth] if lists_inlined else None
+                if source:
+                    node["sym_srcline"] = f"{source[0].rpartition('/')[2]}:{source[1]}"
             if site.dso:
                 node["dso"] = site.dso
             nodes.append(node)
     return nodes
 
 
-def numbers(sample: Sample) -> Dictionary:
+def fault_keys(fault: Fault | None, sites: dict[int, Site]) -> Dictionary:
+    found: Dictionary = {"addr_correlates_sym": True}
+    if fault:
+        code = None if fault.site is None else sites[fault.site]
+        found.update(addr_dso=fault.dso, addr_dso_bid=code.build_id if code else "")
+        found.update(addr_dso_map_start=fault.start, addr_dso_map_end=fault.end)
+        if code and code.function:
+            found.update(addr_symbol=code.function.name)
+            found.update(addr_symoff=code.offset - code.function.start)
+    return found
+
+
+def numbers(sample: Sample, sites: dict[int, Site]) -> Dictionary:
     """What perf puts under the key `sample`."""
     source = sample.inner.get("datasrc", NO_DATA_SOURCE)
     found = {
         "id": sample.id,
         "stream_id": 2**64 - 1,
-        "pid": sample.pid,
-        "tid": sample.tid,
-        "cpu": sample.cpu,
+        "pid": sample.pid & UNSIGNED,
+        "tid": sample.tid & UNSIGNED,
+        "cpu": sample.cpu & UNSIGNED,
         "ip": sample.ip,
         "time": sample.time,
         "period": sample.period,
@@ -108,15 +134,21 @@ def numbers(sample: Sample) -> Dictionary:
         "cpumode": sample.cpumode,
         **sample.inner,
     }
+    if "fault" in found:
+        fault = found.pop("fault")
+        found.update(fault_keys(fault and Fault(*fault), sites))
     found["values"] = [(count[0], count[1], 0) for count in found["values"]]
     return found
 
 
-def dictionary(sample: Sample, event: EventType, site: Site, nodes: list[Dictionary]) -> Dictionary:
+def dictionary(
+    sample: Sample, event: EventType, sites: dict[int, Site], nodes: list[Dictionary]
+) -> Dictionary:
+    site = sites[sample.site]
     found: Dictionary = {
         "ev_name": event.name,
         "attr": event.attr,
-        "sample": numbers(sample),
+        "sample": numbers(sample, sites),
         "raw_buf": a2b_base64(sample.raw),
         "comm": sample.comm,
     }

@@ -9,7 +9,7 @@ from collections import Counter
 from typing import Callable, Hashable
 
 from tcmd_memory import NO_DATA_SOURCE
-from tcmd_samples import EventType, Function, Sample, Site, levels
+from tcmd_samples import EventType, Fault, Function, Sample, Site, levels
 from tcmd_threads import Comm, Thread, Threads
 
 BRANCH, CALL, RETURN, CONDITIONAL, SYSTEM_CALL, ASYNC, INTERRUPT, ABORT, BEGIN, END = (
@@ -49,6 +49,7 @@ class Tables:
         self.sites = sites
         self.has_paths = has_paths
         self.threads = Threads()
+        self.build_ids: dict[str, str] = {}
         self.last_ids: Counter[str] = Counter()
         self.ids: dict[tuple[str, Hashable], int] = {}
         for flags, name in BRANCH_TYPES.items():
@@ -78,23 +79,30 @@ class Tables:
         if not thread.comms and sample.comm != thread.unnamed.name:
             thread.comms.append(Comm(sample.comm))
         program = self.task(thread)
-        site = self.sites[sample.site]
-        dso, symbol = self.place(site, site.function, site.offset)
-        offset = site.offset - site.function.start if site.function else 0
+        dso, symbol, offset = self.hit(self.sites[sample.site])
         path = self.path(sample) if self.has_paths and sample.stack else 0
         rare = sample.inner.get
+        target = self.target(Fault(*sample.inner["fault"])) if rare("fault") else (0, 0, 0)
         self.add(
             "sample",
             *(evsel, machine, thread.id, program, dso, symbol, offset),
             *(sample.ip, sample.time, sample.cpu),
-            # Where a branch led.
-            *(0, 0, 0, rare("addr", 0)),
+            *(*target, rare("addr", 0)),
             *(sample.period, rare("weight", 0), rare("transaction", 0)),
             rare("datasrc", NO_DATA_SOURCE),
             # The branch's type, and the instructions, cycles and flags of a hardware trace.
             *(0, 0, path, 0, 0, 0),
             *(sample.id, rare("stream_id", -1), rare("ins_lat", 0)),
         )
+
+    def hit(self, site: Site) -> tuple[int, int, int]:
+        offset = site.offset - site.function.start if site.function else 0
+        return (*self.place(site, site.function, site.offset), offset)
+
+    def target(self, fault: Fault) -> tuple[int, int, int]:
+        if fault.site is None:
+            return self.hit(Site(fault.dso, "", fault.offset, None, [], []))
+        return self.hit(self.sites[fault.site])
 
     def task(self, thread: Thread) -> int:
         """Adds a thread with its process and names. Gives the id of its program's name."""
@@ -125,7 +133,10 @@ class Tables:
         if not site.dso:
             return 0, 0
         names = (site.dso.rpartition("/")[2], site.dso, site.build_id)
-        dso = self.add_once("dso", names, self.machine(), *names)
+        # A file's data comes without the build id that its code has.
+        key = site.dso, site.build_id or self.build_ids.get(site.dso, "")
+        self.build_ids[site.dso] = key[1]
+        dso = self.add_once("dso", key, self.machine(), *names)
         function = function or Function(address, address, 0, "unknown")
         return dso, self.add_once("symbol", (dso, function), dso, *function)
 

@@ -6,11 +6,14 @@
 #![allow(missing_docs, reason = "every item is hidden")]
 
 mod event_types;
+mod mappings;
 mod message;
 mod profile;
 mod runner;
 mod sample_extras;
+mod sites;
 mod starter;
+mod stat;
 mod trace;
 
 #[doc(hidden)]

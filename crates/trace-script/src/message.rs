@@ -84,8 +84,8 @@ pub struct Site<'a> {
     pub offset: u64,
     pub function: Option<Function<'a>>,
     pub inlined: Vec<&'a str>,
-    pub file: Option<&'a str>,
-    pub line: u32,
+    /// Of each inlined function and then of the real one, as far as they are known.
+    pub lines: Vec<Option<(String, u32)>>,
 }
 
 pub struct Function<'a> {
@@ -97,11 +97,11 @@ pub struct Function<'a> {
 
 impl Serialize for Site<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { number, object, build_id, offset, function, inlined, file, line } = self;
+        let Self { number, object, build_id, offset, function, inlined, lines } = self;
         let function = function.as_ref().map(|&Function { name, start, size, binding }| {
             (start, start.saturating_add(size), binding as u8, name)
         });
-        (number, object, build_id, offset, function, inlined, file, line).serialize(serializer)
+        (number, object, build_id, offset, function, inlined, lines).serialize(serializer)
     }
 }
 

@@ -105,7 +105,7 @@ struct BranchByName {
 
 impl BranchByName {
     fn of(branch: &Branch) -> Self {
-        let name = |Frame { site, .. }: &Frame| match crate::profile::name_of(site) {
+        let name = |Frame { site, .. }: &Frame| match crate::sites::name_of(site) {
             Some(name) => format!("{name}+{:#x}", site.symbol_offset),
             None => UNKNOWN.to_owned(),
         };

@@ -232,6 +232,13 @@ impl Feeder<'_, '_> {
         let symbols = event.metadata().symbols();
         let known = |name: &&str| *name != trace_perf::UNKNOWN;
         let (offset, object, symbol) = match &vacant.key().1 {
+            // An imported profile names code that has no name after its object.
+            &(Place::Kernel(address) | Place::User(address))
+                if let Some(symbol) = symbols.lookup(address)
+                    && symbol.name.starts_with('[') =>
+            {
+                (address, Some(symbol.name).filter(known).map(Into::into), None)
+            }
             &Place::Kernel(address) => {
                 let symbol = symbols.lookup(address);
                 let object = symbol.map(|symbol| match symbol.module {

@@ -53,9 +53,19 @@ struct Meta<'a> {
     symbolication_not_supported: bool,
     uses_only_one_stack_type: bool,
     source_code_is_not_on_searchfox: bool,
+    sample_units: SampleUnits,
     categories: Vec<CategoryStyle>,
     marker_schema: [MarkerSchema; 1],
     extra: [Section<'a>; 1],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SampleUnits {
+    time: &'static str,
+    event_delay: &'static str,
+    #[serde(rename = "threadCPUDelta")]
+    cpu_time: &'static str,
 }
 
 #[derive(Serialize)]
@@ -120,6 +130,7 @@ fn meta(stacks: &Stacks, interval: f64) -> Meta<'_> {
         symbolication_not_supported: true,
         uses_only_one_stack_type: true,
         source_code_is_not_on_searchfox: true,
+        sample_units: SampleUnits { time: "ms", event_delay: "ms", cpu_time: "µs" },
         categories: CATEGORIES.map(style).into(),
         marker_schema: [MarkerSchema {
             name: MARKER_TYPE,

@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use debug_info::BuildId;
 use linux_perf_event_reader::SampleFormat as Part;
-use linux_perf_event_reader::constants::{PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER};
+use linux_perf_event_reader::constants::{
+    PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER, PERF_TYPE_SOFTWARE,
+};
 
 use super::{Machine, Profile};
 use crate::attr::Attr;
@@ -24,6 +26,8 @@ pub struct Extras {
     pub stream_id: Option<u64>,
     /// The process's mapping in which the sample hit.
     pub mapping: Option<Range<u64>>,
+    /// The code at its data address, if that lies in a process's code.
+    pub touched_code: Option<Frame>,
     /// The ids and values of the counters that it read.
     pub counts: Vec<(u64, u64)>,
     pub branches: Vec<Branch>,
@@ -54,6 +58,14 @@ impl Event {
     #[doc(hidden)]
     pub fn attr_bytes(&self) -> Vec<u8> {
         self.attr.encode()
+    }
+
+    /// Whether its samples are page faults with their addresses.
+    #[doc(hidden)]
+    pub fn has_fault_addresses(&self) -> bool {
+        // All faults, the minor ones and the major ones.
+        matches!((self.attr.kind, self.attr.config), (PERF_TYPE_SOFTWARE, 2 | 5 | 6))
+            && self.attr.samples(Part::ADDR)
     }
 
     /// Whether its user stacks were copied, to be unwound when they are read.
@@ -91,6 +103,10 @@ impl Profile {
                 .collect(),
             ..Extras::default()
         };
+        let space = self.machine.tasks.space(raw.pid);
+        let in_code = raw.data_address.filter(|&at| space.is_some_and(|it| it.find(at).is_some()));
+        extras.touched_code =
+            in_code.map(|at| self.machine.frame(PERF_RECORD_MISC_USER, raw.pid, at, false));
         if let Some(mut branches) = raw.branches {
             let next = || self.machine.branch(&mut branches, raw.pid);
             extras.branches.extend(std::iter::from_fn(next));

@@ -8,7 +8,7 @@ use crate::record::{Layouts, Record, kind};
 pub enum StatRecord {
     /// The counted threads, which a count names by index; -1 stands for all.
     Threads(Vec<i32>),
-    /// What an event has counted since the round before.
+    /// What an event has counted since the start.
     Count {
         event_index: usize,
         cpu: i32,

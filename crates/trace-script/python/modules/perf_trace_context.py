@@ -38,12 +38,12 @@ def common_pc(context: Context) -> int:
 
 def common_lock_depth(context: Context) -> int:
     """Events lost this field with the big kernel lock, in Linux 2.6.39."""
-    return -1
+    return 0
 
 
 def perf_sample_srcline(context: Context) -> tuple[str | None, int]:
-    site = context.site
-    return (site.file, site.line) if site else (None, 0)
+    source = context.site.lines[0] if context.site and context.site.lines else None
+    return (source[0], source[1]) if source else (None, 0)
 
 
 def perf_sample_srccode(context: Context) -> tuple[str | None, int, str | None]:

@@ -39,6 +39,9 @@ struct Samples {
     time: Vec<f64>,
     weight: Option<Vec<f64>>,
     weight_type: &'static str,
+    /// In microseconds.
+    #[serde(rename = "threadCPUDelta", skip_serializing_if = "Vec::is_empty")]
+    cpu_time: Vec<u64>,
     length: usize,
 }
 
@@ -110,6 +113,10 @@ pub fn of<'a>(
         let stack = stack_indices[row.stack];
         if is_sampled(measure) {
             track.samples.add(row, measure, time, stack);
+            if measure.is_time && row.samples > 0 {
+                // Thread 0 is an idle CPU.
+                track.samples.cpu_time.push(if tid == 0 { 0 } else { row.weight / 1000 });
+            }
         }
         if let Some(text) = row.text.as_deref() {
             let cause = measure.has_stacks.then_some(Cause { time, stack });

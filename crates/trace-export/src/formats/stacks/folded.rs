@@ -22,6 +22,7 @@ impl Stacks {
             has_stacks: true,
         });
         stacks.facts.push(("Subject", folded.subject.clone()));
+        stacks.facts.push(("Times", "the stacks are sums, in no order of time".to_owned()));
         let (mut lines, mut names) = (Vec::new(), Interner::default());
         folded.stacks.write_folded(&mut lines)?;
         let lines = String::from_utf8_lossy(&lines);

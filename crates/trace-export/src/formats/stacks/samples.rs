@@ -1,12 +1,10 @@
 //! Takes the samples of perf.data files, and looks up the source lines of their stacks.
 
 use std::convert::Infallible;
-use std::rc::Rc;
 
-use debug_info::Symbolizer;
 use rustc_hash::FxHashMap;
 use trace_input::perf::SampleFilter;
-use trace_perf::{Frame, Loss, Metadata, Profile, Sample, UNKNOWN};
+use trace_perf::{Frame, Loss, Metadata, Profile, Sample, SourceLines, UNKNOWN};
 use trace_print::perf::Payloads;
 
 use super::{Level, Measure, Object, Place, Row, Stacks, Task, Viewer};
@@ -40,13 +38,9 @@ impl Stacks {
             Ok::<(), Infallible>(())
         });
         let Gatherer { mut stacks, frames, .. } = gatherer;
-        let mut symbolizers = FxHashMap::default();
+        let mut lines = Vec::from_iter(profiles.iter().map(|_| SourceLines::default()));
         for (index, frame) in frames {
-            let profile = &profiles[index];
-            let symbolizer = symbolizers
-                .entry((index, frame.site.object.clone(), profile.build_id_at(&frame.site)))
-                .or_default();
-            let place = stacks.place_of(&frame, profile, symbolizer);
+            let place = stacks.place_of(&frame, &profiles[index], &mut lines[index]);
             stacks.places.push(place);
         }
         for profile in profiles {
@@ -60,7 +54,7 @@ impl Stacks {
         &mut self,
         Frame { address, is_return_address, site, .. }: &Frame,
         profile: &Profile,
-        symbolizer: &mut Option<Symbolizer>,
+        lines: &mut SourceLines,
     ) -> Place {
         let object = (&*site.object != UNKNOWN).then(|| {
             self.objects.index_of(Object {
@@ -69,22 +63,15 @@ impl Stacks {
                 is_kernel: site.kernel,
             })
         });
-        // A site has only the innermost function's line. The callers' are in DWARF too.
-        let lines = profile.code_at(site).and_then(|(binary, address)| {
-            if symbolizer.is_none() {
-                *symbolizer = binary.symbolizer().ok();
-            }
-            Some(symbolizer.as_ref()?.frames(address))
-        });
-        let mut lines = lines.unwrap_or_default();
-        let names =
-            site.symbol.iter().flat_map(|name| [name].into_iter().chain(site.inlined.iter().rev()));
-        let levels = names.map(|function| {
-            let source = lines.pop().unwrap_or_default();
-            Level { function: function.clone(), file: source.file.map(Rc::from), line: source.line }
-        });
+        let names = site.symbol.iter().flat_map(|name| site.inlined.iter().chain([name]));
+        let mut levels =
+            Vec::from_iter(names.zip(lines.at(site, profile)).map(|(name, source)| {
+                let (file, line) = source.unzip();
+                Level { function: name.clone(), file, line }
+            }));
+        levels.reverse();
         let address = address.wrapping_sub((*is_return_address).into());
-        Place { object, address, offset: site.offset, levels: levels.collect() }
+        Place { object, address, offset: site.offset, levels }
     }
 
     fn note_losses(&mut self, losses: &[Loss]) {
