@@ -61,7 +61,7 @@ fn each_event_has_its_column_and_each_task_its_tags() {
         let periods = lines.map(|line| period.captures(line).unwrap()[1].parse::<u64>().unwrap());
         let flags = ["-traces", "-sample_index", event, "-unit", unit, "-tagfocus=comm=child"];
         let found = folded(&pprof(folder.path(), &flags).replace("count   ", "   "));
-        assert_eq!(found.values().sum::<u64>(), periods.sum(), "{event}");
+        assert_eq!(found.values().sum::<u64>(), periods.sum::<u64>(), "{event}");
         assert!(!found.is_empty());
     }
 }
