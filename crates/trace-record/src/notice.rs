@@ -133,6 +133,11 @@ pub enum Notice {
     )]
     MayMissBreaches,
     #[doc(hidden)]
+    #[error(
+        "{0} was never hit, so nothing was measured\n  check that the watched work reaches that code"
+    )]
+    NeverHit(String),
+    #[doc(hidden)]
     #[error("an incident could not be saved: {}", crate::describe(.0))]
     IncidentNotSaved(crate::Error),
     #[doc(hidden)]

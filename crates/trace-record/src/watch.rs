@@ -17,6 +17,7 @@ mod lookout;
 mod memory;
 mod pending;
 mod saver;
+mod tables;
 mod triggers;
 
 use std::os::unix::net::UnixStream;
@@ -25,7 +26,7 @@ use std::thread;
 use std::time::Duration;
 
 use tempfile::NamedTempFile;
-use tracefs::Tracefs;
+use tracefs::{BufferRequest, EventRequest, Mode, Plan, Session, Tracefs};
 
 use self::alarms::Alarms;
 use self::backlog::Backlog;
@@ -143,6 +144,7 @@ pub fn run(
             watch,
             ring,
             cpu: rings.cpus[0],
+            events: tracing.session().buffers()[0].events.clone(),
             family: Family::new(watch, &measure, command),
             pending: Pending::new(watch, &backlog, places.as_ref()),
             history,
@@ -181,4 +183,29 @@ fn with_buffer(tracefs: &Tracefs, request: &Request) -> Result<(Request, u64)> {
     buffer.options.push("overwrite".to_owned());
     crate::causes::add_events(&mut request, &["signal:signal_generate", "signal:signal_deliver"]);
     Ok((request, history_kb))
+}
+
+/// An instance of the watch's own, whose readers wake for a single event.
+fn side_buffer(
+    tracefs: &Tracefs,
+    role: &str,
+    size_kb: u64,
+    events: Vec<EventRequest>,
+) -> Result<Session> {
+    let mut buffer = BufferRequest::default();
+    buffer.events = events;
+    buffer.size_kb = Some(size_kb);
+    buffer.clock = Some(CLOCK.to_owned());
+    buffer.buffer_percent = Some(0);
+    let mut request = tracefs::Request::default();
+    request.instances.push((format!("tcmd-{}-{role}", std::process::id()), buffer));
+    Ok(Plan::check(tracefs, &request, Mode::Record)?.apply(None)?)
+}
+
+fn tampered() -> crate::Error {
+    crate::Error::Refused(
+        "another program has changed the tracing set-up, so nothing is watched\n  \
+         start the watch again when that is done"
+            .into(),
+    )
 }

@@ -113,6 +113,7 @@ fn a_quiet_run_leaves_nothing() {
     let answer = watch(&guest, "time step --over 30s", "200").succeeds().json();
     assert_eq!((&answer["breaches"], &answer["incidents"]), (&json!(0), &json!([])));
     assert!(!guest.path("incidents").exists());
+    watch(&guest, "time nap --over 30s", "5").succeeds().says("nap was never hit");
 }
 
 #[test]
@@ -128,9 +129,13 @@ fn a_recursion_is_one_breach_as_long_as_its_outermost_call() {
 #[test]
 #[ignore = "needs the guest"]
 fn a_spike_is_caught_after_more_threads_than_the_kernels_tables_hold() {
-    let answer =
-        watch(&enter(), "time step --over 1500ms", "threads:5000 nap:2000").exits(1).json();
-    assert_eq!(causes(&answer), ["nap"]);
+    // The first spike comes while tcmd looks for itself, and the second when it has stopped.
+    let plan = "threads:4200 nap:1200 7000 nap:1200";
+    let guest = enter();
+    let before = guest.tracefs_state();
+    let run = watch(&guest, "time step --over 1s", plan).exits(1);
+    assert_eq!(causes(&run.json()), ["nap", "nap"], "{}", run.stderr);
+    assert_eq!(guest.tracefs_state().changes_since(&before), [""; 0]);
 }
 
 #[test]

@@ -87,6 +87,8 @@ enum Finder<'a> {
 pub struct BreachFinder<'a> {
     /// The threads whose breaches count.
     pub subject: Subject,
+    /// Whether a span or gap of theirs has begun.
+    pub has_seen_hit: bool,
     decoder: Decoder<'a>,
     matcher: Matcher,
     threads: Threads,
@@ -117,6 +119,7 @@ impl<'a> BreachFinder<'a> {
         };
         let mut finder = Self {
             subject: Subject::default(),
+            has_seen_hit: false,
             decoder: Decoder::new(metadata),
             matcher: Matcher::new(&measure.endpoints(), metadata.formats())?,
             threads: Threads::new(vec![Arc::clone(metadata)]),
@@ -134,6 +137,8 @@ impl<'a> BreachFinder<'a> {
         let (record, hit) = (Record::Event(event), self.matcher.hit(&event));
         let seen = self.decoder.decode(&record);
         self.subject.observe(&seen);
+        let is_hit = hit.begins.is_some() || matches!(seen.what, What::CallEntry { .. });
+        self.has_seen_hit |= is_hit && self.subject.covers(&seen);
         if matches!(self.finder, Finder::Latency(LatencyKind::Timer, _)) {
             self.armings.observe(&seen);
         }

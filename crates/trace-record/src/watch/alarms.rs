@@ -6,13 +6,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use trace_analysis::questions::Measure;
 use trace_format::Metadata;
 use trace_format::page::Page;
-use tracefs::{
-    BufferRequest, CpuReader, DynamicKind, EventName, EventRequest, Instance, Journal, Mode, Plan,
-    Session, Tracefs,
-};
+use tracefs::{CpuReader, DynamicKind, EventName, EventRequest, Journal, Session, Tracefs};
 
-use super::triggers::{self, TABLE_SIZE, Triggers};
-use super::{CLOCK, Watch};
+use super::tables::Tables;
+use super::triggers::{self, Triggers};
+use super::{Watch, side_buffer};
 use crate::event_names::describe;
 use crate::ring_buffers::{RingBuffer, RingBuffers};
 use crate::{Notice, Notifier, Result};
@@ -52,25 +50,14 @@ pub enum Reason {
     Lost,
 }
 
-/// The state of the kernel's tables.
-#[derive(PartialEq, Eq)]
-pub enum Tables {
-    Roomy,
-    /// They were nearly full, and have forgotten what was open.
-    Emptied,
-    /// The same, after they had turned beginnings away.
-    Overflowed,
-}
-
 pub struct Alarms {
     // The kernel refuses to let these go in another order.
     readers: Vec<CpuReader>,
     /// Readable when any CPU has an event. It is never read.
     pipe: File,
-    armed: Option<(Triggers, Journal)>,
+    tables: Option<Tables>,
     session: Session,
     _synthetic: Journal,
-    watched: Instance,
     metadata: Metadata,
     hits: Vec<EventName>,
     /// Whether every breach raises an alarm.
@@ -103,10 +90,10 @@ impl Alarms {
         };
         let hits = if triggers.is_ok() { hits } else { Vec::new() };
         let events = events(tracefs, watch, triggers.as_ref().ok().and_then(Option::as_ref), &hits);
-        let session = start(tracefs, &name, events)?;
+        let session = side_buffer(tracefs, "alarms", BUFFER_KB, events)?;
         let instance = session.buffers()[0].instance.clone();
         let armed = triggers.and_then(|triggers| {
-            triggers.map(|it| arm(tracefs, &ring.instance, it).map_err(refusal)).transpose()
+            triggers.map(|it| Tables::arm(tracefs, &ring.instance, it).map_err(refusal)).transpose()
         });
         if let Err(reason) = &armed {
             notifier.tell(Notice::NoKernelDetection(reason.clone()));
@@ -117,11 +104,10 @@ impl Alarms {
             readers: readers.collect::<Result<_, _>>()?,
             pipe: instance.open("trace_pipe")?,
             are_sure: armed.is_ok(),
-            armed: armed.ok().flatten(),
+            tables: armed.ok().flatten(),
             metadata: Metadata::new(&describe(tracefs, &rings, session.formats()?)?),
             session,
             _synthetic: synthetic,
-            watched: ring.instance.clone(),
             hits,
         })
     }
@@ -133,7 +119,7 @@ impl Alarms {
     /// Stops trusting triggers that have met nested spans. Taking them out would be too slow.
     pub fn give_up(&mut self) -> Result<()> {
         self.are_sure = false;
-        let Some((triggers, _)) = &self.armed else { return Ok(()) };
+        let Some(Tables { triggers, .. }) = &self.tables else { return Ok(()) };
         Ok(self.session.buffers()[0].instance.write(&triggers.nesting.file("enable"), "0")?)
     }
 
@@ -169,11 +155,11 @@ impl Alarms {
         let is =
             |event: &EventName| (&*event.system, &*event.name) == (format.system(), format.name());
         let mut pid = format.pid(data)?;
-        let reason = match (&self.armed, format.name()) {
+        let reason = match (&self.tables, format.name()) {
             _ if self.hits.iter().any(is) => Reason::Ended { ns: 0, since: ts },
             (_, "sched_process_fork") => Reason::Forked(number("child_pid")? as i32),
             (_, "signal_deliver") => Reason::Crashed(number("sig")? as i32),
-            (Some((triggers, _)), _) if is(&triggers.nesting) => {
+            (Some(tables), _) if is(&tables.triggers.nesting) => {
                 Reason::Nested { since: number("since")? }
             }
             _ => {
@@ -187,32 +173,9 @@ impl Alarms {
         Some(Alarm { ts, cpu, pid, in_interrupt, reason })
     }
 
-    /// Empties the kernel's tables before they are full.
-    pub fn tend_tables(&mut self) -> Result<Tables> {
-        let armed = self.armed.as_ref().filter(|_| self.are_sure);
-        let Some((triggers, _)) = armed else { return Ok(Tables::Roomy) };
-        let filling = triggers.hists.iter().filter(|hist| hist.may_fill);
-        let mut events = Vec::from_iter(filling.map(|hist| &hist.event));
-        events.dedup();
-        let (mut entries, mut dropped) = (0, 0);
-        for event in events {
-            let text = self.watched.read(&event.file("hist"))?;
-            let most = |label| {
-                let counts = text.lines().filter_map(|line| line.trim().strip_prefix(label));
-                counts.filter_map(|count: &str| count.trim().parse::<usize>().ok()).max()
-            };
-            let Some(found) = most("Entries:") else {
-                return Err(crate::Error::Refused(super::lookout::TAMPERED.into()));
-            };
-            (entries, dropped) = (entries.max(found), dropped + most("Dropped:").unwrap_or(0));
-        }
-        if entries < TABLE_SIZE / 2 {
-            return Ok(Tables::Roomy);
-        }
-        for hist in &triggers.hists {
-            self.watched.append(&hist.event.file("trigger"), &hist.text(":clear"))?;
-        }
-        Ok(if dropped > 0 { Tables::Overflowed } else { Tables::Emptied })
+    /// The kernel's tables, while it tells every breach by them.
+    pub fn tables(&mut self) -> Option<&mut Tables> {
+        self.tables.as_mut().filter(|_| self.are_sure)
     }
 }
 
@@ -238,19 +201,6 @@ fn define(
         journal.define(DynamicKind::Synthetic, event, definition).map_err(refusal)?;
     }
     Ok(triggers)
-}
-
-/// The triggers are in the watched buffer, whose times they share. What they raise reaches all.
-fn arm(
-    tracefs: &Tracefs,
-    watched: &Instance,
-    triggers: Triggers,
-) -> tracefs::Result<(Triggers, Journal)> {
-    let mut journal = Journal::begin(tracefs, None)?;
-    for hist in &triggers.hists {
-        journal.add_trigger(watched, &hist.event, &hist.text(""))?;
-    }
-    Ok((triggers, journal))
 }
 
 fn refusal(error: tracefs::Error) -> String {
@@ -287,15 +237,4 @@ fn events(
         events.push(filtered(nesting, None));
     }
     events
-}
-
-fn start(tracefs: &Tracefs, name: &str, events: Vec<EventRequest>) -> Result<Session> {
-    let mut buffer = BufferRequest::default();
-    buffer.events = events;
-    buffer.size_kb = Some(BUFFER_KB);
-    buffer.clock = Some(CLOCK.to_owned());
-    buffer.buffer_percent = Some(0);
-    let mut request = tracefs::Request::default();
-    request.instances.push((format!("{name}_alarms"), buffer));
-    Ok(Plan::check(tracefs, &request, Mode::Record)?.apply(None)?)
 }

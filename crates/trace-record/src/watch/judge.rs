@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use trace_analysis::endpoints::Endpoints;
 use trace_analysis::questions::{Breach, BreachFinder, Measure};
 use trace_format::{Event, Metadata, Stream};
 
@@ -24,6 +25,7 @@ pub struct Judge<'a> {
     began: (u64, u64),
     /// The time up to which breaches have been given.
     judged_until: u64,
+    pub has_seen_hit: bool,
 }
 
 impl<'a> Judge<'a> {
@@ -33,9 +35,26 @@ impl<'a> Judge<'a> {
         limit_ns: u64,
         cpus: &[u32],
     ) -> Result<Self> {
+        let Endpoints { from, to } = measure.endpoints();
+        for end in [from, to].iter().filter(|end| end.formats(metadata.formats()).next().is_none())
+        {
+            if let Some(name) = end.events.first() {
+                let advice = "`tcmd list -e` shows their names; only `watch event` takes a pattern";
+                return Err(Error::Invalid(format!("`{name}` is not one event\n  {advice}")));
+            }
+        }
         let streams = cpus.iter().map(|&cpu| Stream::new(Arc::clone(metadata), "", cpu)).collect();
         let finder = finder(metadata, measure, limit_ns)?;
-        Ok(Self { metadata, measure, limit_ns, streams, finder, began: (0, 0), judged_until: 0 })
+        Ok(Self {
+            metadata,
+            measure,
+            limit_ns,
+            streams,
+            finder,
+            began: (0, 0),
+            judged_until: 0,
+            has_seen_hit: false,
+        })
     }
 
     /// Gives `found` the new breaches up to `until`. All that begin from `since` on are among them;
@@ -69,6 +88,7 @@ impl<'a> Judge<'a> {
                 breaches.into_iter().filter(|it| !family.is_own_wait(it.pid)).for_each(&mut found);
             }
         });
+        self.has_seen_hit |= self.finder.has_seen_hit;
         self.judged_until = self.judged_until.max(until);
         Ok(())
     }

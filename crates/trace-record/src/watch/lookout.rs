@@ -6,19 +6,17 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use trace_analysis::questions::Breach;
+use tracefs::EventName;
 
-use super::alarms::{Alarm, Alarms, Reason, Tables};
+use super::alarms::{Alarm, Alarms, Reason};
 use super::family::Family;
 use super::history::History;
 use super::judge::Judge;
 use super::pending::Pending;
-use super::{Trigger, Watch};
+use super::{Question, Trigger, Watch, tampered};
 use crate::ring_buffers::RingBuffer;
 use crate::workload::Workload;
-use crate::{Control, Ending, Error, Notice, Result};
-
-pub const TAMPERED: &str = "another program has changed the tracing set-up, so nothing is watched\n  \
-                            start the watch again when it is done";
+use crate::{Control, Ending, Notice, Result};
 
 /// The pause between two looks, which shrinks as the buffer fills faster.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -40,6 +38,8 @@ pub struct Lookout<'a> {
     pub ring: &'a RingBuffer,
     /// The CPU whose counters tell the time.
     pub cpu: u32,
+    /// What must stay enabled.
+    pub events: Vec<EventName>,
     pub family: Family,
     pub pending: Pending<'a>,
     pub history: History,
@@ -97,11 +97,11 @@ impl Lookout<'_> {
                 .add(Trigger::Crash(signal as i32), Breach::new(suspicion.horizon, 0, pid, 0));
         }
         self.pending.cut_due(&self.history, u64::MAX, now);
+        self.warn_if_never_hit();
         last_look.and(ending)
     }
 
     fn watch(&mut self, workload: &mut Workload, suspicion: &mut Suspicion) -> Result<Ending> {
-        let events = self.ring.instance.enabled_events()?;
         let (mut checked, mut pause) = ((Instant::now(), 0), SHORTEST_PAUSE);
         loop {
             let is_saving = self.pending.hurry_saver();
@@ -120,12 +120,7 @@ impl Lookout<'_> {
                 || self.family.forks - checked.1 >= FORKS_PER_CHECK
             {
                 checked = (Instant::now(), self.family.forks);
-                let instance = &self.ring.instance;
-                let enabled = instance.enabled_events()?;
-                if !instance.is_on()? || events.iter().any(|event| !enabled.contains(event)) {
-                    return Err(Error::Refused(TAMPERED.into()));
-                }
-                self.tend_tables(suspicion)?;
+                self.check_kernel(suspicion)?;
             }
             if !self.must_look(suspicion) {
                 self.control.stop.wait([], REST);
@@ -191,17 +186,37 @@ impl Lookout<'_> {
         Ok(())
     }
 
-    fn tend_tables(&mut self, suspicion: &mut Suspicion) -> Result<()> {
-        let tables = self.alarms.tend_tables()?;
-        if tables != Tables::Roomy {
-            if !self.is_in_doubt(suspicion) {
-                suspicion.search(0, 0);
-                (tables == Tables::Overflowed).then(|| self.note_blind_spell());
-            }
-            let doubt_ns = self.watch.watched.limit_ns.saturating_mul(10).max(SHORTEST_DOUBT_NS);
-            suspicion.doubt_until = self.ring.now(self.cpu)?.saturating_add(doubt_ns);
+    /// Sees that tracing is still on, and that the kernel's tables have room.
+    fn check_kernel(&mut self, suspicion: &mut Suspicion) -> Result<()> {
+        let enabled = self.ring.instance.enabled_events()?;
+        if !self.ring.instance.is_on()? || self.events.iter().any(|it| !enabled.contains(it)) {
+            return Err(tampered());
         }
+        let usage = self.alarms.tables().map(|tables| tables.usage()).transpose()?;
+        let Some(usage) = usage.filter(|usage| usage.is_nearly_full()) else { return Ok(()) };
+        if !self.is_in_doubt(suspicion) {
+            suspicion.search(0, 0);
+            suspicion.doubt_until = u64::MAX;
+            self.look(suspicion, LAG_NS)?;
+            if usage.dropped > 0 && self.history.gaps().next().is_some() {
+                self.note_blind_spell();
+            }
+        }
+        self.alarms.tables().map_or(Ok(()), |tables| tables.renew())?;
+        let doubt_ns = self.watch.watched.limit_ns.saturating_mul(10).max(SHORTEST_DOUBT_NS);
+        suspicion.doubt_until = self.ring.now(self.cpu)?.saturating_add(doubt_ns);
         Ok(())
+    }
+
+    /// "No breach" means little if what is watched never happened.
+    fn warn_if_never_hit(&mut self) {
+        let is_hit = match self.alarms.tables() {
+            Some(tables) => !tables.usage().is_ok_and(|usage| usage.hits == 0),
+            None => self.judge.has_seen_hit,
+        };
+        if !is_hit && matches!(self.watch.watched.question, Question::Time | Question::Why) {
+            self.control.notifier.tell(Notice::NeverHit(self.watch.watched.name.clone()));
+        }
     }
 
     /// Moves the events to the history, and judges them. Gives the most bytes that a CPU had.
@@ -235,7 +250,9 @@ impl Lookout<'_> {
         };
         if !self.history.is_whole(since..=ts) && !self.pending.has_end_near(ts, LAG_NS) {
             let breach = Breach::new(ts.saturating_sub(ns), ns, pid, cpu);
-            self.pending.add(Trigger::Breach, Breach { since, ..breach });
+            let lane =
+                (self.watch.watched.question == Question::Time && pid > 0).then_some(pid.into());
+            self.pending.add(Trigger::Breach, Breach { since, lane, ..breach });
         }
     }
 

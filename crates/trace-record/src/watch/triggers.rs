@@ -31,15 +31,14 @@ pub struct Hist {
     pub event: EventName,
     body: String,
     filter: String,
-    /// Whether ever new keys can fill its table.
-    pub may_fill: bool,
+    /// Whether it stores beginnings.
+    pub stores: bool,
 }
 
 impl Hist {
-    /// The trigger, followed by a `command` such as `:clear`.
-    pub fn text(&self, command: &str) -> String {
+    pub fn text(&self) -> String {
         let filter = if self.filter.is_empty() { "" } else { " if " };
-        format!("hist:{}:clock={CLOCK}{command}{filter}{}", self.body, self.filter)
+        format!("hist:{}:clock={CLOCK}{filter}{}", self.body, self.filter)
     }
 }
 
@@ -263,7 +262,7 @@ impl Triggers {
             event: event.clone(),
             body: format!("keys={key}:{rest}:size={size}"),
             filter: filter.to_owned(),
-            may_fill: stores && key != CPU,
+            stores,
         });
     }
 

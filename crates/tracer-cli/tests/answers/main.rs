@@ -8,6 +8,7 @@ mod model;
 mod root_causes;
 mod scene;
 mod selection;
+mod watch;
 
 use std::path::Path;
 use std::process::Command;

@@ -153,6 +153,11 @@ impl Scene {
         self
     }
 
+    pub fn note(&mut self, name: &str, text: String) -> &mut Self {
+        self.builder.description.extras.notes.insert(name.to_owned(), text);
+        self
+    }
+
     pub fn file(&self) -> NamedTempFile {
         let file = NamedTempFile::new().unwrap();
         std::fs::write(&file, self.builder.bytes(Encoding::default())).unwrap();

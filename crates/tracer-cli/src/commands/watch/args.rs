@@ -26,7 +26,7 @@ pub struct Args {
     #[command(subcommand)]
     pub subject: Option<Subject>,
     /// Group the incidents in this folder by cause, and watch nothing
-    #[arg(short, long, value_name = "FOLDER")]
+    #[arg(short, long, value_name = "FOLDER", conflicts_with_all = ["output", "before", "after", "keep", "max_size", "exec", "count", "duration", "pid", "detect", "buffer_kb", "housekeeping"])]
     pub input: Option<PathBuf>,
     #[command(flatten)]
     pub options: Options,
