@@ -1,5 +1,11 @@
 //! `tcmd perf` and `tcmd flame` on files, beside perf and inferno.
 
+#[path = "perf/flags.rs"]
+mod flags;
+#[cfg(feature = "tui")]
+#[path = "perf/screen.rs"]
+mod screen;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use regex::Regex;
 use trace_input::perf::SampleFilter;
+use trace_perf::data_types::{DataTypes, NotBuilt, TouchId};
 use trace_perf::report::{Column, EventCounts, Labels};
 use trace_perf::{Metadata, Profile, Sample};
 
@@ -35,14 +36,40 @@ pub struct Collector {
     pub needs_parent: bool,
     /// Set for the key `trace`.
     pub payloads: Option<Payloads>,
+    /// Set for the keys of data types.
+    pub types: Option<DataTypes>,
 }
 
 impl Collector {
     /// Adds the samples that `profile` has ready.
-    pub fn take(&mut self, profile: &mut Profile, view: &View, events: &mut EventCounts) {
-        while let Some(sample) = profile.next_sample() {
-            self.add(sample, None, view, events);
+    pub fn take(
+        &mut self,
+        profile: &mut Profile,
+        view: &View,
+        events: &mut EventCounts,
+    ) -> Result<(), NotBuilt> {
+        let Some(mut types) = self.types.take() else {
+            while let Some(sample) = profile.next_sample() {
+                self.add(sample, None, view, events);
+            }
+            return Ok(());
+        };
+        while let Some((sample, TouchId(touch))) = profile.next_sample_and_touch(&mut types) {
+            self.add(sample, Some(touch), view, events);
         }
+        let types = self.types.insert(types);
+        types.resolve(profile)?;
+        events.name_types(|touch| {
+            [DataTypes::type_name, DataTypes::type_offset, DataTypes::type_cache_line]
+                .map(|name| name(types, TouchId(touch)))
+        });
+        Ok(())
+    }
+
+    /// What makes the data types less than exact.
+    pub fn cautions(&self, metadata: &Metadata) -> Vec<String> {
+        let types = self.types.as_ref();
+        types.map_or(Vec::new(), |types| crate::perf::data_types::cautions(types, metadata))
     }
 
     fn add(

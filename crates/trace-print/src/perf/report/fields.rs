@@ -51,7 +51,7 @@ fn find(name: &str, among: &[(Field, &[&str], &str)]) -> Result<Field, String> {
     let found = among.iter().find(|(_, names, _)| names.contains(&name));
     found.map(|entry| entry.0).ok_or_else(|| {
         let names = Vec::from_iter(among.iter().map(|entry| entry.1[0]));
-        format!("tcmd has no key '{name}' here; use {}", names.join(", "))
+        format!("there is no key '{name}' here\n  use {}", names.join(", "))
     })
 }
 

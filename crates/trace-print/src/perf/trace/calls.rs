@@ -106,7 +106,7 @@ impl Calls {
         (!self.is_inverted && wanted.len() <= LONGEST_LIST).then(|| wanted.join(" || "))
     }
 
-    /// Whether a call that is wanted may have a path or a name among its arguments.
+    /// Whether a call that is wanted may have a path among its arguments.
     pub fn takes_strings(&mut self) -> bool {
         let names = numbers(self.table, |name| self.wants(Some(name)))
             .filter_map(|number| self.table.name(number));

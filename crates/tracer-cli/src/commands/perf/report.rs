@@ -105,7 +105,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     collector.is_relative = args.percentage == "relative";
     collector.hides_unresolved = args.hide_unresolved;
     let mut events = EventCounts::default();
-    collector.take(&mut profile, &view, &mut events);
+    collector.take(&mut profile, &view, &mut events)?;
+    console::warn_of(collector.cautions(profile.metadata()));
     if events.sampled().next().is_none() {
         warn!(
             "{} holds no samples{}",

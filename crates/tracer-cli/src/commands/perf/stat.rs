@@ -104,7 +104,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
                 args.print(parts, Some((time, is_first)), &mut out)
             }
         };
-        let (parts, ending) = count(&target.target(), &events, counting, &control, tell)?;
+        let (parts, ending) = match count(&target.target(), &events, counting, &control, tell) {
+            // Unwrapped, a closed pipe is known for one.
+            Err(trace_record::Error::Io(error)) => return Err(error.into()),
+            counted => counted?,
+        };
         console::warn_of(missed_cpus_warning(&parts[0].missed_cpus));
         if ending == Ending::Interrupted && !runs.is_empty() {
             warn!("run {} was interrupted, and is left out of the means", runs.len() + 1);

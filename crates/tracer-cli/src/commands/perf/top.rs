@@ -72,7 +72,7 @@ impl Live {
     /// Takes in one round of samples.
     pub fn advance(&mut self, view: &View) -> Result<Progress> {
         let ending = self.session.feed(&mut self.profile)?;
-        self.collector.take(&mut self.profile, view, &mut self.events);
+        self.collector.take(&mut self.profile, view, &mut self.events)?;
         Ok(match ending {
             Some(ending) => Progress::Ended(ending),
             None if Instant::now() >= self.next_update => Progress::UpdateDue,
@@ -102,6 +102,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut summary = live.profile.summary();
     (summary.lost, summary.missed_cpus) = (0, Vec::new());
     console::warn_of(warnings(&summary));
+    console::warn_of(live.collector.cautions(live.profile.metadata()));
     session::close(&mut live.session);
     Ok(ending.into())
 }

@@ -148,6 +148,8 @@ impl ViewArgs {
         if has(Column::Trace) {
             collector.payloads = Some(Payloads::new(metadata, symbols.paths().kallsyms(metadata)?));
         }
+        collector.types =
+            view.columns.iter().any(|column| column.needs_types()).then(Default::default);
         Ok(collector)
     }
 }

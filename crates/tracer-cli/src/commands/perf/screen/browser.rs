@@ -262,7 +262,7 @@ impl<'a> Browser<'a> {
             .collect::<Vec<_>>()
             .join("  ");
         self.message.clone().unwrap_or(if self.cover.is_some() {
-            "q back  < > scroll".to_owned()
+            "q back  j k move  < > scroll".to_owned()
         } else {
             keys
         })
