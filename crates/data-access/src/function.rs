@@ -77,6 +77,15 @@ impl Function {
         if !analysis.walked_arrays.borrow().is_empty() {
             name_all();
         }
+        // x86 runs a comparison and its jump as one, and samples of that name the jump.
+        for last in
+            blocks.iter().filter(|it| it.instructions.len() > 1).map(|it| it.instructions.end - 1)
+        {
+            let compares = ["cmp", "test"].contains(&&*instructions[last - 1].mnemonic);
+            if arch == Arch::X86_64 && compares && instructions[last].conditional {
+                targets[last] = targets[last - 1].clone();
+            }
+        }
         if program.is_shared(die, entry) {
             let typed = targets.iter_mut().filter(|target| matches!(target, Target::Data(_)));
             typed.for_each(|target| *target = Target::Unknown(Reason::SharedCode));

@@ -206,7 +206,8 @@ impl<'a> Collector<'_, 'a> {
             };
             let next = match (operation, location, constant.take()) {
                 (Operation::Piece { size_in_bits, bit_offset }, _, pending) => {
-                    let is_plain = start % 8 == 0 && bit_offset.is_none() && pending.is_none();
+                    let is_plain =
+                        start.is_multiple_of(8) && bit_offset.is_none() && pending.is_none();
                     let found = location.take().filter(|_| is_plain);
                     pieces.extend(found.map(|it| (Some((start / 8, size_in_bits / 8)), it)));
                     start = start.saturating_add(size_in_bits);

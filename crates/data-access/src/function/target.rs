@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use super::Analysis;
 use crate::data_type::{DataType, Shape, TypeId};
-use crate::instruction::{Arch, Step};
+use crate::instruction::{Arch, Flow, Step};
+use crate::program::Callee;
 use crate::state::{State, is_callers};
 use crate::value::{Base, Term, Value};
 use crate::variables::Fact;
@@ -22,6 +23,12 @@ const NEIGHBOURS: u64 = 8;
 impl Analysis<'_, '_> {
     pub(super) fn target(&self, state: &State, index: usize) -> Target {
         let instruction = &self.instructions[index];
+        // The kernel turns these calls into no-ops.
+        if let Flow::Call(Some(callee)) = instruction.flow
+            && matches!(self.program.callee(callee), Callee::Profiler { .. })
+        {
+            return Target::Unknown(Reason::NoMemoryOperand);
+        }
         if instruction.moves_stack {
             return Target::StackOperation;
         }

@@ -28,7 +28,12 @@ enum Part {
 }
 
 pub(super) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
-    let decoded = InstDecoder::default().decode_slice(bytes).ok()?;
+    let Ok(decoded) = InstDecoder::default().decode_slice(bytes) else {
+        // New system instructions, such as the kernel's `serialize`, keep coming in this form.
+        let mut out = Instruction::new(address, 3);
+        out.clobber([AX, BX, CX, DX]);
+        return matches!(bytes, [0x0f, 0x01, 0xc0..=0xff, ..]).then_some(out);
+    };
     let mut out = Instruction::new(address, decoded.len().to_const().try_into().ok()?);
     let opcode = decoded.opcode();
     out.mnemonic = format!("{opcode:?}").to_lowercase().into();

@@ -49,7 +49,7 @@ pub fn run(
     let outcome = input::conclude(profile);
     if tallies.is_empty() {
         bail!(
-            "no sample is left to find a type for\n  `tcmd perf report --no-children` lists the functions that were hit"
+            "no sample is left to find a type for\n  `tcmd perf report --no-children` lists the functions that were hit; a type is named as --data-type=NAME"
         );
     }
     data_types::cautions(&types, profile.metadata()).iter().for_each(|caution| warn!("{caution}"));
