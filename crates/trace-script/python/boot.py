@@ -1,8 +1,9 @@
 """What `python3 -c` runs: makes tcmd's modules importable from memory, and starts the runner."""
 
-from __future__ import annotations
-
 import sys
+
+if sys.version_info < (3, 7):  # noqa: UP036
+    sys.exit("error: scripts need Python 3.7 or later\n  put such a python3 first on the PATH")
 
 # -c puts the current folder first, where any json.py would be taken for Python's.
 sys.path[:] = [folder for folder in sys.path if folder]
@@ -15,10 +16,10 @@ from types import CodeType
 
 
 class Embedded(MetaPathFinder, InspectLoader):
-    def __init__(self, sources: dict[str, str]) -> None:
+    def __init__(self, sources: "dict[str, str]") -> None:
         self.sources = sources
 
-    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object, target: object = None) -> "ModuleSpec | None":
         return ModuleSpec(name, self) if name in self.sources else None
 
     def get_source(self, name: str) -> str:

@@ -82,7 +82,7 @@ impl Sites {
 
 /// The function, unless tcmd made its name up.
 pub fn name_of(site: &trace_perf::Site) -> Option<&str> {
-    site.symbol.as_deref()
+    site.symbol.as_deref().filter(|_| !site.is_unnamed)
 }
 
 fn extent_in_file(site: &trace_perf::Site, profile: &Profile) -> Option<(u64, Binding)> {

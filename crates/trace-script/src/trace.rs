@@ -8,9 +8,9 @@ use std::process::ExitStatus;
 use kernel_tables::Machine;
 use rustc_hash::FxHashMap;
 use trace_analysis::Threads;
-use trace_analysis::callers::named_user_stack;
 use trace_format::Event;
 use trace_format::format::{EventFormat, Symbol};
+use trace_format::user_functions::{UserFunctions, UserPlace};
 use trace_input::Input;
 
 use crate::event_types::{EventType, common_values};
@@ -72,7 +72,10 @@ struct Held {
 #[derive(PartialEq, Eq, Hash)]
 enum Place {
     Kernel(u64),
+    /// An address of an imported profile's, which has names among the kernel's.
     User(u64),
+    /// The index of a function that the recorder named, and the distance from its start.
+    Named(usize, u64),
     /// An imported sample's function and object.
     Sampled(String, String),
 }
@@ -197,14 +200,20 @@ impl Feeder<'_, '_> {
         };
         let callers = format.field("caller").and_then(|field| field.array(event.data()));
         let depth = event.field("size").and_then(|size| usize::try_from(size.as_u64()?).ok());
-        let has_names = in_kernel || named_user_stack(event).is_some();
+        let mut named = UserFunctions::frames_of(event).into_iter().flatten();
         let word_bits = 8 * format.field("caller").map_or(8, |field| field.element_size());
         let is_end = |address: u64| address == 0 || address.count_ones() as usize == word_bits;
         let mut frames = Vec::new();
         let addresses = callers.iter().flat_map(|callers| callers.iter());
         for address in addresses.take(depth.unwrap_or(usize::MAX)).take_while(|&it| !is_end(it)) {
-            let place = if in_kernel { Place::Kernel(address) } else { Place::User(address) };
-            let site = if has_names { self.site(event, place)? } else { NOWHERE };
+            let site = match named.next().and_then(|frame| frame.place) {
+                Some(UserPlace { function, offset, .. }) => {
+                    self.site(event, Place::Named(function, offset))?
+                }
+                None if in_kernel => self.site(event, Place::Kernel(address))?,
+                None if event.metadata().symbols().lookup(address).is_none() => NOWHERE,
+                None => self.site(event, Place::User(address))?,
+            };
             frames.push(Frame(address, site, 0, false));
         }
         let held = &mut self.held[owner];
@@ -248,10 +257,13 @@ impl Feeder<'_, '_> {
                 (address, object, symbol)
             }
             &Place::User(address) => (address, None, symbols.lookup(address)),
+            &Place::Named(function, offset) => {
+                let name = event.metadata().user_functions().and_then(|it| it.names.get(function));
+                (offset, None, name.map(|name| unplaced(name)))
+            }
             Place::Sampled(name, object) => {
-                let symbol = |name| Symbol { name, module: None, address: 0, size: 0 };
                 let [name, object] = [name, object].map(|text| Some(text.as_str()).filter(known));
-                (0, object.map(Into::into), name.map(symbol))
+                (0, object.map(Into::into), name.map(unplaced))
             }
         };
         let function = symbol.map(|Symbol { name, address, size, .. }| Function {
@@ -280,4 +292,9 @@ impl Feeder<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// A function of which only the name is known.
+fn unplaced(name: &str) -> Symbol<'_> {
+    Symbol { name, module: None, address: 0, size: 0 }
 }

@@ -7,31 +7,12 @@ mod text;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use trace_perf::{Metadata, Sample};
+use trace_perf::Sample;
 
 use super::{Hex, Payloads, write_json};
-use crate::safe::printable;
 pub use fields::{Field, Fields};
 pub use side_band::Shown;
 pub use text::{Layout, TimeOrigin};
-
-pub fn write_header(metadata: &Metadata, out: &mut impl Write) -> io::Result<()> {
-    let facts = [
-        ("hostname", metadata.hostname.clone()),
-        ("os release", metadata.os_release.clone()),
-        ("perf version", metadata.recorder_version.clone()),
-        ("arch", metadata.arch.clone()),
-        ("nrcpus online", metadata.cpus.map(|(_, online)| online.to_string())),
-        ("cmdline", Some(metadata.command_line.join(" "))),
-    ];
-    let events =
-        metadata.events.iter().map(|event| ("event", Some(format!("name = {}", event.name))));
-    writeln!(out, "# ========")?;
-    for (name, value) in facts.into_iter().chain(events) {
-        writeln!(out, "# {name} : {}", printable(&value.unwrap_or_default()))?;
-    }
-    writeln!(out, "# ========\n#")
-}
 
 #[derive(Serialize)]
 struct SampleJson<'a> {

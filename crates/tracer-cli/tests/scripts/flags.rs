@@ -8,7 +8,7 @@ const RECORDS: [&str; 3] = ["--show-task-events", "--show-mmap-events", "--show-
 
 #[test]
 fn each_flag_prints_what_perf_6_1_prints() {
-    let plain = ours("6.1", &[]);
+    let plain = ours("6.1", &["--no-inline"]);
     let times = Vec::from_iter(plain.lines().filter_map(|line| {
         line.contains("cpu-clock").then(|| line.split(':').next()?.rsplit(' ').next())?
     }));
@@ -27,6 +27,8 @@ fn each_flag_prints_what_perf_6_1_prints() {
         &["--reltime", "--time", "0.01,0.04"],
     ];
     for flags in cases {
+        // perf finds inlined functions only in stacks that it unwinds.
+        let flags = &[flags, &["--no-inline"]].concat();
         let Some(expected) = theirs("perf", "6.1", flags) else { return };
         assert_ne!(expected, plain, "{flags:?}");
         assert_same_lines(&ours("6.1", flags), &expected, flags);
@@ -50,7 +52,9 @@ fn the_records_of_whole_cpus_are_those_of_perf_6_12() {
 
 #[test]
 fn the_records_of_other_machines_are_perfs() {
-    for name in ["quipper-armv7-3.4", "quipper-callgraph-3.8", "quipper-hybrid", "kdab-probe"] {
+    for name in
+        ["quipper-armv7-3.4", "quipper-callgraph-3.8", "quipper-lost-samples-4.4", "kdab-probe"]
+    {
         let Some(path) = corpus(&format!("public/perf/{name}.perf.data")) else { return };
         let flags = ["script", "-f", "-G", "-i", text(&path), RECORDS[0], RECORDS[1]];
         let records = |text: String| {

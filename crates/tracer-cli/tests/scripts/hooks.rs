@@ -76,7 +76,7 @@ fn perfs_sqlite_export_writes_the_same_database() {
         (package.join("scripts/python/export-to-sqlite.py"), tempfile::tempdir());
     let [found, expected] =
         ["tcmd.db", "perf.db"].map(|name| folder.as_ref().unwrap().path().join(name));
-    let flags = |database| ["-s", text(&script), database, "all", "callchains"];
+    let flags = |database| ["-s", text(&script), database, "all", "calls", "callchains"];
     theirs(PERF, "fp", &flags(text(&expected)));
     // Debian's own Python has the script's Qt.
     stdout(reading(tcmd(&["perf", "script"]), "fp", &flags(text(&found))).env("PATH", "/usr/bin"));

@@ -81,10 +81,14 @@ fn a_packaged_script_prints_of_a_converted_file_what_perf_prints_of_the_original
     let folder = tempfile::tempdir().unwrap();
     let trace = folder.path().join("trace.dat");
     stdout(&mut tcmd(&["convert", "-i", text(&recording("calls")), "-o", text(&trace)]));
-    for (name, argument) in [("syscall-counts", "errands"), ("failed-syscalls-by-pid", "errands")] {
+    let cases: [(&str, &[&str]); 2] =
+        [("syscall-counts", &[]), ("failed-syscalls-by-pid", &["errands"])];
+    for (name, arguments) in cases {
         let script = package.join(format!("scripts/python/{name}.py"));
-        let mut report = tcmd(&["report", text(&trace), "--script", text(&script), "--", argument]);
-        let expected = theirs(PERF, "calls", &["-s", text(&script), argument]).unwrap();
+        let mut report = tcmd(&["report", text(&trace), "--script", text(&script), "--"]);
+        report.args(arguments);
+        let expected =
+            theirs(PERF, "calls", &[&["-s", text(&script)], arguments].concat()).unwrap();
         assert_same_lines(&stdout(&mut report), &expected, name);
     }
 }

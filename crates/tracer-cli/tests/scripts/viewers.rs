@@ -55,12 +55,12 @@ fn each_event_has_its_column_and_each_task_its_tags() {
     let Some(folder) = export("two-events", &[]) else { return };
     let Some(samples) = theirs(PERF, "two-events", &["-F", "comm,period,event"]) else { return };
     let period = Regex::new(r"(\d+) +\S+: *$").unwrap();
-    for (event, unit) in [("cpu-clock/freq=199/", "ns"), ("page-faults/period=1/", "count")] {
+    for (event, unit) in [("cpu-clock/freq=199/", "ns"), ("page-faults/period=1/", "minimum")] {
         let lines =
             samples.lines().filter(|line| line.contains(event) && line.contains("the child"));
         let periods = lines.map(|line| period.captures(line).unwrap()[1].parse::<u64>().unwrap());
         let flags = ["-traces", "-sample_index", event, "-unit", unit, "-tagfocus=comm=child"];
-        let found = folded(&pprof(folder.path(), &flags).replace("count   ", "   "));
+        let found = folded(&pprof(folder.path(), &flags));
         assert_eq!(found.values().sum::<u64>(), periods.sum::<u64>(), "{event}");
         assert!(!found.is_empty());
     }

@@ -7,10 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use trace_input::perf::{Detail, SampleFilter, open_file, sample_times};
 use trace_perf::{Metadata, Profile, SideBandKind};
-use trace_print::perf::Payloads;
-use trace_print::perf::script::{
-    Field, Fields, Layout, Shown, TimeOrigin, write_as_json, write_header,
-};
+use trace_print::perf::script::{Field, Fields, Layout, Shown, TimeOrigin, write_as_json};
+use trace_print::perf::{Payloads, header};
 
 use super::Format;
 use super::filter::FilterArgs;
@@ -158,7 +156,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     options.stacks = !args.hide_call_graph;
     if args.header {
         let mut out = console::stdout();
-        write_header(metadata, &mut out)?;
+        header::write(metadata, &args.input, &mut out)?;
         out.flush()?;
     }
     let mut profile = Profile::new(file, options);
