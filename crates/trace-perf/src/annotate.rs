@@ -111,7 +111,8 @@ impl Annotation {
             *hits.entry(start.wrapping_add(stack.site.symbol_offset)).or_default() += stack.count;
             total += stack.count;
         }
-        let size = binary.symbols().function_at(start).map_or(0, |function| function.size);
+        let of_symbol = || Some(binary.symbols().function_at(start)?.size);
+        let size = site.function_size.or_else(of_symbol).unwrap_or(0);
         let end =
             hits.keys().fold(start.saturating_add(size), |end, hit| end.max(hit.saturating_add(1)));
         let (mut texts, disassembly_error) = match disassembly::of(binary, start..end, options) {

@@ -89,6 +89,8 @@ pub struct Site {
     pub is_unnamed: bool,
     /// The distance from the function's start.
     pub symbol_offset: u64,
+    /// The function's size, where no symbol gives it.
+    pub(crate) function_size: Option<u64>,
     /// The functions that were inlined here, innermost first.
     pub inlined: Vec<Rc<str>>,
     /// The source file of the innermost function.

@@ -15,6 +15,7 @@ mod rule;
 mod v8;
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use debug_info::{Binary, Machine};
@@ -44,11 +45,11 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    /// Where the function around `address` starts, by its call frame information.
+    /// The addresses of the function around `address`, by its call frame information.
     ///
     /// ARM's index cannot tell: the linker merges the entries of neighbours that unwind alike.
-    pub(crate) fn function_start(&self, binary: &Binary, address: u64) -> Option<u64> {
-        self.call_frames(binary).find_map(|frames| frames.function_start(address))
+    pub(crate) fn function_at(&self, binary: &Binary, address: u64) -> Option<Range<u64>> {
+        self.call_frames(binary).find_map(|frames| frames.function_at(address))
     }
 
     fn call_frames<'a>(&'a self, binary: &'a Binary) -> impl Iterator<Item = &'a CallFrames> {

@@ -190,3 +190,21 @@ fn a_report_names_the_frames_of_a_user_stack() {
     let report = text("tcmd report -i $F", &fixture("arm64-stack/perf.data"));
     assert!(report.contains("=> [stack] (") && report.contains("=> [truncated] ("), "{report}");
 }
+
+#[test]
+fn the_build_ids_are_those_that_perf_lists() {
+    let file = corpus("public/perf/quipper-callgraph-3.8.perf.data");
+    let Some(file) = file.filter(|_| has_program("perf")) else { return };
+    let [ours, theirs] = ["tcmd perf", "perf"]
+        .map(|tool| text(&format!("{tool} buildid-list -f -i $F | sort"), &file));
+    assert!(ours.lines().count() > 5 && ours == theirs, "{ours}\n{theirs}");
+}
+
+#[test]
+fn only_an_archive_of_build_ids_is_unpacked() {
+    let unpack = "export PERF_BUILDID_DIR=cache; tcmd perf archive --unpack";
+    let file = fixture("arm64-stack/stack.c");
+    fails(&format!("{unpack} $F"), &file, 1, "cannot unpack");
+    let other = format!("cp $F notes; tar cjf a.tar.bz2 notes; {unpack} a.tar.bz2");
+    fails(&other, &file, 1, "belongs to no build id");
+}

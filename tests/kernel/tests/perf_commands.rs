@@ -153,7 +153,8 @@ fn a_stack_deeper_than_its_copy_is_labelled() {
         .sh("tcmd flame --folded --no-inline")
         .succeeds()
         .prints(";[truncated];maze_recurse;")
-        .says("stacks were cut short");
+        .says("stacks were cut short")
+        .says("deeper than the 1024 bytes that were copied");
 }
 
 #[test]

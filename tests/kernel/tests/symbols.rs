@@ -3,7 +3,7 @@
 
 mod profiling;
 
-use kernel_tests::Guest;
+use kernel_tests::{Guest, wait_until};
 use profiling::{count, stacks};
 
 const RECORD: &str = "tcmd perf record -q -e cpu-clock -F 499 -m 2048 --call-graph dwarf,32768";
@@ -45,10 +45,6 @@ fn a_program_that_is_overwritten_afterwards_is_read_from_the_cache() {
     let without = guest.sh(&format!("PERF_BUILDID_DIR=nowhere {FOLD}")).succeeds();
     let without = without.says("another build").says("whose recorded build is not at hand");
     assert_eq!(count(&without.stdout, &["work"]), 0);
-
-    guest.sh(&format!("{OWN_CACHE}; rm p; tcmd perf archive && rm -r cache")).succeeds();
-    let unpacked = guest.sh(&format!("{OWN_CACHE}; tcmd perf archive --unpack && {FOLD}"));
-    assert_split_is_whole(&unpacked.succeeds().stdout);
 }
 
 #[test]
@@ -77,26 +73,31 @@ fn a_container_is_named_although_the_host_has_another_file_of_that_path() {
 
 #[test]
 #[ignore = "needs the guest"]
-fn a_deep_stack_is_blamed_on_the_size_of_its_copy() {
+fn a_running_container_is_named_without_a_cache_and_then_from_one() {
     let guest = Guest::enter();
-    guest
-        .sh("tcmd perf record -N -e page-faults -c 1 --call-graph dwarf,8 $PROGRAMS/split 1")
-        .succeeds();
-    guest.sh(FOLD).succeeds().says("deeper than the 8 bytes that were copied");
+    let inside = "mount -t tmpfs none app; cp $PROGRAMS/split app/p; exec app/p 600000";
+    let busy = guest.spawn(&format!("mkdir app; exec unshare -m bash -c '{inside}'"));
+    let comm = format!("/proc/{}/comm", busy.pid());
+    wait_until("the program", || std::fs::read(&comm).is_ok_and(|name| name == b"p\n"));
+    let record = format!("{RECORD} -p {} --duration ${{MS}}ms", busy.pid());
+    assert_split_is_whole(&fold_enough(&guest, &format!("{record} -N; test ! -e cache"), "work"));
+    fold_enough(&guest, &record, "work");
+    drop(busy);
+    assert_split_is_whole(&guest.sh(&format!("{OWN_CACHE}; {FOLD}")).succeeds().stdout);
 }
 
 #[cfg(target_arch = "x86_64")]
 mod x86_64 {
     use super::*;
 
-    /// In these programs a function's name is its caller's and one more letter. Gives the samples
+    /// In the program a function's name is its caller's and one more letter. Gives the samples
     /// with whole stacks, and those that were cut short.
     #[track_caller]
-    fn check_nesting(folded: &str, prefix: &str) -> (u64, u64) {
+    fn check_nesting(folded: &str) -> (u64, u64) {
         let (mut whole, mut cut) = (0, 0);
         for (stack, count) in stacks(folded) {
             let letters = |name: &&str| {
-                let rest = name.split_once(prefix)?.1;
+                let rest = name.strip_prefix("JS:")?.split_once("js_")?.1;
                 Some(rest.chars().take_while(char::is_ascii_lowercase).collect::<String>())
             };
             let mut own: Vec<_> = stack.iter().filter_map(letters).collect();
@@ -125,7 +126,7 @@ mod x86_64 {
         );
         let record = format!("{RECORD} -N unshare -mpf bash -c '{inside}'");
         let folded = fold_enough(&guest, &record, "js_aa");
-        let (whole, cut) = check_nesting(&folded, "js_");
+        let (whole, cut) = check_nesting(&folded);
         assert!(cut * 20 <= whole, "{whole} whole, {cut} cut:\n{folded}");
     }
 
@@ -135,7 +136,7 @@ mod x86_64 {
         let guest = Guest::enter();
         let record = format!("{RECORD} $PROGRAMS/symbols/generated $MS; rm /tmp/perf-*.map");
         let folded = fold_enough(&guest, &record, "jit_leaf");
-        for name in ["jit_leaf", "jit_framed"] {
+        for name in ["jit_leaf", "jit_framed", "py::trampoline"] {
             let whole = count(&folded, &["main", "enter", name]);
             assert!(
                 whole > 0
@@ -167,6 +168,8 @@ mod x86_64 {
         }
         let pack = "HOME=$PWD tcmd perf archive; rm -r .debug; mkdir .debug; tar xf perf.data.tar.bz2 -C .debug";
         guest.sh(&format!("{pack}; {}", script("perf"))).succeeds().prints(" work\n");
+        let unpack = "rm -r .debug; HOME=$PWD tcmd perf archive --unpack";
+        guest.sh(&format!("{unpack} && {}", script("tcmd perf"))).succeeds().prints(" work\n");
     }
 
     #[test]

@@ -6,7 +6,7 @@ GO_ARCH := arm
 PROGRAMS := stripped-go
 else
 GO_ARCH := amd64
-PROGRAMS := stripped-go generated markers nested.js nested.py
+PROGRAMS := stripped-go generated markers nested.js
 endif
 
 all: $(addprefix $(DIR)/,$(PROGRAMS))
@@ -20,5 +20,5 @@ $(DIR)/stripped-go: stripped.go | $(DIR)
 $(DIR)/generated $(DIR)/markers: $(DIR)/%: %.c | $(DIR)
 	$(CC) -O0 -fno-omit-frame-pointer -Wall -Werror -o $@ $<
 
-$(DIR)/nested.%: nested.% | $(DIR)
+$(DIR)/nested.js: nested.js | $(DIR)
 	cp $< $@

@@ -42,6 +42,8 @@ int main(int argc, char **argv)
 	enter(COMPILE("jit_leaf", "\xb9\x00\x00\x10\x00\xff\xc9\x75\xfc\xc3"), milliseconds);
 	// push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret
 	enter(COMPILE("jit_framed", "\x55\x48\x89\xe5\xff\xd7\x5d\xc3"), milliseconds);
+	// sub $8,%rsp; call *%rdi; add $8,%rsp; ret, as Python 3.12 does.
+	enter(COMPILE("py::trampoline", "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3"), milliseconds);
 	// push $0; call *%rdi; pop %rax; ret. The frame pointer stays that of `enter`.
 	enter(COMPILE("jit_frameless", "\x6a\x00\xff\xd7\x58\xc3"), milliseconds);
 }

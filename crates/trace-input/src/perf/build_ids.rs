@@ -16,7 +16,9 @@ pub fn of_running_kernel() -> Option<String> {
 
 /// Each file's id, if the linker gave it one, and its path. All samples have been read.
 pub fn of_profile(profile: &Profile, only_hit: bool) -> Vec<(Option<String>, String)> {
-    let objects = profile.objects().into_iter().filter_map(|object| {
+    let objects = profile.objects();
+    let only_hit = only_hit || objects.iter().all(|object| object.build_id.is_none());
+    let objects = objects.into_iter().filter_map(|object| {
         let id = object.build_id.filter(|id| !id.is_of_content()).map(|id| id.to_string());
         let is_listed = if only_hit { object.is_hit } else { id.is_some() };
         is_listed.then_some((id, object.path))

@@ -225,7 +225,7 @@ fn add(cache: &BuildIdCache, name: &str, id: &BuildId, part: Part, file: &File) 
         return Ok(());
     }
     make_room(cache.folder(), about.len())?;
-    cache.add(name, id, part, file, 0o600 | about.mode() & 0o004)
+    cache.add(name, id, part, file, 0o600 | (about.mode() & 0o004))
 }
 
 #[allow(clippy::useless_conversion, reason = "the counts are 32 bits wide on some targets")]

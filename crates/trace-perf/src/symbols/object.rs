@@ -1,6 +1,7 @@
 //! A mapped file: found, checked against the recording and opened when a sample first hits it.
 
 use std::cell::{Cell, OnceCell};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -165,15 +166,17 @@ impl Code {
         let symbol = self.binary.symbols().function_at(address);
         let is_certain = site.kernel || symbol.is_some_and(|symbol| symbol.size > 0);
         let go = (!is_certain).then(|| self.go_function_at(address)).flatten();
-        let start = (!is_certain).then(|| self.tables.function_start(&self.binary, address));
+        let entry = (!is_certain).then(|| self.tables.function_at(&self.binary, address));
         // A symbol without a size reaches to the next one, over any that were stripped.
         let is_stripped = || self.binary.debug_elf().section(".symtab").is_none();
-        let start = start
-            .flatten()
-            .filter(|&start| symbol.is_none_or(|symbol| start > symbol.address && is_stripped()));
+        let entry = entry.flatten().filter(|entry| {
+            symbol.is_none_or(|symbol| entry.start > symbol.address && is_stripped())
+        });
         if let Some(function) = go {
             site.name(Some((function.name.into(), address - function.range.start)));
-        } else if let Some(start) = start {
+            site.function_size = Some(function.range.end - function.range.start);
+        } else if let Some(Range { start, end }) = entry {
+            site.function_size = Some(end - start);
             let file = site.object_name().trim_end_matches(" (deleted)").trim_matches(['[', ']']);
             site.name(Some((format!("[{file}+{start:#x}]").into(), address - start)));
             site.is_unnamed = true;

@@ -1,5 +1,7 @@
 //! Rules from DWARF call frame information: `.eh_frame` and `.debug_frame`.
 
+use std::ops::Range;
+
 use debug_info::{Binary, ElfFile};
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, RegisterRule,
@@ -67,14 +69,14 @@ impl CallFrames {
         Some(frames)
     }
 
-    /// The first address of the function around `address`, and the offset of its entry.
-    fn entry(&self, address: u64) -> Option<(u64, usize)> {
+    /// The addresses of the function around `address`, and the offset of its entry.
+    fn entry(&self, address: u64) -> Option<(Range<u64>, usize)> {
         let after = self.index.partition_point(|&(start, ..)| start <= address);
         let &(start, size, entry) = self.index[..after].last()?;
-        (address - start < size).then_some((start, entry))
+        (address - start < size).then_some((start..start.saturating_add(size), entry))
     }
 
-    pub(super) fn function_start(&self, address: u64) -> Option<u64> {
+    pub(super) fn function_at(&self, address: u64) -> Option<Range<u64>> {
         Some(self.entry(address)?.0)
     }
 

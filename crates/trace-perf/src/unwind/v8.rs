@@ -11,18 +11,24 @@ use crate::symbols::{self, Object};
 
 /// How the names start that V8 writes into its map.
 const NAMES: [&str; 5] = ["JS:", "LazyCompile:", "Function:", "Builtin:", "BytecodeHandler:"];
+const BASELINE_PROLOGUE: &str = "BaselineOutOfLinePrologue";
 /// An interpreter's frame has any size, so sizes could be learnt without end.
 const MOST_CALLS_KEPT: usize = 1 << 18;
 
 /// One of the functions that V8 brings along.
 #[derive(Clone, Copy)]
-pub(super) struct Builtin {
-    may_have_frame: bool,
+pub(super) enum Builtin {
+    Frameless,
+    MayHaveFrame,
+    /// Baseline code calls this to have its own frame made.
+    MakesCallersFrame,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Code {
     Builtin(Builtin),
+    /// Interpreted or baseline code, which fills every slot of its frame at once.
+    Unoptimised,
     /// Compiled JavaScript, with the distance from its start if that is known.
     Compiled(Option<u64>),
 }
@@ -37,22 +43,25 @@ impl Builtin {
             // A stripped library still exports V8's interface.
             let is_v8 = || symbols.named("_ZN2v87Isolate10GetCurrentEv").next().is_some();
             let is_builtin = *code.tables.holds_v8.get_or_init(is_v8) && !code.is_stub(address);
-            return is_builtin.then_some(Self { may_have_frame: true });
+            return is_builtin.then_some(Self::MayHaveFrame);
         };
-        function.name.strip_prefix("Builtins_")?;
+        if function.name.strip_prefix("Builtins_")? == BASELINE_PROLOGUE {
+            return Some(Self::MakesCallersFrame);
+        }
         let size = usize::try_from(function.size).ok()?;
         let mut windows = code.binary.elf().bytes_at(function.address)?.get(..size)?.windows(4);
-        Some(Self { may_have_frame: size == 0 || windows.any(|it| it == ENTER || it == LEAVE) })
+        let has_frame = size == 0 || windows.any(|it| it == ENTER || it == LEAVE);
+        Some(if has_frame { Self::MayHaveFrame } else { Self::Frameless })
     }
 }
 
 impl Code {
     /// Of generated code, by its name in the map.
     pub(super) fn named(function: Option<(&str, u64)>) -> Self {
-        match function {
-            Some((name, _)) if NAMES[3..].iter().any(|kind| name.starts_with(kind)) => {
-                Self::Builtin(Builtin { may_have_frame: true })
-            }
+        match function.and_then(|(name, _)| name.split_once(':')) {
+            Some(("Builtin", BASELINE_PROLOGUE)) => Self::Builtin(Builtin::MakesCallersFrame),
+            Some(("Builtin" | "BytecodeHandler", _)) => Self::Builtin(Builtin::MayHaveFrame),
+            Some((_, name)) if name.starts_with(['~', '^']) => Self::Unoptimised,
             _ => Self::Compiled(function.map(|(_, position)| position)),
         }
     }
@@ -90,7 +99,13 @@ pub(super) fn rule(function: &Activation<'_>, object: &Object, code: Code) -> Op
     let seen = |depth| size.is_some_and(|size| was_seen(function, size, depth));
     let pushed = || (0..256).step_by(8).find(|&depth| seen(depth));
     match code {
-        Code::Builtin(Builtin { may_have_frame: false }) => {
+        Code::Builtin(Builtin::MakesCallersFrame) => {
+            // Until that frame is made, the caller stands as if it had been interrupted on entry.
+            let is_early = is_return_address(function, stack.word(sp.checked_add(8)?)?);
+            let rule = function.return_from(0).filter(|_| may_return)?;
+            Some(Rule { returns_from_signal: is_early, ..rule })
+        }
+        Code::Builtin(Builtin::Frameless) => {
             function.return_from(if may_return { 0 } else { pushed()? })
         }
         _ if seen(0) && matches!(code, Code::Builtin(_) | Code::Compiled(None)) => {
@@ -109,7 +124,8 @@ pub(super) fn rule(function: &Activation<'_>, object: &Object, code: Code) -> Op
             }
         }
         Code::Compiled(position) if may_return => compiled(function, position, seen(0)),
-        Code::Compiled(_) => function.by_frame_pointer(),
+        Code::Unoptimised if may_return => function.return_from(0),
+        Code::Compiled(_) | Code::Unoptimised => function.by_frame_pointer(),
     }
 }
 
