@@ -158,7 +158,8 @@ fn a_stripped_go_program_has_the_functions_and_lines_of_its_unstripped_twin() {
             let function = table.function_at(address).unwrap();
             assert_eq!((function.name, function.range.start), (name, symbol.address));
         }
-        let (file, line) = table.function_at(symbol.address).unwrap().line(symbol.address).unwrap();
+        let function = table.function_at(symbol.address).unwrap();
+        let (file, line) = function.line(symbol.address).unwrap();
         let frame = &dwarf.frames(symbol.address)[0];
         assert_eq!((Some(file), Some(line)), (frame.file.as_deref(), frame.line));
     }
