@@ -45,7 +45,7 @@ impl<O: Clone> AddressSpace<O> {
     }
 
     /// The last mapping that starts at or before `address`, and the first after it.
-    pub(crate) fn neighbours(&self, address: u64) -> impl Iterator<Item = &Mapping> {
+    pub(crate) fn neighbours(&self, address: u64) -> impl Iterator<Item = &Mapping<O>> {
         let (before, after) =
             (self.0.range(..=address).next_back(), self.0.range(address..).next());
         before.into_iter().chain(after).map(|(_, mapping)| mapping)
