@@ -73,11 +73,6 @@ struct Prepared {
     fault_address: Option<u64>,
 }
 
-/// The function, unless tcmd made its name up.
-pub fn name_of(site: &trace_perf::Site) -> Option<&str> {
-    site.symbol.as_deref().filter(|_| !site.is_unnamed)
-}
-
 struct Feeder<'a, 'r> {
     runner: &'a mut Runner<'r>,
     choice: &'a Choice<'a>,

@@ -12,7 +12,9 @@ import subprocess
 import sys
 
 import unicorn
-from unicorn import arm64_const as a64, arm_const as a32, x86_const as x86
+from unicorn import arm64_const as a64
+from unicorn import arm_const as a32
+from unicorn import x86_const as x86
 
 PROGRAM = sys.argv[1]
 STACK, RETURN = 0x7000_0000, 0x6000_0000
@@ -21,7 +23,9 @@ ALIASES = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_ty
 
 
 def output(*command):
-    return subprocess.run([*command, PROGRAM], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        [*command, PROGRAM], check=True, capture_output=True, text=True
+    ).stdout
 
 
 class Entry(dict):
@@ -88,12 +92,18 @@ def truths(kind, offset):
         return {(name, offset) for name in (["*"] if is_pointer else names)}, {offset}
     inside, offsets, names = set(), set(), names or ["(unnamed)"]
     if kind.name().startswith("__aligned_membuf<"):
-        content = next(it for it in kind["children"] if it["tag"] == "template_type_parameter")
+        content = next(
+            it for it in kind["children"] if it["tag"] == "template_type_parameter"
+        )
         inside |= truths(content.follow(), offset)[0]
     for member in members(kind):
-        start = member.number("data_member_location", member.number("data_bit_offset", 0) // 8)
+        start = member.number(
+            "data_member_location", member.number("data_bit_offset", 0) // 8
+        )
         length = size(member.follow())
-        is_flexible = length == 0 and resolved(member.follow())[0]["tag"] == "array_type"
+        is_flexible = (
+            length == 0 and resolved(member.follow())[0]["tag"] == "array_type"
+        )
         if start <= offset and (offset < start + length or is_flexible):
             more, inner = truths(member.follow(), offset - start)
             inside |= more
@@ -111,12 +121,27 @@ def element(kind):
 image = open(PROGRAM, "rb").read()
 word = 4 * image[4]
 architecture, mode, stack_pointer, link, arguments = {
-    62: (unicorn.UC_ARCH_X86, unicorn.UC_MODE_64, x86.UC_X86_REG_RSP, None,
-         [x86.UC_X86_REG_RDI, x86.UC_X86_REG_RSI, x86.UC_X86_REG_RDX]),
-    183: (unicorn.UC_ARCH_ARM64, 0, a64.UC_ARM64_REG_SP, a64.UC_ARM64_REG_LR,
-          [a64.UC_ARM64_REG_X0, a64.UC_ARM64_REG_X1, a64.UC_ARM64_REG_X2]),
-    40: (unicorn.UC_ARCH_ARM, 0, a32.UC_ARM_REG_SP, a32.UC_ARM_REG_LR,
-         [a32.UC_ARM_REG_R0, a32.UC_ARM_REG_R1, a32.UC_ARM_REG_R2]),
+    62: (
+        unicorn.UC_ARCH_X86,
+        unicorn.UC_MODE_64,
+        x86.UC_X86_REG_RSP,
+        None,
+        [x86.UC_X86_REG_RDI, x86.UC_X86_REG_RSI, x86.UC_X86_REG_RDX],
+    ),
+    183: (
+        unicorn.UC_ARCH_ARM64,
+        0,
+        a64.UC_ARM64_REG_SP,
+        a64.UC_ARM64_REG_LR,
+        [a64.UC_ARM64_REG_X0, a64.UC_ARM64_REG_X1, a64.UC_ARM64_REG_X2],
+    ),
+    40: (
+        unicorn.UC_ARCH_ARM,
+        0,
+        a32.UC_ARM_REG_SP,
+        a32.UC_ARM_REG_LR,
+        [a32.UC_ARM_REG_R0, a32.UC_ARM_REG_R1, a32.UC_ARM_REG_R2],
+    ),
 }[image[18]]
 machine = unicorn.Uc(architecture, mode)
 for start, length in (0, 16 << 20), (STACK - (1 << 20), 1 << 20), (RETURN, 4096):
@@ -124,16 +149,24 @@ for start, length in (0, 16 << 20), (STACK - (1 << 20), 1 << 20), (RETURN, 4096)
 for fields in re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+)", output("readelf", "-lW")):
     offset, address, length = (int(field, 16) for field in fields)
     machine.mem_write(address, image[offset : offset + length])
-for place, target in re.findall(r"^(\w+) .*_RELATIVE +(\w+)$", output("readelf", "-rW"), re.M):
+for place, target in re.findall(
+    r"^(\w+) .*_RELATIVE +(\w+)$", output("readelf", "-rW"), re.MULTILINE
+):
     machine.mem_write(int(place, 16), struct.pack("<Q", int(target, 16)))
-functions = re.findall(r": (\w+) +\w+ FUNC .* (\S+)$", output("readelf", "-sW"), re.M)
+functions = re.findall(
+    r": (\w+) +\w+ FUNC .* (\S+)$", output("readelf", "-sW"), re.MULTILINE
+)
 symbols = {name: int(address, 16) for address, name in functions}
 
 # Objects are (start, end, type of an element).
 variables, on_stack, lasting, accesses = {}, {}, [], set()
 for entry in entries.values():
-    if entry["tag"] == "variable" and re.fullmatch(r"DW_OP_addr \w+", entry.get("location", "")):
-        kind = (entry.follow("specification") or entry.follow("abstract_origin") or entry).follow()
+    if entry["tag"] == "variable" and re.fullmatch(
+        r"DW_OP_addr \w+", entry.get("location", "")
+    ):
+        kind = (
+            entry.follow("specification") or entry.follow("abstract_origin") or entry
+        ).follow()
         kind, start = entry.follow() or kind, entry.number("location")
         if start and kind:
             variables[start] = kind
@@ -186,8 +219,15 @@ for site, address, around in accesses:
     last = list(members(resolved(kind)[0]))[-1:]
     runs_on = any(size(it.follow()) == 0 and "[]" in it["type"] for it in last)
     if start <= address < end + (64 if runs_on else 0):
-        true, _ = truths(kind, address - start if runs_on else (address - start) % size(kind))
+        true, _ = truths(
+            kind, address - start if runs_on else (address - start) % size(kind)
+        )
         was_struct, before = sites.get(site, (False, true))
         sites[site] = was_struct or resolved(kind)[0]["tag"] in RECORDS, before & true
 for site, (is_struct, true) in sorted(sites.items()):
-    print(f"{site:x}", int(is_struct), *(f"{name}+{offset}" for name, offset in sorted(true)), sep="\t")
+    print(
+        f"{site:x}",
+        int(is_struct),
+        *(f"{name}+{offset}" for name, offset in sorted(true)),
+        sep="\t",
+    )
