@@ -50,6 +50,8 @@ pub struct ProfileOptions {
     pub inlined: bool,
     /// Whether to find source lines in DWARF. On by default.
     pub lines: bool,
+    /// Whether symbols get their C++ and Rust names. On by default.
+    pub demangle: bool,
 }
 
 impl Default for ProfileOptions {
@@ -61,6 +63,7 @@ impl Default for ProfileOptions {
             stacks: true,
             inlined: true,
             lines: true,
+            demangle: true,
         }
     }
 }
@@ -134,10 +137,11 @@ impl Profile {
     }
 
     fn of(records: OrderedRecords, options: ProfileOptions) -> Self {
-        let ProfileOptions { symfs, vmlinux, kallsyms, stacks, inlined, lines } = options;
+        let ProfileOptions { symfs, vmlinux, kallsyms, stacks, inlined, lines, demangle } = options;
         let metadata = &records.metadata;
-        let symbols =
+        let mut symbols =
             Symbols::new(metadata, symfs, vmlinux, kallsyms, FromDwarf { inlined, lines });
+        symbols.finder.demangles = demangle;
         Self {
             machine: Machine { tasks: Tasks::default(), symbols },
             stacks: stacks.then(|| StackBuilder::new(metadata)),

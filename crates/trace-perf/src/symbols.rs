@@ -37,6 +37,7 @@ pub(crate) struct FromDwarf {
 
 /// Where files are looked for, and what was wrong with those found.
 pub(crate) struct Finder {
+    pub demangles: bool,
     search: DebugSearch,
     arch: Option<String>,
     from_dwarf: FromDwarf,
@@ -49,6 +50,11 @@ pub(crate) struct Finder {
 }
 
 impl Finder {
+    /// A symbol's name as it is shown.
+    fn shown(&self, name: &str) -> Rc<str> {
+        if self.demangles { debug_info::demangle(name).into() } else { name.into() }
+    }
+
     pub(crate) fn warn(&self, warning: Warning) {
         let mut warnings = self.warnings.borrow_mut();
         if !warnings.contains(&warning) {
@@ -82,6 +88,7 @@ impl Symbols {
     ) -> Self {
         let is_running_kernel = metadata.is_of_running_kernel();
         let finder = Finder {
+            demangles: true,
             is_local: is_running_kernel
                 && symfs.is_none()
                 && metadata.hostname == host::describe().hostname,

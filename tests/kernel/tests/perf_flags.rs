@@ -133,6 +133,15 @@ fn intervals_threads_and_cpus_add_up_to_the_count() {
 
 #[test]
 #[ignore = "needs the guest"]
+fn mangled_names_are_perfs() {
+    let guest = Guest::enter();
+    guest.sh("tcmd perf record -e cpu-clock:u $PROGRAMS/names").succeeds();
+    let names = script(&guest, "--no-demangle -F ip,sym | grep -o ' _ZN.*'");
+    guest.sh("tcmd perf report --no-demangle").succeeds().prints(&format!("[.] {}", names[0]));
+}
+
+#[test]
+#[ignore = "needs the guest"]
 fn trace_prints_paths_and_callers() {
     let guest = Guest::enter();
     guest

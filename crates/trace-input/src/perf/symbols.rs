@@ -18,6 +18,7 @@ pub struct SymbolPaths {
     pub vmlinux: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
     pub no_inline: bool,
+    pub no_demangle: bool,
 }
 
 /// How much is worked out for each sample.
@@ -90,6 +91,7 @@ impl SymbolPaths {
         options.kallsyms = kallsyms.map(|table| Box::new(Kallsyms(table)) as _);
         options.stacks = detail != Detail::Functions;
         options.inlined = options.stacks && has_stacks && !self.no_inline;
+        options.demangle = !self.no_demangle;
         options.lines = detail == Detail::Lines;
         options
     }

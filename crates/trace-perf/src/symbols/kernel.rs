@@ -146,7 +146,7 @@ impl Kernel {
         if site.symbol.is_none()
             && let Some((symbol, offset)) = self.listed(site.offset, finder)
         {
-            site.name(Some((debug_info::demangle(symbol.name).into(), offset)));
+            site.name(Some((finder.shown(symbol.name), offset)));
             if let Some(module) = symbol.module {
                 site.object = format!("[{module}]").into();
             }
@@ -173,7 +173,7 @@ impl Kernel {
         if let Some((symbol, offset)) =
             self.listed(site.offset, finder).filter(|(symbol, _)| symbol.module == Some(&name))
         {
-            return site.name(Some((debug_info::demangle(symbol.name).into(), offset)));
+            return site.name(Some((finder.shown(symbol.name), offset)));
         }
         // The kernel puts `.text` at a module's start; where the other sections went is not recorded.
         let offset = module.offset_of(site.offset);

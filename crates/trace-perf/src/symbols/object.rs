@@ -95,9 +95,10 @@ impl Object {
         let elf = code.binary.elf();
         site.code = Some((self.number, address));
         if plt::contains(elf, address) {
-            return site.name(code.stubs.get_or_init(|| plt::stubs(&code.binary)).find(address));
+            return site
+                .name(code.stubs.get_or_init(|| plt::stubs(&code.binary, finder)).find(address));
         }
-        code.name(address, site);
+        code.name(address, finder, site);
         if let Some(inliner) = &finder.inliner {
             return inliner.ask((self.number, address), &code.binary);
         }
@@ -162,7 +163,7 @@ impl Code {
     }
 
     /// Names the function by its symbol, by Go's table, or else by where its unwind entry starts.
-    fn name(&self, address: u64, site: &mut Site) {
+    fn name(&self, address: u64, finder: &Finder, site: &mut Site) {
         let symbol = self.binary.symbols().function_at(address);
         let is_certain = site.kernel || symbol.is_some_and(|symbol| symbol.size > 0);
         let go = (!is_certain).then(|| self.go_function_at(address)).flatten();
@@ -181,7 +182,7 @@ impl Code {
             site.name(Some((format!("[{file}+{start:#x}]").into(), address - start)));
             site.is_unnamed = true;
         } else if let Some(symbol) = symbol {
-            site.name(Some((debug_info::demangle(symbol.name).into(), address - symbol.address)));
+            site.name(Some((finder.shown(symbol.name), address - symbol.address)));
         }
     }
 }

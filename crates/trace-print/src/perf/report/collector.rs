@@ -86,10 +86,10 @@ impl Collector {
         let table = group.map_or(sample.event_index, |group| group.events.start);
         let (counts, member) = (events.of(table), sample.event_index - table);
         counts.hold_members(group.map_or(1, |group| group.events.len()));
-        let parent = self.parent_of(&sample);
+        let (parent, site) = (self.parent_of(&sample), &sample.frame.site);
         let is_shown = self.filter.accepts(&sample)
             && (parent.is_some() || !self.needs_parent)
-            && (sample.frame.site.symbol.is_some() || !self.hides_unresolved);
+            && ((site.symbol.is_some() && !site.is_unnamed) || !self.hides_unresolved);
         if is_shown {
             let payloads = self.payloads.as_mut().filter(|_| sample.event.is_tracepoint());
             let trace = payloads.map(|payloads| payloads.text(&sample).into());

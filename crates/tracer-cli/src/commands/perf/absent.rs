@@ -49,8 +49,8 @@ const FLAGS: &[(&str, &str, &str)] = &[
     ),
     (
         "record",
-        "--buildid-all --buildid-mmap",
-        "every mapped file's build id is noted: leave it out",
+        "-B --no-buildid --buildid-all --buildid-mmap",
+        "every mapped file's build id is noted, at no cost; -N leaves the cache alone",
     ),
     (
         "record",

@@ -28,6 +28,12 @@ pub struct SymbolArgs {
     /// Show inlined functions (the default)
     #[arg(long, hide = true)]
     inline: bool,
+    /// Show C++ and Rust symbols as the linker has them
+    #[arg(long, overrides_with = "demangle")]
+    no_demangle: bool,
+    /// Show their source names (the default)
+    #[arg(long, hide = true)]
+    demangle: bool,
 }
 
 impl SymbolArgs {
@@ -37,6 +43,7 @@ impl SymbolArgs {
             vmlinux: self.vmlinux.clone(),
             kallsyms: self.kallsyms.clone(),
             no_inline: self.no_inline,
+            no_demangle: self.no_demangle,
         }
     }
 }

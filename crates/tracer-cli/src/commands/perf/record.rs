@@ -17,6 +17,7 @@ use crate::commands::record::probe_args::ProbeArgs;
 use crate::exit::{Outcome, UsageError};
 use crate::output_file::OutputFile;
 use crate::units::format_bytes;
+use crate::workload::{control, unwired_control};
 
 /// Sample a command, running processes or the whole system into a perf.data
 #[derive(Debug, clap::Args)]
@@ -106,7 +107,9 @@ pub fn run_for_scheduler(mut args: Args) -> Result<Outcome> {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let probes = args.probes.probes(&args.target.command)?;
-    let defined = trace_record::perf::define_probes(&probes, &crate::workload::control()?)?;
+    // With probes to remove, a signal must not end tcmd at once.
+    let control = if probes.specs.is_empty() { unwired_control() } else { control() };
+    let defined = trace_record::perf::define_probes(&probes, &control?)?;
     let lists = [args.sampling.event.clone(), defined.events()].concat();
     let has_own = !args.for_scheduler || !lists.is_empty();
     let mut events = if has_own { Events::parse(&lists, "cycles")? } else { Events::default() };
