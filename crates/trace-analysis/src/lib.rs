@@ -23,10 +23,14 @@ pub mod calls;
 mod causes;
 pub mod chain;
 mod decoder;
+#[doc(hidden)]
+pub mod diff;
 mod distribution;
 #[doc(hidden)]
 pub mod endpoints;
 pub mod gaps;
+#[doc(hidden)]
+pub mod hist_tables;
 #[doc(hidden)]
 pub mod locks;
 mod losses;

@@ -1,6 +1,10 @@
 //! What each task spent its time on, by every kind of pair that the trace has.
 
+mod hooks;
+mod shape;
+
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use trace_format::format::SymbolTable;
@@ -11,6 +15,11 @@ use crate::distribution::Totals;
 use crate::losses::{LossMoment, LossWatch};
 use crate::observation::{Departure, Observation, What};
 use crate::scheduler::{Scheduler, Stretch, StretchKind, TaskState};
+use hooks::HookTimer;
+#[doc(hidden)]
+pub use hooks::{BadHook, Hook};
+#[doc(hidden)]
+pub use shape::{Holder, merge_by_name};
 
 /// Past this many stacks of one activity, further ones are only counted in its totals.
 const MOST_STACKS: usize = 64;
@@ -34,6 +43,13 @@ pub enum Activity {
     },
     /// It hit the event of this id, which takes no time.
     Event(u16),
+    /// It was between two events that the user tied together.
+    Pair {
+        /// The first event.
+        name: Name,
+        /// The value that both carried; `None` for all those that found no room of their own.
+        value: Option<u64>,
+    },
 }
 
 /// All occurrences of one activity in one task.
@@ -76,20 +92,35 @@ pub struct Profile {
     losses: LossWatch,
     threads: FxHashMap<i32, Thread>,
     left_out: u64,
+    hooks: Vec<HookTimer>,
+    interrupts_by_cpu: bool,
+    /// What is no task's.
+    shared: BTreeMap<Holder, Thread>,
 }
 
 impl Profile {
     /// A profile of the kernel that has these symbols.
     pub fn new(symbols: &SymbolTable) -> Self {
-        let (scheduler, losses, threads) = Default::default();
-        Self { scheduler, calls: CallTracker::new(symbols), losses, threads, left_out: 0 }
+        let (scheduler, losses, threads, hooks, shared) = Default::default();
+        Self {
+            scheduler,
+            calls: CallTracker::new(symbols),
+            losses,
+            threads,
+            left_out: 0,
+            hooks,
+            interrupts_by_cpu: false,
+            shared,
+        }
     }
 
     /// Takes the next observation, and the id of its event.
     pub fn observe(&mut self, seen: &Observation<'_>, event_id: u16) {
-        let Self { scheduler, calls, threads, left_out, .. } = self;
+        let Self { scheduler, calls, threads, left_out, shared, interrupts_by_cpu, .. } = self;
         scheduler.observe(seen, |stretch| {
-            if stretch.certain {
+            if *interrupts_by_cpu && matches!(stretch.kind, StretchKind::Interrupt { .. }) {
+                shared.entry(Holder::Cpu(stretch.cpu)).or_default().add_stretch(stretch);
+            } else if stretch.certain {
                 threads.entry(stretch.pid).or_default().add_stretch(stretch);
             } else {
                 *left_out += 1;
@@ -153,16 +184,8 @@ impl Profile {
 
     /// The tasks by thread id.
     pub fn tasks(&self) -> Vec<TaskProfile> {
-        let profile = |(&pid, thread): (&i32, &Thread)| {
-            let mut activities: Vec<_> = thread.tallies.clone().into_iter().collect();
-            activities.sort_by_key(|(_, tally)| {
-                (Reverse((tally.totals.total_ns, tally.totals.count)), tally.max_ts)
-            });
-            for (_, tally) in &mut activities {
-                tally.stacks.sort_by_key(|(_, totals)| Reverse(totals.total_ns));
-            }
-            TaskProfile { pid, activities }
-        };
+        let profile =
+            |(&pid, thread): (&i32, &Thread)| TaskProfile { pid, activities: thread.activities() };
         let mut tasks: Vec<_> = self
             .threads
             .iter()
@@ -175,6 +198,17 @@ impl Profile {
 }
 
 impl Thread {
+    fn activities(&self) -> Vec<(Activity, Tally)> {
+        let mut activities: Vec<_> = self.tallies.clone().into_iter().collect();
+        activities.sort_by_key(|(_, tally)| {
+            (Reverse((tally.totals.total_ns, tally.totals.count)), tally.max_ts)
+        });
+        for (_, tally) in &mut activities {
+            tally.stacks.sort_by_key(|(_, totals)| Reverse(totals.total_ns));
+        }
+        activities
+    }
+
     fn add(&mut self, activity: Activity, duration_ns: u64, end: u64) -> &mut Tally {
         let tally = self.tallies.entry(activity).or_default();
         let is_first = tally.totals.count == 0;
@@ -199,7 +233,13 @@ impl Thread {
                 (Activity::State(state), std::mem::take(&mut self.stack))
             }
         };
-        let stacks = &mut self.add(activity, duration_ns, stretch.end).stacks;
+        self.add(activity, duration_ns, stretch.end).add_stack(stack, duration_ns);
+    }
+}
+
+impl Tally {
+    fn add_stack(&mut self, stack: Vec<u64>, duration_ns: u64) {
+        let stacks = &mut self.stacks;
         let known = stacks.iter().position(|(other, _)| *other == stack);
         if known.is_none() && !stack.is_empty() && stacks.len() < MOST_STACKS {
             let mut totals = Totals::default();

@@ -11,7 +11,7 @@ mod time;
 mod waits;
 
 pub use breaches::{Breach, BreachFinder, Measure};
-pub use function_events::{Pairing, framed_endpoints};
+pub use function_events::{Pairing, SPAN_NAMING, framed_endpoints};
 pub use gaps::GapFinder;
 pub use hist::CallerCounter;
 pub use latency::{Latencies, LatencyKind, LatencyRanker};

@@ -11,6 +11,8 @@
 //! # Ok::<(), trace_input::Error>(())
 //! ```
 
+#[doc(hidden)]
+pub mod digest;
 mod error;
 #[doc(hidden)]
 pub mod file;

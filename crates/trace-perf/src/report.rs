@@ -3,6 +3,7 @@
 #![allow(missing_docs, reason = "only for the tcmd binary")]
 
 mod counts;
+pub mod diff;
 mod paths;
 mod table;
 

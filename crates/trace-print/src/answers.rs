@@ -1,6 +1,7 @@
 //! Each answer as text and as JSON.
 
 pub mod causes;
+pub mod diff;
 pub mod hist;
 pub mod latency;
 pub mod latency_detail;

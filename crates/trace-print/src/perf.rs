@@ -5,6 +5,7 @@
 pub mod annotate;
 mod call_graph;
 pub mod data_types;
+pub mod diff;
 pub mod header;
 pub mod list;
 pub mod outline;

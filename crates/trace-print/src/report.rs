@@ -3,6 +3,7 @@
 pub mod events;
 pub mod excerpt;
 pub mod facts;
+pub mod hist_tables;
 mod lines;
 pub mod summary;
 mod turnstile;

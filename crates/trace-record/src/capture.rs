@@ -12,6 +12,7 @@ use crate::counts::{Counts, PageDecoder};
 use crate::destination::Store;
 use crate::error::Context;
 use crate::event_names::EventNames;
+use crate::hist_tables::HistTables;
 use crate::interference::{Fingerprint, GapWatch};
 use crate::latency;
 use crate::live::{self, LiveView, Tapped, Watcher};
@@ -172,6 +173,7 @@ impl Capture<'_> {
             .and_then(|bytes| self.store.keep_fingerprint(&bytes));
         kept.context("cannot store the trace")?;
         let missed = tracing.missed_hits(self.tracefs);
+        let tables = HistTables::start(self.tracefs, self.request, self.rings)?;
         let switched = tracing
             .start(self.rings, workload, self.request, self.control)
             .inspect_err(|_| drop(tracing.session().stop()))?;
@@ -186,6 +188,7 @@ impl Capture<'_> {
         let turned_off = self.rings.instances().any(|buffer| matches!(buffer.is_on(), Ok(false)));
         let mut failures = Vec::from_iter(tracing.session().stop().err().map(Into::into));
         let elapsed = start.elapsed();
+        failures.extend(tables.save(self.store).err());
         found.missed_hits = missed.growth(self.tracefs);
         notifier.tell(Notice::Stopped);
         if turned_off && started {

@@ -11,6 +11,7 @@ use crate::destination::{Destination, Store};
 use crate::drain::{Opener, drain_all};
 use crate::error::Context;
 use crate::event_names::{EventNames, describe};
+use crate::hist_tables::HistTables;
 use crate::last_boot::Shift;
 use crate::latency;
 use crate::losses::Losses;
@@ -133,6 +134,7 @@ impl Extraction {
         rings: &RingBuffers,
         store: &dyn Store,
     ) -> Result<(Option<LatencySection>, Losses, Readers)> {
+        HistTables::present(rings)?.save(store)?;
         let section = rings.latency.as_ref().map(|buffer| latency::save(buffer, store));
         Ok((section.transpose()?, Losses::before(rings)?, Readers::new()?))
     }

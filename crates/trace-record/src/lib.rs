@@ -43,6 +43,8 @@ pub mod recovery;
 #[doc(hidden)]
 pub mod spool_folder;
 #[doc(hidden)]
+pub mod sqlhist;
+#[doc(hidden)]
 pub mod stream;
 #[doc(hidden)]
 pub mod watch;
@@ -56,6 +58,7 @@ mod counts;
 mod drain;
 mod error;
 mod event_names;
+mod hist_tables;
 mod interference;
 mod last_boot;
 mod latency;

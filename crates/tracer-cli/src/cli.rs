@@ -24,10 +24,8 @@ const ABSENT: &[(&str, &str)] = &[
     ("agent", "use `tcmd --ssh BOARD record`"),
     ("attach", "give `tcmd report` several -i"),
     ("mem", "record the kmem events and use `tcmd export`"),
-    ("profile", "use `tcmd record`, then `tcmd report --profile`"),
     ("restore", "use `tcmd recover`"),
     ("setup-guest", "use `tcmd --ssh GUEST record`"),
-    ("sqlhist", "use `tcmd time --from A --to B`"),
 ];
 
 /// Commands that a cargo feature of the same name brings.

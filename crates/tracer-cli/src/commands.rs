@@ -3,6 +3,7 @@
 pub mod check_events;
 pub mod clear;
 pub mod convert;
+pub mod diff;
 pub mod doctor;
 pub mod dump;
 #[cfg(feature = "export")]
@@ -21,6 +22,7 @@ pub mod manual;
 pub mod options;
 pub mod perf;
 pub mod probe;
+pub mod profile;
 pub mod record;
 pub mod recover;
 pub mod report;
@@ -31,6 +33,7 @@ pub mod show;
 pub mod slowest;
 pub mod snapshot;
 pub mod split;
+pub mod sqlhist;
 pub mod stack;
 pub mod start;
 pub mod stat;
@@ -65,6 +68,8 @@ pub enum Command {
     Watch(watch::Args),
     /// Find the slowest calls in a function_graph trace
     Slowest(slowest::Args),
+    /// Compare two recordings, and tell change from noise
+    Diff(diff::Args),
     /// Sample and profile, with perf's flags and file
     Perf(perf::Args),
     /// Draw a flame graph
@@ -112,6 +117,10 @@ pub enum Command {
     Extract(extract::Args),
     /// Print events live
     Stream(stream::Args),
+    /// Trace, and then print where each task spent its time
+    Profile(profile::Args),
+    /// Make a histogram or a synthetic event from an SQL statement
+    Sqlhist(sqlhist::Args),
     /// Cut a trace by time, events or CPU
     Split(split::Args),
     /// Change a trace's file version or compression
@@ -137,6 +146,7 @@ impl Command {
             Self::Why(args) => why::run(args),
             Self::Watch(args) => watch::run(args),
             Self::Slowest(args) => slowest::run(args),
+            Self::Diff(args) => diff::run(&args),
             Self::Perf(args) => perf::run(args),
             Self::Flame(args) => flame::run(args),
             Self::Locks(args) => locks::run(&args),
@@ -162,6 +172,8 @@ impl Command {
             Self::CheckEvents(args) => check_events::run(args),
             Self::Extract(args) => extract::run(args),
             Self::Stream(args) => stream::run(args),
+            Self::Profile(args) => profile::run(&args),
+            Self::Sqlhist(args) => sqlhist::run(&args),
             Self::Split(args) => split::run(args),
             Self::Convert(args) => convert::run(args),
             Self::Dump(args) => dump::run(args),

@@ -9,6 +9,14 @@ use crate::spans::{EVENT_ENDINGS, FrameFields, SpanReport};
 /// The fewest calls that a kernel's return probe can follow at once.
 const FEWEST_RETURN_SLOTS: usize = 10;
 
+/// How tracers name the two ends of something, as what comes before and after its name.
+pub const SPAN_NAMING: &[[(&str, &str); 2]] = &[
+    [("", ""), ("", "__return")],
+    [("", "__entry"), ("", "__exit")],
+    [("", "_entry"), ("", "_exit")],
+    [("sys_enter_", ""), ("sys_exit_", "")],
+];
+
 /// The events that `tcmd time` recorded for `function`, if the file has them.
 pub fn framed_endpoints<'a>(
     function: &str,

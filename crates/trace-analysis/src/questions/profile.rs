@@ -6,6 +6,6 @@ use crate::{Observation, Observer, Pass};
 impl Observer for Profile {
     #[inline]
     fn observe(&mut self, seen: &Observation<'_>, pass: &Pass<'_>) {
-        Profile::observe(self, seen, pass.event.map_or(0, |event| event.id()));
+        self.observe_event(seen, pass.event);
     }
 }

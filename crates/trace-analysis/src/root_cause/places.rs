@@ -56,6 +56,8 @@ pub struct UserPlaces {
 impl UserPlaces {
     /// The name of the file's note.
     pub const NOTE: &str = "user_places";
+    /// How long a thread runs from one [`Occasion::Tick`] to the next.
+    pub const TICK_NS: u64 = 2_000_000;
     /// About the longest note; a file's notes may take 16 MiB in all.
     const MOST_BYTES: usize = 8 << 20;
     const VISIT_BYTES: usize = 12;
@@ -154,6 +156,21 @@ impl UserPlaces {
         };
         let tick = latest(Occasion::Tick).filter(|&ts| ts >= time.start)?;
         Some(latest(Occasion::InKernel) == Some(tick))
+    }
+
+    /// The time, thread and place of each tick outside the kernel, in order of time.
+    pub(crate) fn user_ticks(&self) -> Vec<(u64, i32, Rc<UserPlace>)> {
+        let mut ticks = Vec::new();
+        for (&(pid, _), own) in self.visits.iter().filter(|(key, _)| key.1 == Occasion::Tick) {
+            let kernel = self.visits.get(&(pid, Occasion::InKernel)).map_or(&[][..], Vec::as_slice);
+            let user =
+                own.iter().filter(|tick| kernel.binary_search_by_key(&tick.0, |it| it.0).is_err());
+            ticks.extend(
+                user.filter_map(|&(ts, number)| Some((ts, pid, self.places.get(number)?.clone()))),
+            );
+        }
+        ticks.sort_by_key(|tick| tick.0);
+        ticks
     }
 
     /// The time and thread of each page fault, the latest first.

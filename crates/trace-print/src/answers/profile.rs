@@ -4,31 +4,63 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use trace_analysis::Totals;
-use trace_analysis::profile::{Activity, Tally, TaskProfile};
+use trace_analysis::profile::{Activity, Holder, Tally, TaskProfile};
 use trace_analysis::scheduler::TaskState;
 use trace_format::Metadata;
 
-use super::names::TaskNames;
 use crate::safe::printable;
 use crate::table::timestamp;
 
 const STACKS: usize = 3;
 
+pub struct TaskName {
+    pub comm: String,
+    /// With its id, and safe for a terminal.
+    pub title: String,
+}
+
 pub struct View<'a> {
     pub tasks: &'a [TaskProfile],
+    /// The activities that are no task's.
+    pub shared: &'a [(Holder, Vec<(Activity, Tally)>)],
+    /// Whether each of `tasks` stands for all of its name.
+    pub is_by_name: bool,
     pub left_out: u64,
     pub metadata: &'a Metadata,
-    pub names: &'a TaskNames<'a>,
+    pub name: &'a dyn Fn(i32) -> TaskName,
 }
 
 impl View<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        self.tasks.iter().try_for_each(|task| self.write_task(task, out))
+        for (holder, activities) in self.shared {
+            match cpu_of(*holder) {
+                Some(cpu) => writeln!(out, "\nGlobal CPU[{cpu}] Events"),
+                None => writeln!(out, "\nGlobal Events"),
+            }?;
+            self.write_activities(activities, out)?;
+        }
+        for task in self.tasks {
+            let TaskName { comm, title } = (self.name)(task.pid);
+            match self.is_by_name {
+                true => writeln!(out, "\ngroup: {}", printable(&comm)),
+                false => writeln!(out, "\ntask: {title}"),
+            }?;
+            self.write_activities(&task.activities, out)?;
+        }
+        Ok(())
     }
 
     pub fn to_json(&self) -> impl Serialize {
-        let tasks = self.tasks.iter().map(|task| self.task_to_json(task)).collect();
-        ProfileJson { tasks, left_out: self.left_out }
+        let tasks = self.tasks.iter().map(|task| TaskJson {
+            comm: (self.name)(task.pid).comm,
+            pid: (!self.is_by_name).then_some(task.pid),
+            events: self.activities_to_json(&task.activities),
+        });
+        let global = self.shared.iter().map(|(holder, activities)| GlobalJson {
+            cpu: cpu_of(*holder),
+            events: self.activities_to_json(activities),
+        });
+        ProfileJson { tasks: tasks.collect(), global: global.collect(), left_out: self.left_out }
     }
 
     /// trace-cmd's name for the activity, where it has one.
@@ -48,6 +80,11 @@ impl View<'_> {
                 .formats()
                 .by_id(*id)
                 .map_or(format!("event {id}"), |format| format.name().to_owned()),
+            Activity::Pair { name, value: Some(value) } => match value.cast_signed() {
+                small @ -4095..0x1_0000_0000 => format!("{name}:{small}"),
+                _ => format!("{name}:{value:#x}"),
+            },
+            Activity::Pair { name, .. } => format!("{name}:others"),
             _ => "other".to_owned(),
         }
     }
@@ -56,9 +93,12 @@ impl View<'_> {
         super::places::function_at(self.metadata.symbols(), address)
     }
 
-    fn write_task(&self, task: &TaskProfile, out: &mut impl Write) -> io::Result<()> {
-        writeln!(out, "\ntask: {}", self.names.task(task.pid))?;
-        for (activity, tally) in &task.activities {
+    fn write_activities(
+        &self,
+        activities: &[(Activity, Tally)],
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        for (activity, tally) in activities {
             let Totals { count, total_ns, min_ns, max_ns, .. } = tally.totals;
             write!(out, "  Event: {} ({count})", printable(&self.name(activity)))?;
             if !matches!(activity, Activity::Event(_)) {
@@ -89,7 +129,7 @@ impl View<'_> {
         functions
     }
 
-    fn task_to_json(&self, task: &TaskProfile) -> TaskJson {
+    fn activities_to_json(&self, activities: &[(Activity, Tally)]) -> Vec<ActivityJson> {
         let activity = |(activity, tally): &(Activity, Tally)| {
             let stacks = tally.stacks.iter().map(|(stack, totals)| StackJson {
                 stack: self.stack(stack),
@@ -100,21 +140,31 @@ impl View<'_> {
             let (event, stacks) = (self.name(activity), stacks.collect());
             ActivityJson { event, count, total_ns, min_ns, max_ns, stacks }
         };
-        let events = task.activities.iter().map(activity).collect();
-        TaskJson { comm: self.names.comm(task.pid), pid: task.pid, events }
+        activities.iter().map(activity).collect()
     }
+}
+
+fn cpu_of(holder: Holder) -> Option<u32> {
+    if let Holder::Cpu(cpu) = holder { Some(cpu) } else { None }
+}
+
+#[derive(Serialize)]
+struct GlobalJson {
+    cpu: Option<u32>,
+    events: Vec<ActivityJson>,
 }
 
 #[derive(Serialize)]
 struct ProfileJson {
     tasks: Vec<TaskJson>,
+    global: Vec<GlobalJson>,
     left_out: u64,
 }
 
 #[derive(Serialize)]
 struct TaskJson {
     comm: String,
-    pid: i32,
+    pid: Option<i32>,
     events: Vec<ActivityJson>,
 }
 

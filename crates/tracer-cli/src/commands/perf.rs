@@ -4,6 +4,7 @@ pub mod absent;
 mod annotate;
 mod archive;
 mod buildid_list;
+mod diff;
 mod evlist;
 mod filter;
 pub mod input;
@@ -52,6 +53,7 @@ enum Command {
     Report(report::Args),
     Script(script::Args),
     Annotate(annotate::Args),
+    Diff(diff::Args),
     Top(top::Args),
     Stat(stat::Args),
     Trace(trace::Args),
@@ -72,6 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Command::Report(args) => report::run(&args),
         Command::Script(args) => script::run(&args),
         Command::Annotate(args) => annotate::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Top(args) => top::run(&args),
         Command::Stat(args) => stat::run(&args),
         Command::Trace(args) => trace::run(&args),

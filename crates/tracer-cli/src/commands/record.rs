@@ -19,27 +19,16 @@ use trace_record::probing::ProbeTarget;
 use trace_record::{Control, Notice, Request, Summary};
 use trace_remote::link::Link;
 use trace_remote::sender::Sender;
-use tracefs::{EventRequest, Tracefs};
+use tracefs::Tracefs;
 
 pub use file_args::FileArgs;
 pub use session_args::{SessionArgs, Verbosity, require_subject};
 
 use self::live_line::LiveLine;
+use super::profile::shape::ShapeArgs;
 use crate::exit::{Outcome, UsageError};
 use crate::remote::RemoteArgs;
 use crate::{answers, console, workload};
-
-/// The events whose stacks `report --profile` shows.
-const PROFILE_STACK_EVENTS: &[&str] = &["sched:sched_switch", "sched:sched_wakeup"];
-
-/// The other events that `report --profile` pairs.
-const PROFILE_EVENTS: &[&str] = &[
-    "sched:sched_process_exec",
-    "irq:irq_handler_*",
-    "irq:softirq_*",
-    "raw_syscalls",
-    "exceptions:page_fault_user",
-];
 
 /// Record a trace into a file
 #[derive(clap::Args)]
@@ -85,6 +74,9 @@ pub struct Args {
     /// With --profile, add no events and no tracer
     #[arg(short = 'S', requires = "profile")]
     only_given: bool,
+
+    #[command(flatten)]
+    shape: ShapeArgs,
 
     /// Afterwards, explain the long gaps between the hits of the probes or events
     #[arg(long, conflicts_with = "listener")]
@@ -164,9 +156,7 @@ impl Args {
 
     fn request(&self) -> Result<Request> {
         let mut request = self.session.request()?;
-        if self.profile && !self.only_given {
-            add_profile_events(&mut request);
-        }
+        self.shape.add_to(&mut request, self.profile && !self.only_given);
         require_subject(&request)?;
         request.all_formats = self.all_formats;
         request.date = self.date;
@@ -177,17 +167,6 @@ impl Args {
         request.progress_period = LiveLine::period().filter(|_| !self.session.verbosity.is_quiet());
         Ok(request)
     }
-}
-
-fn add_profile_events(request: &mut Request) {
-    for pattern in PROFILE_STACK_EVENTS {
-        let mut event = EventRequest::new(*pattern);
-        event.triggers.push("stacktrace".to_owned());
-        request.optional_events.push(event);
-    }
-    request
-        .optional_events
-        .extend(PROFILE_EVENTS.iter().map(|pattern| EventRequest::new(*pattern)));
 }
 
 fn add_why_events(request: &mut Request) -> Result<(), UsageError> {

@@ -2,29 +2,33 @@
 
 mod args;
 mod facts;
+mod hist_tables;
 mod latency;
 
 use std::io::{self, Write};
 
 use anyhow::bail;
-use trace_analysis::profile::{Profile, TaskProfile};
+use trace_analysis::profile::TaskProfile;
 use trace_analysis::{Analysed, analyse};
 use trace_format::Metadata;
 use trace_input::Input;
 use trace_print::answers::names::TaskNames;
-use trace_print::answers::profile;
-use trace_print::json;
+use trace_print::answers::profile::TaskName;
 use trace_print::line::{BufferLabel, Format, Options};
 use trace_print::report::events::{self, Extras};
 use trace_print::report::{summary, wakeups};
 
 pub use args::Args;
 
+use super::profile::shape::ShapeArgs;
 use crate::exit::{Outcome, UsageError};
 use crate::{console, input};
 
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     args.absent.refuse()?;
+    if args.shape.is_given() && !args.profile {
+        return Err(UsageError::new("-G, -H and --by-comm shape a profile\n  add --profile").into());
+    }
     args.input.add_paths(std::mem::take(&mut args.files));
     args.input.add_paths(args.script.take_files());
     #[cfg_attr(not(feature = "script"), expect(unused_variables))]
@@ -53,6 +57,11 @@ fn show(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome>
     if args.facts.are_asked_for() {
         return facts::show(&args.facts, input, &options);
     }
+    let format = options.format;
+    if args.hist {
+        hist_tables::show_alone(input, format)?;
+        return Ok(input::warn_of_damage(input));
+    }
     let wants_events = args.events_only || args.summary || args.profile || args.wakeups;
     let outcome = match input.files().iter().find(|file| file.trace.has_latency_text()) {
         Some(file) if !wants_events => {
@@ -72,6 +81,9 @@ fn show(args: &Args, input: &Input, options: Options) -> anyhow::Result<Outcome>
         ),
         _ => show_events(args, input, options)?,
     };
+    if !args.summary && !args.profile {
+        hist_tables::show_after_events(input, format)?;
+    }
     Ok(conclude(outcome, args, input))
 }
 
@@ -86,7 +98,7 @@ fn show_events(args: &Args, input: &Input, options: Options) -> anyhow::Result<O
     } else if format == Format::Csv {
         return Err(UsageError::new("--profile and -w print text or JSON, not CSV").into());
     } else if args.profile {
-        show_profile(input, format, &mut out)?;
+        show_profile(&args.shape, input, format, &mut out)?;
     } else {
         wakeups::write_json(input, &mut out)?;
     }
@@ -110,10 +122,17 @@ fn show_lines(args: &Args, input: &Input, options: Options) -> anyhow::Result<Ou
 }
 
 /// A task's states need the other tasks' events too, so `--pid` and `--comm` choose among the results.
-fn show_profile(input: &Input, format: Format, out: &mut impl Write) -> anyhow::Result<()> {
+fn show_profile(
+    shape: &ShapeArgs,
+    input: &Input,
+    format: Format,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
     let metadata = only_metadata(input)?;
     let select = input.selection();
-    let start = || Profile::new(metadata.symbols());
+    let shape = shape.with_stored(metadata);
+    shape.start(metadata)?;
+    let start = || shape.start(metadata).expect("the hooks were checked");
     let Analysed { observer: profile, threads, .. } = if select.chooses_only_tasks() {
         analyse(&input.unfiltered(), start)
     } else {
@@ -126,13 +145,9 @@ fn show_profile(input: &Input, format: Format, out: &mut impl Write) -> anyhow::
     let is_chosen = |task: &TaskProfile| !select.chooses_tasks() || chosen.contains(&task.pid);
     let tasks = Vec::from_iter(profile.tasks().into_iter().filter(is_chosen));
     let names = TaskNames::new(&threads, profile.scheduler());
-    let view =
-        profile::View { tasks: &tasks, left_out: profile.left_out(), metadata, names: &names };
-    if format == Format::Json { json::write(&view.to_json(), out) } else { view.write(out) }?;
-    if profile.left_out() > 0 {
-        warn!("{} pairs span lost events, and are left out", profile.left_out());
-    }
-    Ok(())
+    let name = |pid| TaskName { comm: names.comm(pid), title: names.task(pid) };
+    let format = if format == Format::Json { console::Format::Json } else { console::Format::Text };
+    Ok(shape.write(&profile, tasks, metadata, &name, format, out)?)
 }
 
 fn only_metadata(input: &Input) -> anyhow::Result<&Metadata> {

@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<Outcome> {
     Ok(ending.into())
 }
 
-fn refuse_latency_tracers(request: &Request) -> Result<(), UsageError> {
+pub fn refuse_latency_tracers(request: &Request) -> Result<(), UsageError> {
     match request.tracers().find(|tracer| tracefs::is_latency_tracer(tracer)) {
         None => Ok(()),
         Some(tracer) => Err(UsageError::new(format!(

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use trace_analysis::endpoints::{Endpoint, Endpoints};
-use trace_analysis::questions::{Pairing, SpanTimer, framed_endpoints};
+use trace_analysis::questions::{Pairing, SPAN_NAMING, SpanTimer, framed_endpoints};
 use trace_analysis::spans::{Key, SpanReport};
 use trace_print::answers::names::TaskNames;
 use trace_print::answers::places::Places;
@@ -21,14 +21,6 @@ use crate::answers::source::TraceInput;
 use crate::exit::Outcome;
 
 const RECORD_AGAIN: &str = "let `tcmd time FUNC -- COMMAND` make the recording";
-
-/// How tracers name the two ends of something, as what comes before and after its name.
-const NAMING: &[[(&str, &str); 2]] = &[
-    [("", ""), ("", "__return")],
-    [("", "__entry"), ("", "__exit")],
-    [("", "_entry"), ("", "_exit")],
-    [("sys_enter_", ""), ("sys_exit_", "")],
-];
 
 /// Time a function from entry to return, or the span between two events
 #[derive(Debug, clap::Args)]
@@ -230,7 +222,8 @@ fn endpoints_for(function: &str, source: &TraceInput) -> Endpoints {
     let (system, name) = function.split_at(function.find(':').map_or(0, |colon| colon + 1));
     let named =
         |(before, after): (&str, &str)| Endpoint::of([format!("{system}{before}{name}{after}")]);
-    let pairs = NAMING.iter().map(|&[from, to]| Endpoints { from: named(from), to: named(to) });
+    let pairs =
+        SPAN_NAMING.iter().map(|&[from, to]| Endpoints { from: named(from), to: named(to) });
     let mut possible =
         pairs.filter(|pair| source.may_have(&pair.from) && source.may_have(&pair.to));
     possible.next().unwrap_or_default()

@@ -1,13 +1,16 @@
 //! `latency`, `time`, `why`, `slowest`, `hist` and the latency view, on files.
 
 mod corpus;
+mod diff;
 mod inputs;
 mod latency_view;
 mod made_up;
 mod model;
+mod perf_diff;
 mod root_causes;
 mod scene;
 mod selection;
+mod sqlhist;
 mod watch;
 
 use std::path::Path;
@@ -23,8 +26,11 @@ struct Run {
 
 /// Runs `tcmd WORDS -i FILE`. With `-i`, no command records.
 fn tcmd(words: &str, file: &Path) -> Run {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tcmd"));
-    let output = command.args(words.split(' ')).arg("-i").arg(file).output().unwrap();
+    run(words.split(' ').chain(["-i", file.to_str().unwrap()]))
+}
+
+fn run<'a>(words: impl IntoIterator<Item = &'a str>) -> Run {
+    let output = Command::new(env!("CARGO_BIN_EXE_tcmd")).args(words).output().unwrap();
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Run { status: output.status.code(), stdout, stderr }

@@ -149,7 +149,7 @@ fn check_events_names_the_formats_that_cannot_be_evaluated() {
 
 #[test]
 fn what_tcmd_lacks_is_refused_by_name() {
-    for flag in ["-G", "-L", "--by-comm", "--debug", "--boundary", "--verbose", "-V"] {
+    for flag in ["-L", "--debug", "--boundary", "--verbose", "-V"] {
         report(recorded(), &[flag]).exits(2).says(flag).says("trace-cmd.md");
     }
     report(recorded(), &["-O", "colour"]).exits(2).says("tailprint");

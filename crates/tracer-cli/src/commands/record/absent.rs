@@ -15,8 +15,6 @@ const ABSENT: &[(&str, bool, &str)] = &[
     ("--proxy", true, GUESTS),
     ("--tsync-interval", true, GUESTS),
     ("--no-fifos", false, GUESTS),
-    ("-G", false, "`tcmd report --profile` needs no setting"),
-    ("-H", true, "pair two events with `tcmd time --from A --to B`"),
     ("--tsc2nsec", false, "use -C mono_raw, or convert with `tcmd report --ts2secs`"),
     ("--proc-map", false, "`tcmd perf record` keeps the maps of user stacks"),
     ("--daemonize", false, "run it in the background under nohup"),

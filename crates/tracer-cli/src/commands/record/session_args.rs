@@ -115,7 +115,7 @@ pub struct Verbosity {
 
     /// tcmd's own messages always go to stderr
     #[arg(long, hide = true)]
-    stderr: bool,
+    pub stderr: bool,
 }
 
 impl Verbosity {

@@ -11,6 +11,7 @@ use trace_print::line::{Options, StyleOptions};
 
 use super::facts::Facts;
 use crate::commands::hooks::ScriptArgs;
+use crate::commands::profile::shape::ShapeArgs;
 use crate::console::LineFormat;
 use crate::exit::UsageError;
 use crate::input::{InputArgs, SelectArgs};
@@ -44,6 +45,13 @@ pub struct Args {
     /// Show where each task spent its time
     #[arg(long, conflicts_with = "wakeups")]
     pub profile: bool,
+
+    #[command(flatten)]
+    pub shape: ShapeArgs,
+
+    /// Print only the saved tables of hist triggers
+    #[arg(long, conflicts_with_all = ["summary", "profile", "wakeups"])]
+    pub hist: bool,
 
     /// Show how long each woken task waited for a CPU
     #[arg(short = 'w')]
@@ -168,12 +176,6 @@ impl Args {
 // trace-cmd's flags that tcmd lacks. They are parsed, so that the refusal can name them.
 #[derive(Debug, clap::Args)]
 pub struct Absent {
-    #[arg(short = 'G', hide = true)]
-    global_interrupts: bool,
-    #[arg(short = 'H', hide = true)]
-    hooks: Vec<String>,
-    #[arg(long, hide = true)]
-    by_comm: bool,
     #[arg(short = 'L', hide = true)]
     local_plugins: bool,
     #[arg(short = 'V', long, hide = true, num_args = 0..=1, default_missing_value = "")]
@@ -187,9 +189,6 @@ pub struct Absent {
 impl Absent {
     pub(super) fn refuse(&self) -> Result<(), UsageError> {
         let flags = [
-            (self.global_interrupts, "-G", "`tcmd latency -i FILE` ranks the interrupts"),
-            (!self.hooks.is_empty(), "-H", "`tcmd time --from A --to B` times a pair of events"),
-            (self.by_comm, "--by-comm", "select the tasks with --comm"),
             (self.local_plugins, "-L", "tcmd loads no plugins; -N turns its styles off"),
             (self.verbose.is_some(), "-V (--verbose)", "--check-events lists the format problems"),
             (self.debug, "--debug", "`tcmd dump` shows the file's structure"),

@@ -1,0 +1,218 @@
+//! The tests of one name, and what a difference must amount to.
+
+use std::collections::BTreeMap;
+
+use super::change::{Aspect, Change};
+use super::names::{Key, Kind, Unit};
+use super::scale::Basis;
+use super::side::Side;
+use super::statistics::Estimate;
+
+/// The kernel's short delays depend on caches, idle states and placement, which differ from run to
+/// run far more than a program's own work does.
+pub(super) const KERNEL_MARGIN_FACTOR: f64 = 5.0;
+/// A total has to change by this part of the whole recording to be worth a mention.
+const LEAST_SHARE: f64 = 0.01;
+/// The side with fewer occurrences is cut into about this many batches.
+const BATCHES: f64 = 64.0;
+/// A worst case this many times the other side's is shown, though it cannot be tested.
+const STRIKING_RATIO: f64 = 4.0;
+
+/// A slower machine slows some code more than other code, so its factor is raised to this power.
+const UNEVEN_SLOWING: f64 = 1.4;
+/// So many times beyond its margin, even a small part of the work has changed.
+const SURE_EXCESS: f64 = 5.0;
+/// Samples are held against this part of all CPU time, since it includes every other task's.
+const SAMPLED_SHARE: f64 = 0.5;
+
+pub(super) struct Tester<'a> {
+    pub sides: [Side<'a>; 2],
+    pub basis: Basis,
+    pub margins: (f64, f64),
+    pub is_by_run: bool,
+    /// Whether the noise between runs is neither measured nor stated, and so has to be guessed.
+    pub guesses_noise: bool,
+    /// How many times as long the second side's machine seems to take.
+    pub speed_factor: f64,
+}
+
+impl Tester<'_> {
+    pub fn test(&self, key: &Key) -> impl Iterator<Item = Change> + use<> {
+        self.length(key).into_iter().chain(self.amount(key))
+    }
+
+    /// The ratio up to which a difference is put down to noise between runs. `way` is its sign.
+    fn tolerance(&self, kind: Kind, way: f64, is_time: bool) -> f64 {
+        let is_programs = matches!(kind, Kind::Span | Kind::Function | Kind::Task);
+        let machine = self.speed_factor.powf(way * UNEVEN_SLOWING).max(1.0);
+        (1.0 + if is_programs { self.margins.0 } else { self.margins.1 })
+            * if is_time { machine } else { 1.0 }
+    }
+
+    fn blank(&self, key: &Key, aspect: Aspect) -> Change {
+        let [before, after] = self.sides.each_ref().map(|side| side.figures(key));
+        let is_call = matches!(key.kind, Kind::SystemCall | Kind::KernelCall);
+        let sleeps = key.names_a_wait() || self.sides.iter().all(|side| side.mostly_sleeps(key));
+        Change {
+            key: key.clone(),
+            aspect,
+            before,
+            after,
+            scale: 1.0,
+            ratio: 1.0,
+            tested_ratio: 1.0,
+            added: 0.0,
+            own_added: 0.0,
+            p_value: None,
+            is_wait: is_call && sleeps && before.count > 0.0,
+            is_load: false,
+            parts: Vec::new(),
+            causes: Vec::new(),
+        }
+    }
+
+    /// Whether an occurrence takes another time. The number of occurrences has no bearing on that.
+    fn length(&self, key: &Key) -> Option<Change> {
+        let mut change = self.blank(key, Aspect::Length);
+        let Change { before, after, .. } = change;
+        if !key.kind.is_timed() || before.count.min(after.count) == 0.0 {
+            return None;
+        }
+        change.ratio = after.mean().max(1.0) / before.mean().max(1.0);
+        change.added = (after.mean() - before.mean()) * after.count;
+        change.tested_ratio = change.ratio;
+        let [old, new] = &self.sides;
+        // The mean of a skewed batch depends on its size, so both sides use one size.
+        let fewest = old.occurrences(key).min(new.occurrences(key));
+        let size = ((fewest / BATCHES) as u64).max(1).next_power_of_two();
+        let size = size.max(old.smallest_batch(key)).max(new.smallest_batch(key));
+        let estimates = match self.is_by_run {
+            true => old.log_length_by_run(key).zip(new.log_length_by_run(key)),
+            false => old.log_length(key, size).zip(new.log_length(key, size)),
+        };
+        if let Some((old, new)) = estimates {
+            let difference = new.minus(old);
+            let way = difference.value.signum();
+            // What wanders within a run wanders at least as far between runs.
+            let drift = if self.guesses_noise { old.spread().max(new.spread()) } else { 0.0 };
+            let margin = self.tolerance(key.kind, way, true).ln() + drift;
+            let means_agree = change.ratio.ln() * way > margin;
+            change.tested_ratio = difference.value.exp();
+            change.p_value =
+                Some(if means_agree { difference.times(way).p_above(margin) } else { 1.0 });
+        }
+        Some(change)
+    }
+
+    /// Whether there is more or less of it than the lengths and loads of the sides explain.
+    fn amount(&self, key: &Key) -> Option<Change> {
+        // The number of wakeups is among the events, and that of a tracer's samples is a setting.
+        if matches!(key.kind, Kind::Wakeup | Kind::Latency) {
+            return None;
+        }
+        let [(old, old_step), (new, new_step)] = self.sides.each_ref().map(|side| side.amount(key));
+        let factors = self.basis.factors(key, &self.sides);
+        let aspect = match (old.value > 0.0, new.value > 0.0) {
+            (true, true) => Aspect::Amount,
+            (false, true) => Aspect::New,
+            (true, false) => Aspect::Gone,
+            (false, false) => return None,
+        };
+        let mut change = self.blank(key, aspect);
+        change.is_load = self.basis.is_work(key);
+        change.scale = (new.value / old.value).clamp(*factors.start(), *factors.end());
+        let expected = old.value * change.scale;
+        change.ratio = new.value / expected;
+        change.tested_ratio = change.ratio;
+        let weight = match aspect {
+            _ if !key.kind.is_timed() => 1.0,
+            Aspect::Gone => change.before.mean(),
+            _ => change.after.mean(),
+        };
+        change.added = (new.value - expected) * weight;
+
+        let way = (new.value - expected).signum();
+        let factor = change.scale
+            * self
+                .tolerance(key.kind, way, !key.kind.is_timed() && key.kind != Kind::Event)
+                .powf(way);
+        let (old, excess) = (old.times(factor), new.minus(old.times(factor)).times(way));
+        // However evenly they came, a few samples or occurrences may be chance.
+        let steps = new_step.or(old_step)? + factor * old_step.or(new_step)?;
+        let counting_variance = (old.value + new.value) / 2.0 * steps;
+        let variance = excess.variance.max(counting_variance);
+        change.p_value = Some(Estimate { variance, ..excess }.p_above(0.0));
+        Some(change)
+    }
+
+    /// What a side's time, or its amount of `unit`, is measured against.
+    fn whole(&self, unit: &Unit) -> f64 {
+        let length =
+            |side: &Side<'_>| if *unit == Unit::Nanoseconds { side.length_ns() } else { 0.0 };
+        let of = |side: &Side<'_>| if length(side) > 0.0 { length(side) } else { side.used(unit) };
+        of(&self.sides[1])
+    }
+
+    /// A span was chosen by the user and a latency harms at any rate. All else must be a real cost.
+    pub fn matters(&self, change: &Change) -> bool {
+        let Key { kind, unit, .. } = &change.key;
+        matches!(kind, Kind::Span | Kind::Event)
+            || kind.is_latency() && change.aspect == Aspect::Length
+            || change.added.abs() >= LEAST_SHARE * self.whole(unit)
+    }
+
+    /// Whether it is smaller than the noise of the work around it. Caches and placement can make a
+    /// small part of a run take several times as long.
+    pub fn is_minor(&self, change: &Change) -> bool {
+        let Change { key, ratio, .. } = change;
+        let is_time = change.aspect == Aspect::Length
+            || change.aspect == Aspect::Amount && !key.kind.is_timed() && key.kind != Kind::Event;
+        if !self.guesses_noise || !is_time || key.kind.is_latency() {
+            return false;
+        }
+        let way = ratio.ln().signum();
+        let beyond = ratio.powf(way) / self.tolerance(key.kind, way, true);
+        let slower = &self.sides[usize::from(way > 0.0)];
+        let used = Some(slower.used(&key.unit)).filter(|&used| used > 0.0);
+        let around = match key.kind {
+            Kind::Span => slower.time_around(key),
+            kind if !kind.is_timed() => used.map(|used| used * SAMPLED_SHARE),
+            _ => slower.time_around(key).or(used).or(Some(slower.length_ns())),
+        };
+        let excess = slower.figures(key).total * (1.0 - 1.0 / beyond);
+        beyond < SURE_EXCESS && excess < self.margins.0 * around.unwrap_or(0.0)
+    }
+
+    /// Of the differences that were not found to be changes, those that the user should still see.
+    pub fn striking(&self, rest: Vec<Change>, is_all: bool) -> Vec<Change> {
+        let mut longest = BTreeMap::new();
+        let mut judge = |mut change: Change| {
+            let Change { key: Key { kind, ref unit, .. }, before, after, ratio, .. } = change;
+            let is_beyond = |limit: f64| ratio.ln().abs() > limit.ln();
+            let is_large = change.added.abs() >= 10.0 * LEAST_SHARE * self.whole(unit);
+            let is_shown = match (change.aspect, change.p_value) {
+                _ if kind == Kind::Event => false,
+                (Aspect::Length, None) if is_all => true,
+                (Aspect::Length, None) if matches!(kind, Kind::Span | Kind::Latency) => {
+                    is_beyond(self.tolerance(kind, ratio.ln().signum(), true))
+                }
+                _ if kind.is_latency() => false,
+                (Aspect::Length, None) => is_large && is_beyond(2.0) && !change.is_wait,
+                (Aspect::New | Aspect::Gone, _) => is_large,
+                _ => false,
+            };
+            if is_shown {
+                return Some(Change { p_value: None, ..change });
+            }
+            let worst = *longest.entry(kind).or_insert_with(|| self.sides[0].longest(kind));
+            // A longer recording has had more chances of a long one.
+            let limit = worst as f64 * STRIKING_RATIO * self.basis.length_ratio?.max(1.0);
+            (kind.is_latency() && after.longest_ns as f64 > limit).then(|| {
+                change.ratio = after.longest_ns as f64 / before.longest_ns as f64;
+                change.added = after.longest_ns.saturating_sub(before.longest_ns) as f64;
+                Change { aspect: Aspect::Longest, p_value: None, ..change }
+            })
+        };
+        rest.into_iter().filter_map(&mut judge).collect()
+    }
+}
