@@ -17,7 +17,7 @@ fn an_upgrade_that_triples_parse_and_adds_an_fsync_is_told_so() {
             format!("cd /mnt && tcmd record {probes} -o {} {program} {requests}", output.display());
         guest.sh(&script).succeeds();
     }
-    let run = guest.sh("tcmd diff --format json --max-growth 20% v1 v2").exits(1);
+    let run = guest.sh("tcmd diff --format json --max-growth 20% --noise 10% v1 v2").exits(1);
     let answer = run.json();
     let changes = answer["changes"].as_array().unwrap();
     let find = |name: &str| {
@@ -55,4 +55,21 @@ fn perf_diff_gives_the_functions_of_two_builds_the_figures_that_perf_gives() {
     };
     let ours = rows("tcmd perf");
     assert_eq!((ours.len(), &ours), (2, &rows("perf-6.12")));
+}
+
+#[test]
+#[ignore = "needs the guest"]
+#[cfg(target_arch = "x86_64")]
+fn samples_with_stacks_show_the_new_system_call() {
+    let guest = Guest::enter();
+    for build in ["v1", "v2"] {
+        let (program, output) = (guest.install(&format!("upgrade_{build}")), guest.path(build));
+        let (program, output) = (program.display(), output.display());
+        guest.sh(&format!("cd /mnt && tcmd perf record -g -o {output} {program}")).succeeds();
+    }
+    let run = guest.sh("tcmd diff --format json v1 v2").succeeds();
+    let answer = run.json();
+    let is_fsync = |it: &&serde_json::Value| it["name"] == "fsync" && it["kind"] == "syscall_cpu";
+    let fsync = answer["changes"].as_array().unwrap().iter().find(is_fsync);
+    assert!(fsync.is_some_and(|fsync| fsync["change"] == "new"), "{run:?}");
 }

@@ -192,7 +192,8 @@ pub(super) fn rank(changes: &mut Vec<Change>) {
         code.map(|change| change.own_added).filter(|added| added * task.added > 0.0).sum()
     };
     let of_tasks = changes.iter().map(|change| match change.key.kind {
-        Kind::Task => toward_zero(change.added, in_code(change)),
+        // A task contains its code, which says more wherever it accounts for a good part.
+        Kind::Task if in_code(change).abs() > change.added.abs() * LEAST_OWN_SHARE => 0.0,
         _ => change.own_added,
     });
     for (own_added, change) in Vec::from_iter(of_tasks).into_iter().zip(changes.iter_mut()) {

@@ -15,6 +15,8 @@ pub(super) const KERNEL_MARGIN_FACTOR: f64 = 5.0;
 const LEAST_SHARE: f64 = 0.01;
 /// The side with fewer occurrences is cut into about this many batches.
 const BATCHES: f64 = 64.0;
+/// Fewer samples or occurrences can never pass the test, and would only raise the bar for the others.
+const FEWEST_COUNTED: f64 = 8.0;
 /// A worst case this many times the other side's is shown, though it cannot be tested.
 const STRIKING_RATIO: f64 = 4.0;
 
@@ -81,27 +83,34 @@ impl Tester<'_> {
         change.ratio = after.mean().max(1.0) / before.mean().max(1.0);
         change.added = (after.mean() - before.mean()) * after.count;
         change.tested_ratio = change.ratio;
-        let [old, new] = &self.sides;
-        // The mean of a skewed batch depends on its size, so both sides use one size.
-        let fewest = old.occurrences(key).min(new.occurrences(key));
-        let size = ((fewest / BATCHES) as u64).max(1).next_power_of_two();
-        let size = size.max(old.smallest_batch(key)).max(new.smallest_batch(key));
-        let estimates = match self.is_by_run {
-            true => old.log_length_by_run(key).zip(new.log_length_by_run(key)),
-            false => old.log_length(key, size).zip(new.log_length(key, size)),
-        };
-        if let Some((old, new)) = estimates {
+        if let Some((old, new)) = self.log_lengths(key) {
             let difference = new.minus(old);
             let way = difference.value.signum();
-            // What wanders within a run wanders at least as far between runs.
-            let drift = if self.guesses_noise { old.spread().max(new.spread()) } else { 0.0 };
-            let margin = self.tolerance(key.kind, way, true).ln() + drift;
+            let margin = self.tolerance(key.kind, way, true).ln() + self.drift(key);
             let means_agree = change.ratio.ln() * way > margin;
             change.tested_ratio = difference.value.exp();
             change.p_value =
                 Some(if means_agree { difference.times(way).p_above(margin) } else { 1.0 });
         }
         Some(change)
+    }
+
+    fn log_lengths(&self, key: &Key) -> Option<(Estimate, Estimate)> {
+        let [old, new] = &self.sides;
+        if self.is_by_run {
+            return old.log_length_by_run(key).zip(new.log_length_by_run(key));
+        }
+        // The mean of a skewed batch depends on its size, so both sides use one size.
+        let fewest = old.occurrences(key).min(new.occurrences(key));
+        let size = ((fewest / BATCHES) as u64).max(1).next_power_of_two();
+        let size = size.max(old.smallest_batch(key)).max(new.smallest_batch(key));
+        old.log_length(key, size).zip(new.log_length(key, size))
+    }
+
+    /// How far the logarithm of a length wanders within a run. It wanders at least as far between runs.
+    fn drift(&self, key: &Key) -> f64 {
+        let lengths = self.log_lengths(key).filter(|_| self.guesses_noise);
+        lengths.map_or(0.0, |(old, new)| old.spread().max(new.spread()))
     }
 
     /// Whether there is more or less of it than the lengths and loads of the sides explain.
@@ -131,17 +140,32 @@ impl Tester<'_> {
         };
         change.added = (new.value - expected) * weight;
 
+        if change.before.count + change.after.count < FEWEST_COUNTED
+            && old_step.or(new_step) > Some(0.0)
+            && self.sides[0].length_ns() > 0.0
+        {
+            return Some(change);
+        }
         let way = (new.value - expected).signum();
-        let factor = change.scale
-            * self
-                .tolerance(key.kind, way, !key.kind.is_timed() && key.kind != Kind::Event)
-                .powf(way);
+        let is_time = !key.kind.is_timed() && key.kind != Kind::Event;
+        let tolerance = match key.kind {
+            // A busy task's windows are all full, so only its spans show how its speed wanders.
+            Kind::Task => {
+                let drift = self.basis.work.as_ref().map_or(0.0, |(work, _)| self.drift(work));
+                self.tolerance(key.kind, way, true) * drift.exp()
+            }
+            _ => self.tolerance(key.kind, way, is_time),
+        };
+        let factor = change.scale * tolerance.powf(way);
         let (old, excess) = (old.times(factor), new.minus(old.times(factor)).times(way));
         // However evenly they came, a few samples or occurrences may be chance.
         let steps = new_step.or(old_step)? + factor * old_step.or(new_step)?;
         let counting_variance = (old.value + new.value) / 2.0 * steps;
         let variance = excess.variance.max(counting_variance);
-        change.p_value = Some(Estimate { variance, ..excess }.p_above(0.0));
+        // That variance is known, and not estimated from a few windows.
+        let freedom =
+            if variance < 1.5 * counting_variance { f64::INFINITY } else { excess.freedom };
+        change.p_value = Some(Estimate { variance, freedom, ..excess }.p_above(0.0));
         Some(change)
     }
 

@@ -196,6 +196,16 @@ fn profiles_in_text_compare_by_function() {
     assert_eq!(changes([folded(1000, 2000), folded(3000, 6000)]), json!([]));
     assert_eq!(changes([folded(2, 4), folded(6, 4)]), json!([]));
 
+    let synced = saved(
+        "app;parse 1000\napp;__x64_sys_write;copy 100\napp;__x64_sys_fsync;a 300\napp;__x64_sys_fsync;b 300\napp;exit 1\n",
+    );
+    let found =
+        changes([saved("app;parse 1000\napp;__x64_sys_write;copy 100\napp;exit 1\n"), synced]);
+    assert_eq!(
+        pick(&found[0], "name kind change after"),
+        json!(["fsync", "syscall_cpu", "new", 600])
+    );
+
     let script = |task: &str, round: &[&str]| {
         let lines = round.iter().cycle().take(300 * round.len()).enumerate().map(|(ms, name)| {
             let time = ms as f64 / 1000.0 + 1.0;
