@@ -22,6 +22,8 @@ pub enum Compute {
 pub struct DiffTable {
     /// Each file's sum of periods.
     pub totals: Vec<u64>,
+    /// What the baseline's own column is a share of.
+    pub baseline_total: u64,
     pub rows: Vec<DiffRow>,
 }
 
@@ -59,16 +61,25 @@ impl DiffTable {
                 periods[index] = Some(periods[index].unwrap_or(0).saturating_add(row.own.period));
             }
         }
+        let totals =
+            Vec::from_iter(files.iter().map(|counts| counts.map_or(0, |it| it.total().period)));
         Self {
-            totals: files.iter().map(|counts| counts.map_or(0, |it| it.total().period)).collect(),
+            baseline_total: totals[0],
+            totals,
             rows: joined.into_iter().map(|(cells, periods)| DiffRow { cells, periods }).collect(),
         }
     }
 
     /// Drops the rows that are not in the baseline and in another file.
+    /// As in perf, they also leave the baseline's own column, though not the computed ones.
     pub fn keep_matched(&mut self) {
-        self.rows
-            .retain(|row| row.periods[0].is_some() && row.periods[1..].iter().any(Option::is_some));
+        let is_unmatched = |row: &mut DiffRow| {
+            row.periods[0].is_none() || row.periods[1..].iter().all(Option::is_none)
+        };
+        for dropped in self.rows.extract_if(.., is_unmatched) {
+            self.baseline_total =
+                self.baseline_total.saturating_sub(dropped.periods[0].unwrap_or(0));
+        }
     }
 
     pub fn share(&self, row: &DiffRow, file: usize) -> f64 {

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use trace_perf::report::Column;
 use trace_perf::report::diff::{Compute, DiffRow, DiffTable};
+use trace_perf::report::{Column, percent};
 
 use super::report::heading_of;
 use crate::safe::printable;
@@ -88,7 +88,8 @@ impl View<'_> {
         Some(match number {
             Number::Baseline => {
                 let sign = if self.separator.is_some() { "" } else { "%" };
-                row.periods[0].map(|_| format!("{:.2}{sign}", table.share(row, 0)))?
+                row.periods[0]
+                    .map(|_| format!("{:.2}{sign}", percent(base, table.baseline_total)))?
             }
             Number::Period(0) => base.to_string(),
             Number::Period(file) => row.periods[file]?.to_string(),

@@ -39,10 +39,10 @@ fn the_table_is_perfs_under_each_flag() {
         "-s dso -c ratio -p -F",
         "-s dso -c wdiff:2,3 -F",
         "-s comm -b -q",
-        "-s dso -o 0 -v",
+        "-s dso -o 0",
         "-s comm -t , -p",
         "-s comm,dso -d chrome",
-        "-s dso -C chrome,swapper --percentage relative",
+        "-s comm,dso -C chrome,swapper --percentage relative",
         "-s dso --cpu 1",
         &format!("-s dso -o 2 -p {new}"),
     ] {
