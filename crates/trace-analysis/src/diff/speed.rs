@@ -9,7 +9,7 @@ use super::names::Kind;
 use super::side::Side;
 
 /// A larger common factor is a change in any case.
-const MOST_FACTOR: f64 = 2.5;
+pub(super) const MOST_FACTOR: f64 = 2.5;
 const FEWEST_OCCURRENCES: f64 = 20.0;
 const FEWEST_SAMPLES: f64 = 50.0;
 /// One thing alone has nothing in common with anything.

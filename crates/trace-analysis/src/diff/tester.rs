@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::change::{Aspect, Change};
+use super::change::{Aspect, Change, Figures};
 use super::names::{Key, Kind, Unit};
 use super::scale::Basis;
 use super::side::Side;
+use super::speed::MOST_FACTOR;
 use super::statistics::Estimate;
 
 /// The kernel's short delays depend on caches, idle states and placement, which differ from run to
@@ -140,6 +141,9 @@ impl Tester<'_> {
         };
         change.added = (new.value - expected) * weight;
 
+        if self.is_one_measurement(&change) {
+            return Some(change);
+        }
         if change.before.count + change.after.count < FEWEST_COUNTED
             && old_step.or(new_step) > Some(0.0)
             && self.sides[0].length_ns() > 0.0
@@ -167,6 +171,19 @@ impl Tester<'_> {
             if variance < 1.5 * counting_variance { f64::INFINITY } else { excess.freedom };
         change.p_value = Some(Estimate { variance, freedom, ..excess }.p_above(0.0));
         Some(change)
+    }
+
+    /// Whether it is the time of a task that was always busy, with no span to divide it. That says only
+    /// how long one run took, which a slower machine would change as well.
+    fn is_one_measurement(&self, change: &Change) -> bool {
+        let is_busy =
+            |(figures, side): (Figures, &Side<'_>)| figures.total > side.length_ns() / 2.0;
+        (change.key.kind, &change.key.unit) == (Kind::Task, &Unit::Nanoseconds)
+            && self.guesses_noise
+            && self.basis.is_same_job
+            && self.basis.work.is_none()
+            && change.ratio.ln().abs() < MOST_FACTOR.ln()
+            && [change.before, change.after].into_iter().zip(&self.sides).all(is_busy)
     }
 
     /// What a side's time, or its amount of `unit`, is measured against.
@@ -219,6 +236,9 @@ impl Tester<'_> {
                 (Aspect::Length, None) if is_all => true,
                 (Aspect::Length, None) if matches!(kind, Kind::Span | Kind::Latency) => {
                     is_beyond(self.tolerance(kind, ratio.ln().signum(), true))
+                }
+                (Aspect::Amount, None) if kind == Kind::Task => {
+                    is_large && is_beyond(self.tolerance(kind, ratio.ln().signum(), true))
                 }
                 _ if kind.is_latency() => false,
                 (Aspect::Length, None) => is_large && is_beyond(2.0) && !change.is_wait,

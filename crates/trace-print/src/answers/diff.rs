@@ -58,7 +58,7 @@ impl View<'_> {
         self.write_table("changes, the largest source first", &costs, out)?;
         write_explanations(&costs, self.top, out)?;
         self.write_table("waits for work, which grow when there is less to do", &waits, out)?;
-        self.write_table("event counts", &events, out)?;
+        self.write_table("event counts, whose change allows for the lengths", &events, out)?;
         self.write_table(
             "small beside the noise of the whole run, so not counted",
             &Vec::from_iter(minor),
