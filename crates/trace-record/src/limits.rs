@@ -54,3 +54,13 @@ fn set_policy(thread: i32, policy: i32, priority: u8) -> nix::Result<()> {
     let result = unsafe { libc::syscall(libc::SYS_sched_setscheduler, thread, policy, &priority) };
     Errno::result(result).map(drop)
 }
+
+/// Gives freed memory back to the system. glibc would keep the most that each thread ever used.
+#[allow(unsafe_code, reason = "nix has no call for it")]
+pub fn return_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and releases only pages that hold no allocation.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -98,7 +98,7 @@ fn twenty_spikes_in_a_minute_are_twenty_incidents() {
         (seed >> 16) % below
     };
     let spikes = Vec::from_iter(
-        (0..20).map(|_| (random(1800) + 1, ["hog", "work", "nap"][random(3) as usize])),
+        (0..20).map(|_| (random(1500) + 1, ["hog", "work", "nap"][random(3) as usize])),
     );
     let plan = String::from_iter(spikes.iter().map(|(quiet, kind)| format!("{quiet} {kind}:500 ")));
     let answer = watch(&guest, &format!("time step {OVER}"), &plan).exits(1).json();

@@ -33,9 +33,23 @@ pub const SLOW: &[Test] = &[
     test("same_scripts", "events_and_instances_end_in_the_same_state"),
     test("same_scripts", "the_test_rig_sequence_gives_the_same_events"),
     test("ssh", "a_board_without_tcmd_gets_one_pushed"),
+    test("ssh", "a_watch_sends_each_incident_as_it_comes"),
     test("ssh", "ctrl_c_ends_the_wait_for_a_silent_board"),
     test("ssh", "the_answers_and_their_files_come_from_the_board"),
     test("timing", "generated_programs_agree_with_their_own_counts_and_clocks"),
+    test("watch", "a_breach_whose_beginning_was_overwritten_is_still_told"),
+    test("watch", "a_full_disk_costs_only_the_incidents_that_find_no_room"),
+    test("watch", "a_kill_costs_no_incident_and_recover_restores_the_kernel"),
+    test("watch", "a_recursion_is_one_breach_as_long_as_its_outermost_call"),
+    test("watch", "a_running_process_is_watched_and_its_twin_is_not"),
+    test("watch", "a_section_with_interrupts_off_is_named_after_its_module_has_gone"),
+    test("watch", "a_spike_is_caught_after_more_threads_than_the_kernels_tables_hold"),
+    test("watch", "a_storm_keeps_the_worst_and_counts_the_rest"),
+    test("watch", "an_event_runs_the_hook_and_the_count_ends_the_watch"),
+    test("watch", "each_long_gap_is_an_incident_with_its_own_cause"),
+    test("watch", "late_timers_and_wakeups_are_blamed_on_the_hog"),
+    test("watch", "twenty_spikes_in_a_minute_are_twenty_incidents"),
+    test("watch", "without_hist_triggers_the_same_incidents_are_found"),
 ];
 
 const STALL_OUTRANKS: &str = "a stall of the emulator can outlast the injected delay";

@@ -6,13 +6,14 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::thread;
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use trace_analysis::root_cause::{Occasion, UserPlace, UserPlaces};
-use trace_perf::{Sampler, Scope};
+use trace_perf::{Metadata, Profile, Sampler, Scope, Site, SourceLines};
 
-use super::sampling::{open, profile_of, spawn, take_places};
+use super::sampling::{is_in_system_object, open, profile_of, spawn, take_places};
 
 /// A few hundred samples.
 const RING_BYTES: usize = 1 << 20;
@@ -27,14 +28,25 @@ enum Order {
     Note(RangeInclusive<u64>, Sender<String>),
 }
 
-/// Its thread ends when this is dropped.
+/// Records of perf, and the order for which they were taken out.
+type Batch = (Vec<u8>, Option<Order>);
+
+/// Its threads end when this is dropped.
 pub struct PlacesOnDemand(SyncSender<Order>);
 
 impl PlacesOnDemand {
     /// The error is the reason, as a sentence.
     pub(super) fn start(scope: Scope) -> Result<Self, String> {
         let (orders, taken) = mpsc::sync_channel(1);
-        spawn(move || open(scope, Some(RING_BYTES)), move |sampler| serve(sampler, &taken))?;
+        let work = move |sampler: Sampler| {
+            let (metadata, (batches, to_name)) =
+                (sampler.metadata().clone(), mpsc::sync_channel(2));
+            let namer = thread::Builder::new().name("tcmd-names".to_owned());
+            if namer.spawn(move || name(metadata, &to_name)).is_ok() {
+                take_out(sampler, &taken, &batches);
+            }
+        };
+        spawn(move || open(scope, Some(RING_BYTES)), work)?;
         Ok(Self(orders))
     }
 
@@ -52,31 +64,39 @@ impl PlacesOnDemand {
     }
 }
 
-fn serve(mut sampler: Sampler, orders: &Receiver<Order>) {
-    let (mut profile, mut records) = (profile_of(&sampler), Vec::new());
-    let mut visits: VecDeque<(u64, i32, Occasion, Rc<UserPlace>)> = VecDeque::new();
+/// Only copies. Naming can take seconds, in which the kernel would overwrite the next samples.
+fn take_out(mut sampler: Sampler, orders: &Receiver<Order>, batches: &SyncSender<Batch>) {
+    let mut records = Vec::new();
     loop {
         let order = match orders.recv_timeout(ROUND) {
             Err(RecvTimeoutError::Disconnected) => return,
             order => order.ok(),
         };
         sampler.read_round(&mut records);
-        if order.is_none() && records.len() < MOST_WAITING_BYTES {
-            continue;
+        if order.is_some() || records.len() >= MOST_WAITING_BYTES {
+            // Without the samples an incident only names no place.
+            let _ = sampler.read_overwritten(&mut records);
+            let _ = batches.send((std::mem::take(&mut records), order));
         }
-        // Without the samples an incident only names no place.
-        let _ = sampler.read_overwritten(&mut records);
-        profile.feed(std::mem::take(&mut records));
+    }
+}
+
+fn name(metadata: Metadata, batches: &Receiver<Batch>) {
+    let (mut profile, mut lines) = (profile_of(metadata, false), OwnLines::default());
+    let mut visits: VecDeque<(u64, i32, Occasion, Rc<UserPlace>)> = VecDeque::new();
+    for (records, order) in batches {
+        profile.feed(records);
         profile.finish_feeding();
         let mut known = FxHashSet::<Rc<UserPlace>>::default();
-        take_places(&mut profile, |ts, thread, occasion, place| {
+        let add = |ts: u64, thread: i32, occasion: Occasion, place: UserPlace| {
             let place = known.get(&place).cloned().unwrap_or_else(|| Rc::new(place));
             known.insert(Rc::clone(&place));
             if visits.len() == MOST_VISITS {
                 visits.pop_front();
             }
             visits.push_back((ts, thread, occasion, place));
-        });
+        };
+        take_places(&mut profile, |site, profile| lines.add_to(site, profile), add);
         if let Some(Order::Note(time, answer)) = order {
             let mut places = UserPlaces::default();
             for (ts, thread, occasion, place) in visits.iter().filter(|it| time.contains(&it.0)) {
@@ -84,5 +104,26 @@ fn serve(mut sampler: Sampler, orders: &Receiver<Order>) {
             }
             let _ = answer.send(places.to_note());
         }
+    }
+}
+
+/// The source lines of the program's own code. The C library's would take tens of megabytes.
+#[derive(Default)]
+struct OwnLines {
+    lines: SourceLines,
+    sites: FxHashMap<u32, Rc<Site>>,
+}
+
+impl OwnLines {
+    fn add_to(&mut self, site: &mut Rc<Site>, profile: &Profile) {
+        if is_in_system_object(site) {
+            return;
+        }
+        let with_line = self.sites.entry(site.id).or_insert_with(|| {
+            let mut copy = Site::clone(site);
+            (copy.file, copy.line) = self.lines.at(&copy, profile).pop().flatten().unzip();
+            Rc::new(copy)
+        });
+        *site = Rc::clone(with_line);
     }
 }

@@ -3,13 +3,14 @@
 //! The kernel's events hold no user stack that can be trusted without frame pointers, and 32-bit
 //! ARM has no event for page faults at all. `perf_event_open` gives both.
 
+use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use trace_analysis::root_cause::{Occasion, UserPlace, UserPlaces};
 use trace_perf::{
-    CallGraph, EventSpec, Frame, Profile, ProfileOptions, Sampler, SamplerOptions, Scope, Site,
+    CallGraph, EventSpec, Metadata, Profile, ProfileOptions, Sampler, SamplerOptions, Scope, Site,
 };
 
 /// In the order of [`OCCASIONS`]. The clock ticks every 2 ms of a thread's running.
@@ -89,29 +90,43 @@ pub(super) fn open(scope: Scope, overwritten_bytes: Option<usize>) -> trace_perf
     Ok(sampler)
 }
 
-pub(super) fn profile_of(sampler: &Sampler) -> Profile {
+pub(super) fn profile_of(metadata: Metadata, with_lines: bool) -> Profile {
     let mut options = ProfileOptions::default();
-    options.inlined = false;
-    Profile::live(sampler.metadata().clone(), options)
+    (options.inlined, options.lines) = (false, with_lines);
+    Profile::live(metadata, options)
 }
 
-/// Gives `add` the time, thread, occasion and place of each sample that is ready.
+/// Gives `add` the time, thread, occasion and place of each sample that is ready. `complete` may
+/// first add to each of its sites in a program.
 pub(super) fn take_places(
     profile: &mut Profile,
+    mut complete: impl FnMut(&mut Rc<Site>, &Profile),
     mut add: impl FnMut(u64, i32, Occasion, UserPlace),
 ) {
     while let Some(sample) = profile.next_sample() {
-        if let (Some(ts), Some(&occasion)) = (sample.time_ns, OCCASIONS.get(sample.event_index)) {
-            if occasion == Occasion::Tick && sample.frame.site.kernel {
-                add(ts, sample.tid, Occasion::InKernel, UserPlace::default());
-            }
-            add(ts, sample.tid, occasion, place_of(sample.stack));
+        let (Some(ts), Some(&occasion)) = (sample.time_ns, OCCASIONS.get(sample.event_index))
+        else {
+            continue;
+        };
+        let thread = sample.tid;
+        if occasion == Occasion::Tick && sample.frame.site.kernel {
+            add(ts, thread, Occasion::InKernel, UserPlace::default());
         }
+        let sites = sample.stack.iter().map(|frame| &frame.site);
+        let user = sites.filter(|site| !site.kernel && name_of(site) != trace_perf::TRUNCATED);
+        let mut user = Vec::from_iter(user.cloned());
+        user.iter_mut().for_each(|site| complete(site, profile));
+        add(ts, thread, occasion, place_of(&user));
     }
 }
 
+pub(super) fn is_in_system_object(site: &Site) -> bool {
+    SYSTEM_OBJECTS.iter().any(|name| site.object_name().starts_with(name))
+}
+
 fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
-    let (mut profile, mut places) = (profile_of(&sampler), UserPlaces::default());
+    let mut profile = profile_of(sampler.metadata().clone(), true);
+    let mut places = UserPlaces::default();
     loop {
         if !matches!(sampler.wait(ROUND), Ok(true)) {
             let _ = stopped.recv_timeout(ROUND);
@@ -123,9 +138,11 @@ fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
         if is_last {
             profile.finish_feeding();
         }
-        take_places(&mut profile, |ts, thread, occasion, place| {
-            places.add(ts, thread, occasion, place)
-        });
+        take_places(
+            &mut profile,
+            |_, _| {},
+            |ts, thread, occasion, place| places.add(ts, thread, occasion, place),
+        );
         if is_last {
             return places;
         }
@@ -133,14 +150,12 @@ fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
 }
 
 /// The innermost frame of the program itself, and the library function that it called.
-fn place_of(stack: &[Frame]) -> UserPlace {
-    let sites = stack.iter().map(|frame| &*frame.site);
-    let user: Vec<_> =
-        sites.filter(|site| !site.kernel && name_of(site) != trace_perf::TRUNCATED).collect();
+fn place_of(sites: &[Rc<Site>]) -> UserPlace {
+    let user = Vec::from_iter(sites.iter().map(|site| &**site));
     let is_own = |site: &&Site| {
         let is_system_source = |file: &str| SYSTEM_SOURCES.iter().any(|part| file.contains(part));
         site.symbol.is_some()
-            && !SYSTEM_OBJECTS.iter().any(|name| site.object_name().starts_with(name))
+            && !is_in_system_object(site)
             && !site.file.as_deref().is_some_and(is_system_source)
     };
     // In a static program, only its own code has lines, or only the library's names begin with `_`.

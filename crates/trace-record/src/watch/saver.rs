@@ -16,6 +16,7 @@ use super::memory::Memory;
 use super::{Incident, Keeper, Tally};
 use crate::causes::PlacesOnDemand;
 use crate::counts::{Counts, PageDecoder, SeenTasks};
+use crate::limits::return_memory;
 use crate::missed_hits::MissedHits;
 use crate::task_names::TaskNames;
 use crate::{Context, Notice, Notifier, Result, StopHandle};
@@ -50,7 +51,10 @@ impl Saver<'_> {
             let folder = keeper.drafts();
             let draft = self.write(cut, folder);
             let draft = draft.with_context(|| format!("cannot write in {}", folder.display()));
-            match draft.and_then(|draft| keeper.keep(draft)) {
+            return_memory();
+            let kept = draft.and_then(|draft| keeper.keep(draft));
+            return_memory();
+            match kept {
                 Ok(()) => has_failed = false,
                 // A full disk is told once, and not for each breach of the night.
                 Err(_) if has_failed => {}

@@ -88,6 +88,7 @@ pub enum Detection {
 #[derive(Debug, clap::Subcommand)]
 pub enum Subject {
     /// Watch a function's calls, or the spans between two events
+    #[command(after_help = "Example:\n  tcmd watch time handle_request --over 5ms -P 812")]
     Time {
         /// A function of the program, its libraries or else the kernel
         #[arg(value_name = "FUNC", required_unless_present = "from", conflicts_with_all = ["from", "to", "by"])]
@@ -111,6 +112,7 @@ pub enum Subject {
         limited: Limited,
     },
     /// Watch the gaps between the hits of an event, which a loop hits once a round
+    #[command(after_help = "Example:\n  tcmd watch why step --over 2ms -- ./loop")]
     Why {
         /// An event, or a function of the program
         event: String,
@@ -118,6 +120,7 @@ pub enum Subject {
         limited: Limited,
     },
     /// Watch late timers, waits for a CPU, or sections with interrupts or preemption off
+    #[command(after_help = "Example:\n  tcmd watch latency timer --over 200us")]
     Latency {
         /// What to watch
         kind: Kind,
@@ -125,6 +128,7 @@ pub enum Subject {
         limited: Limited,
     },
     /// Watch for any hit of an event
+    #[command(after_help = "Example:\n  tcmd watch event block_rq_error --before 2s")]
     Event {
         /// An event or a pattern of events, or a function of the program
         event: String,
