@@ -134,14 +134,27 @@ impl History {
         let page = HeldPage { bytes: bytes[..page.used()].into(), start, follows_loss };
         self.size += page.cost();
         self.cpus[index].pages.push_back(Arc::new(page));
-        while self.size > self.capacity {
+        self.trim_to(self.capacity);
+        follows_loss
+    }
+
+    pub fn can_shed(&self) -> bool {
+        self.cpus.iter().any(|cpu| cpu.pages.len() > 1)
+    }
+
+    /// Gives up all but each CPU's last page, which tells that a quiet CPU has lost nothing since.
+    pub fn shed(&mut self) {
+        self.trim_to(0);
+    }
+
+    fn trim_to(&mut self, size: usize) {
+        while self.size > size {
             // A page ends before the next begins, so this gives up the oldest events of all.
             let spare = self.cpus.iter_mut().filter(|cpu| cpu.pages.len() > 1);
             let Some(cpu) = spare.min_by_key(|cpu| cpu.pages[1].start) else { break };
             self.size -= cpu.pages.pop_front().map_or(0, |page| page.cost());
             cpu.dropped += 1;
         }
-        follows_loss
     }
 
     /// The bytes that hold the events from `ts` on.

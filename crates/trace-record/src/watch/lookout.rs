@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::os::fd::AsFd;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use nix::sys::signal::Signal;
 use trace_analysis::questions::Breach;
@@ -12,7 +12,7 @@ use super::alarms::{Alarm, Alarms, Reason};
 use super::family::Family;
 use super::history::History;
 use super::judge::Judge;
-use super::pending::Pending;
+use super::pending::{Pending, nanos};
 use super::{Question, Trigger, Watch, tampered};
 use crate::ring_buffers::RingBuffer;
 use crate::workload::Workload;
@@ -61,6 +61,8 @@ struct Suspicion {
     /// The time up to which the history is complete.
     horizon: u64,
     has_crashed: bool,
+    /// The count of overwritten events at the first check since the last look.
+    overwritten: Option<u64>,
 }
 
 impl Suspicion {
@@ -85,7 +87,7 @@ impl Lookout<'_> {
         let ending = self.watch(workload, &mut suspicion);
         // What has been seen is saved, whatever ended the watch.
         let last_look = self.look(&mut suspicion, 0);
-        let now = self.ring.now(self.cpu)?;
+        let (_, epoch_ns) = self.read_clocks()?;
         let is_asked = |it: &Signal| {
             matches!(it, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP | Signal::SIGPIPE)
         };
@@ -96,7 +98,7 @@ impl Lookout<'_> {
             self.pending
                 .add(Trigger::Crash(signal as i32), Breach::new(suspicion.horizon, 0, pid, 0));
         }
-        self.pending.cut_due(&self.history, u64::MAX, now);
+        self.pending.cut_due(&self.history, u64::MAX, epoch_ns);
         self.warn_if_never_hit();
         last_look.and(ending)
     }
@@ -121,6 +123,7 @@ impl Lookout<'_> {
             {
                 checked = (Instant::now(), self.family.forks);
                 self.check_kernel(suspicion)?;
+                self.shed_history(suspicion)?;
             }
             if !self.must_look(suspicion) {
                 self.control.stop.wait([], REST);
@@ -169,6 +172,7 @@ impl Lookout<'_> {
                 Reason::Ended { ns, since } if self.family.cares_for(&alarm) => {
                     suspicion.search(since, alarm.ts);
                     if ns > self.watch.watched.limit_ns && suspicion.alarms.len() < MOST_ALARMS {
+                        self.pending.expect(ns);
                         suspicion.alarms.push(alarm);
                     }
                 }
@@ -221,7 +225,8 @@ impl Lookout<'_> {
 
     /// Moves the events to the history, and judges them. Gives the most bytes that a CPU had.
     fn look(&mut self, suspicion: &mut Suspicion, lag_ns: u64) -> Result<usize> {
-        let now = self.ring.now(self.cpu)?;
+        let (now, epoch_ns) = self.read_clocks()?;
+        suspicion.overwritten = None;
         let horizon = now.saturating_sub(lag_ns);
         // Every alarm up to the horizon is in hand before the judge passes it.
         self.hear(suspicion)?;
@@ -239,7 +244,7 @@ impl Lookout<'_> {
         for alarm in Vec::from_iter(suspicion.alarms.extract_if(.., |it| it.ts <= horizon)) {
             self.add_if_overwritten(&alarm);
         }
-        self.pending.cut_due(&self.history, horizon, now);
+        self.pending.cut_due(&self.history, horizon, epoch_ns);
         Ok(drained.most_bytes)
     }
 
@@ -254,6 +259,28 @@ impl Lookout<'_> {
                 (self.watch.watched.question == Question::Time && pid > 0).then_some(pid.into());
             self.pending.add(Trigger::Breach, Breach { since, lane, ..breach });
         }
+    }
+
+    /// The trace clock's time, and the time of day at which that was zero.
+    fn read_clocks(&self) -> Result<(u64, u64)> {
+        let now = self.ring.now(self.cpu)?;
+        let unix_ns = nanos(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+        Ok((now, unix_ns.wrapping_sub(now)))
+    }
+
+    /// Once the kernel has overwritten what follows the history, no incident can use that.
+    fn shed_history(&mut self, suspicion: &mut Suspicion) -> Result<()> {
+        if self.must_look(suspicion) || !self.history.can_shed() {
+            return Ok(());
+        }
+        let instance = &self.ring.instance;
+        let counts = instance.cpus()?.into_iter().map(|cpu| Ok(instance.stats(cpu)?.overrun));
+        let count = counts.sum::<Result<u64>>()?;
+        if *suspicion.overwritten.get_or_insert(count) != count {
+            self.history.shed();
+            crate::limits::return_memory();
+        }
+        Ok(())
     }
 
     fn note_blind_spell(&mut self) {

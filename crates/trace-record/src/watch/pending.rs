@@ -1,6 +1,6 @@
 //! The incidents whose time after has not passed yet.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use trace_analysis::questions::Breach;
 
@@ -48,6 +48,14 @@ impl<'a> Pending<'a> {
         self.waiting.iter().any(|(_, breach)| breach.until.abs_diff(ts) <= slack_ns)
     }
 
+    /// Saves the places for a breach of `duration_ns` that the kernel has told of. Judging it may
+    /// take longer than its samples last.
+    pub fn expect(&self, duration_ns: u64) {
+        if let Some(places) = self.places.filter(|_| beats(duration_ns, self.backlog.floor())) {
+            places.gather();
+        }
+    }
+
     pub fn add(&mut self, trigger: Trigger, mut breach: Breach) {
         let new = breach;
         let parts = Vec::from_iter(self.waiting.extract_if(.., |(_, old)| old.is_one_with(&new)));
@@ -71,7 +79,8 @@ impl<'a> Pending<'a> {
     }
 
     /// Hands on those that are complete at `horizon`, or that the history could not hold for longer.
-    pub fn cut_due(&mut self, history: &History, horizon: u64, now: u64) {
+    /// `epoch_ns` is the time of day at which the trace clock read zero.
+    pub fn cut_due(&mut self, history: &History, horizon: u64, epoch_ns: u64) {
         let floor = self.backlog.floor();
         let is_wanted =
             |(trigger, it): &(Trigger, Breach)| beats(rank(*trigger, it.duration_ns), floor);
@@ -87,19 +96,26 @@ impl<'a> Pending<'a> {
         for (trigger, breach) in Vec::from_iter(self.waiting.extract_if(.., is_due)) {
             if is_wanted(&(trigger, breach)) {
                 let end = breach.until.saturating_add(after_ns).min(horizon);
-                self.backlog.push(self.cut(trigger, &breach, history, end, now), history.capacity);
+                self.backlog
+                    .push(self.cut(trigger, &breach, history, end, epoch_ns), history.capacity);
             }
         }
         self.backlog.count(self.tally);
     }
 
-    fn cut(&self, trigger: Trigger, breach: &Breach, history: &History, end: u64, now: u64) -> Cut {
+    fn cut(
+        &self,
+        trigger: Trigger,
+        breach: &Breach,
+        history: &History,
+        end: u64,
+        epoch_ns: u64,
+    ) -> Cut {
         let Breach { ts, duration_ns, since, until, pid, cpu, .. } = *breach;
         let wanted = ts.saturating_sub(nanos(self.watch.before)).min(since);
         // The file begins where every CPU's events do, so that it reads as one without losses.
         let gap_ends = history.gaps().map(|gap| gap.end).filter(|&end| end <= since);
         let time = gap_ends.fold(wanted, u64::max)..=end;
-        let unix_now = nanos(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
         let incident = Incident {
             watched: self.watch.watched.clone(),
             trigger,
@@ -107,13 +123,13 @@ impl<'a> Pending<'a> {
             duration_ns,
             pid,
             cpu,
-            unix_ns: unix_now.saturating_sub(now.saturating_sub(ts)),
+            unix_ns: epoch_ns.wrapping_add(ts),
             is_whole: history.is_whole(since..=until),
         };
         Cut { incident, pages: history.pages(&time), time }
     }
 }
 
-fn nanos(time: Duration) -> u64 {
+pub fn nanos(time: Duration) -> u64 {
     time.as_nanos().try_into().unwrap_or(u64::MAX)
 }
