@@ -167,17 +167,19 @@ impl DataTypes {
         self.inexact_events.iter().copied()
     }
 
-    /// The objects in which half of the instructions, or more, have no type for `reason`. Every
-    /// program has some start-up code without debug information.
+    /// The objects in which all or most of the instructions have no type for `reason`.
     pub fn objects_with(&self, reason: Reason) -> Vec<&str> {
-        let mut balances = BTreeMap::<&str, i64>::new();
+        /// Every program has some start-up code without debug information.
+        const START_UP: usize = 8;
+        let mut counts = BTreeMap::<&str, [usize; 2]>::new();
         for touch in
             self.touches.iter().filter(|it| it.moment != Moment::Fetch && !it.is_by_address)
         {
             let has_it = matches!(touch.finding.target, Target::Unknown(own) if own == reason);
-            *balances.entry(touch.site.object_name()).or_default() += if has_it { 1 } else { -1 };
+            counts.entry(touch.site.object_name()).or_default()[usize::from(has_it)] += 1;
         }
-        balances.into_iter().filter(|&(_, balance)| balance >= 0).map(|(name, _)| name).collect()
+        counts.retain(|_, &mut [others, with]| others == 0 || with > others + START_UP);
+        counts.into_keys().collect()
     }
 }
 

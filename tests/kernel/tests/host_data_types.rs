@@ -31,7 +31,8 @@ fn each_fault_counts_for_the_member_that_its_instruction_stores() {
         .filter_map(|arch| annotate(arch, "faults.data", "--data-type=record --format json"))
     {
         assert_eq!(samples(&result), [("hot".into(), 30), ("cold".into(), 10)].into());
-        assert!(!result.stderr.contains("approximate"), "{}", result.stderr);
+        let is_said = |text| result.stderr.contains(text);
+        assert!(!is_said("approximate") && !is_said("with -g"), "{}", result.stderr);
     }
 }
 
