@@ -10,7 +10,7 @@ const fn test(suite: &'static str, name: &'static str) -> Test {
 }
 
 /// The ARM guest runs only these without `--all`. The `host_*` suites read what they keep.
-pub const ARM_SUITES: &[&str] = &["perf", "probe", "record"];
+pub const ARM_SUITES: &[&str] = &["data_types", "perf", "probe", "record"];
 
 /// These run only with `--all`.
 pub const SLOW: &[Test] = &[

@@ -10,6 +10,7 @@ import re
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import unicorn
 from unicorn import arm64_const as a64
@@ -118,7 +119,7 @@ def element(kind):
     return kind
 
 
-image = open(PROGRAM, "rb").read()
+image = Path(PROGRAM).read_bytes()
 word = 4 * image[4]
 architecture, mode, stack_pointer, link, arguments = {
     62: (
