@@ -199,8 +199,9 @@ impl Analysis<'_, '_> {
             let is_frame = |register| {
                 register == self.arch.stack_pointer()
                     || self.arch.is_frame_pointer(register)
-                        && (matches!(fact, Fact::Variable(..)) && place.offset != 0
-                            || place.offset != 0 && state.frame_offset(place).is_some())
+                        && place.offset != 0
+                        && (matches!(fact, Fact::Variable(..))
+                            || state.frame_offset(place).is_some())
             };
             if let Some(register) = place.register.filter(|&register| !is_frame(register)) {
                 for term in Value::pointer(types, pointee).terms {

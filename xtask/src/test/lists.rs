@@ -36,6 +36,8 @@ pub const SLOW: &[Test] = &[
     test("ssh", "a_watch_sends_each_incident_as_it_comes"),
     test("ssh", "ctrl_c_ends_the_wait_for_a_silent_board"),
     test("ssh", "the_answers_and_their_files_come_from_the_board"),
+    test("symbols", "a_running_container_is_named_without_a_cache_and_then_from_one"),
+    test("symbols", "node_in_a_container_gives_whole_stacks"),
     test("timing", "generated_programs_agree_with_their_own_counts_and_clocks"),
     test("watch", "a_breach_whose_beginning_was_overwritten_is_still_told"),
     test("watch", "a_full_disk_costs_only_the_incidents_that_find_no_room"),

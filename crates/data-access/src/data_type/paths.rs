@@ -176,10 +176,10 @@ fn descend<'t>(path: &mut Path<'t>, paths: &mut Vec<Path<'t>>, budget: &mut usiz
         path.pop();
     };
     match &data_type.shape {
-        Shape::Array { element, length } => {
-            if element.size > 0 && (length.is_none() || offset < data_type.size) {
-                enter(Level { data_type: element, offset: offset % element.size, member: None });
-            }
+        Shape::Array { element, length }
+            if element.size > 0 && (length.is_none() || offset < data_type.size) =>
+        {
+            enter(Level { data_type: element, offset: offset % element.size, member: None });
         }
         Shape::Struct(members) | Shape::Union(members) => {
             for member in members.iter().filter(|member| member.holds(offset)) {

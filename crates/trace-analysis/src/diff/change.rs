@@ -239,8 +239,8 @@ fn drop_echoes(changes: &mut Vec<Change>) {
         let inside = within.get(&(Some(*kind), name.clone())).copied().unwrap_or(0.0);
         change.own_added = toward_zero(change.added, inside);
         let is_inside = inside != 0.0 && change.own_added.abs() < change.added.abs() / 10.0;
-        !is_inside
-            && !(matches!(kind, Kind::Function | Kind::SystemCallCpu) && spans.contains(name))
+        let is_span = matches!(kind, Kind::Function | Kind::SystemCallCpu) && spans.contains(name);
+        !is_inside && !is_span
     });
 }
 

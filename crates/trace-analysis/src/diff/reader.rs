@@ -103,6 +103,7 @@ fn note_what_is_watched(digest: &mut Digest, metadata: &Metadata, spans: &SpanFi
 }
 
 /// What events of one type are, beside what the model makes of them.
+#[allow(clippy::large_enum_variant, reason = "one value for each type of event")]
 enum Role {
     None,
     Counted(Id),

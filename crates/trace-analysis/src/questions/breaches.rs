@@ -76,6 +76,7 @@ impl Breach {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "one value exists")]
 enum Finder<'a> {
     Spans(SpanTimer),
     Gaps(GapFinder),

@@ -50,6 +50,7 @@ struct TaskFields {
     priority: Option<Field>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "one value for each type of event")]
 enum Fields {
     Switch { next: TaskFields, state: Field, letters: Vec<(u64, char)> },
     Wakeup { queue: Option<Field> },

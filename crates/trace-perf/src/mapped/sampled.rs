@@ -37,8 +37,11 @@ pub struct SampledFiles {
     unwound: FxHashSet<i32>,
     is_kernel_hit: bool,
     /// For each path that the kernel gave no build id: its first file, and the mappings of others.
-    without_id: FxHashMap<String, Vec<((i32, u64), usize)>>,
+    without_id: FxHashMap<String, Vec<(MappedAt, usize)>>,
 }
+
+/// A process, and an address in it.
+type MappedAt = (i32, u64);
 
 impl SampledFiles {
     /// For the rounds of the sampler that `metadata` describes.
