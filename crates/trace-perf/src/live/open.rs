@@ -190,6 +190,9 @@ fn paranoia() -> i64 {
 
 fn explain(event: &EventSpec, cause: io::Error, by_cpu: bool) -> Error {
     let remedy = match cause.raw_os_error().unwrap_or(0) {
+        ENOENT if event.cgroup.is_some() && (event.is_tracepoint() || event.attr.kind == PERF_TYPE_SOFTWARE) => {
+            "the control group has no perf_event controller: it gets one once any controller is enabled in the root's cgroup.subtree_control".to_owned()
+        }
         ENOSPC if event.attr.is_breakpoint() => {
             "the processor's debug registers are all in use: watch fewer words".to_owned()
         }
