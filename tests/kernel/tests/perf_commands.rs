@@ -201,7 +201,7 @@ fn trace_pairs_calls_with_their_results() {
         .sh(&format!("tcmd perf trace -S -e openat,read bash -c '{READS}; cat /absent'"))
         .exits(1);
     let calls = calls
-        .prints("openat(dfd: CWD, filename: 0x")
+        .prints("openat(dfd: CWD, filename: \"/absent\"")
         .prints("flags: RDONLY, mode: 00) = -1 ENOENT (No such file or directory)");
     assert_eq!(
         calls.stdout.lines().filter(|line| line.ends_with("count: 4321) = 4321")).count(),
