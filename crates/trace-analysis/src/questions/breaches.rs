@@ -78,8 +78,8 @@ impl Breach {
 
 #[allow(clippy::large_enum_variant, reason = "one value exists")]
 enum Finder<'a> {
-    Spans(SpanTimer),
-    Gaps(GapFinder),
+    Spans(Box<SpanTimer>),
+    Gaps(Box<GapFinder>),
     Latency(LatencyKind, Box<LatencyRanker<'a>>),
     Hits(Vec<Breach>),
 }
@@ -107,11 +107,11 @@ impl<'a> BreachFinder<'a> {
         // Parsing the kernel's symbols takes time and memory, and most measures need none.
         static NO_SYMBOLS: LazyLock<SymbolTable> = LazyLock::new(SymbolTable::default);
         let finder = match measure {
-            Measure::Spans(_) => Finder::Spans(SpanTimer::new(&NO_SYMBOLS, None, ALL)),
+            Measure::Spans(_) => Finder::Spans(SpanTimer::new(&NO_SYMBOLS, None, ALL).into()),
             Measure::Calls(name) => {
-                Finder::Spans(SpanTimer::new(metadata.symbols(), Some(name), ALL))
+                Finder::Spans(SpanTimer::new(metadata.symbols(), Some(name), ALL).into())
             }
-            Measure::Gaps(_) => Finder::Gaps(GapFinder::new(ALL, Some(limit_ns))),
+            Measure::Gaps(_) => Finder::Gaps(GapFinder::new(ALL, Some(limit_ns)).into()),
             &Measure::Latency(kind) => {
                 let symbols = if kind.is_wait() { &NO_SYMBOLS } else { metadata.symbols() };
                 Finder::Latency(kind, LatencyRanker::new(symbols, Some(kind), ALL).into())
