@@ -8,7 +8,8 @@ import sys
 
 sys.path.append(os.environ["PERF_EXEC_PATH"] + "/scripts/python/Perf-Trace-Util/lib/Perf/Trace")
 
-from Core import flag_str, symbol_str
+# flag_str and symbol_str, and the hooks that give them their names.
+from Core import *
 
 
 def trace_begin():

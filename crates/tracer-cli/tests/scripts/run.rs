@@ -39,6 +39,8 @@ pub fn ours(name: &str, flags: &[&str]) -> String {
 pub fn theirs(program: &str, name: &str, flags: &[&str]) -> Option<String> {
     let mut perf = Command::new(Some(program).filter(|program| has_program(program))?);
     perf.args(["script", "--force"]).env("PERF_EXEC_PATH", perf_core()?);
+    // Its built-in Python would take the modules of any python3 that comes first on the PATH.
+    perf.env("PYTHONHOME", "/usr");
     Some(stdout(reading(perf, name, flags).env("PYTHONDONTWRITEBYTECODE", "1")))
 }
 

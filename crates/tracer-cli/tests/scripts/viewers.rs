@@ -46,7 +46,10 @@ fn pprof_finds_the_stacks_that_perf_collapses() {
     let expected = theirs(PERF, "fp", &["-s", text(&script), "--", "--no-comm"]).unwrap();
     let expected = expected.lines().map(|line| line.rsplit_once(' ').unwrap());
     let expected = expected.map(|(stack, count)| (stack.to_owned(), count.parse().unwrap()));
-    let found = folded(&pprof(folder.path(), &["-traces", "-sample_index=samples"]));
+    let found = folded(
+        &pprof(folder.path(), &["-traces", "-sample_index=samples"])
+            .replace("<unknown>", "[unknown]"),
+    );
     assert_eq!(found, BTreeMap::from_iter(expected));
 }
 
