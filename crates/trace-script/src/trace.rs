@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use trace_analysis::Threads;
 use trace_format::Event;
 use trace_format::format::{EventFormat, Symbol};
-use trace_format::user_functions::{UserFunctions, UserPlace};
+use trace_format::user_functions::{UserFrame, UserFunctions, UserPlace};
 use trace_input::Input;
 
 use crate::event_types::{EventType, common_values};
@@ -76,8 +76,8 @@ enum Place {
     User(u64),
     /// The index of a function that the recorder named, and the distance from its start.
     Named(usize, u64),
-    /// An imported sample's function and object.
-    Sampled(String, String),
+    /// A function and its object, without an address, as an imported sample has them.
+    Label(String, String),
 }
 
 struct Feeder<'a, 'r> {
@@ -179,7 +179,7 @@ impl Feeder<'_, '_> {
         let number = |name| event.field(name).and_then(|value| value.as_u64()).unwrap_or(0);
         let text = |name| event.field(name).map(|value| value.to_string()).unwrap_or_default();
         (sample.period, sample.ip) = (number("period"), number("ip"));
-        sample.site = self.site(event, Place::Sampled(text("symbol"), text("object")))?;
+        sample.site = self.site(event, Place::Label(text("symbol"), text("object")))?;
         // Until a kernel stack says otherwise.
         sample.cpu_mode = IN_USER_SPACE;
         Ok(())
@@ -206,7 +206,8 @@ impl Feeder<'_, '_> {
         let mut frames = Vec::new();
         let addresses = callers.iter().flat_map(|callers| callers.iter());
         for address in addresses.take(depth.unwrap_or(usize::MAX)).take_while(|&it| !is_end(it)) {
-            let site = match named.next().and_then(|frame| frame.place) {
+            let place = named.next().and_then(|frame| frame.place);
+            let site = match place {
                 Some(UserPlace { function, offset, .. }) => {
                     self.site(event, Place::Named(function, offset))?
                 }
@@ -215,6 +216,10 @@ impl Feeder<'_, '_> {
                 None => self.site(event, Place::User(address))?,
             };
             frames.push(Frame(address, site, 0, false));
+            if place.is_some_and(|place| place.is_frameless) {
+                let gap = Place::Label(UserFrame::GAP.into(), trace_perf::UNKNOWN.into());
+                frames.push(Frame(0, self.site(event, gap)?, 0, false));
+            }
         }
         let held = &mut self.held[owner];
         held.sample.stack.extend(frames);
@@ -261,7 +266,7 @@ impl Feeder<'_, '_> {
                 let name = event.metadata().user_functions().and_then(|it| it.names.get(function));
                 (offset, None, name.map(|name| unplaced(name)))
             }
-            Place::Sampled(name, object) => {
+            Place::Label(name, object) => {
                 let [name, object] = [name, object].map(|text| Some(text.as_str()).filter(known));
                 (0, object.map(Into::into), name.map(unplaced))
             }

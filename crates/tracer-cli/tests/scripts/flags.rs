@@ -71,3 +71,18 @@ fn asking_for_switches_that_were_not_recorded_says_how_to_get_them() {
     let output = reading(tcmd(&["perf", "script"]), "dwarf", &RECORDS[2..]).output().unwrap();
     assert!(stderr(&output).contains("record with --switch-events"));
 }
+
+#[test]
+fn a_loss_is_shown_where_perf_shows_it() {
+    // The header of a PERF_RECORD_EXIT becomes that of a PERF_RECORD_LOST, and its ids a count.
+    let mut bytes = std::fs::read(crate::run::recording("6.1")).unwrap();
+    let exit = bytes.windows(8).position(|header| header == [4, 0, 0, 0, 0, 0, 48, 0]).unwrap();
+    bytes[exit] = 2;
+    bytes[exit + 16..exit + 24].copy_from_slice(&17u64.to_le_bytes());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let flags = ["script", "-F", "comm,tid,time", "--show-lost-events", "-i", text(file.path())];
+    let expected = stdout(std::process::Command::new("perf").args(flags));
+    assert!(expected.contains("PERF_RECORD_LOST lost 17\n"));
+    assert_same_lines(&stdout(tcmd(&["perf"]).args(flags)), &expected, flags);
+}

@@ -36,7 +36,7 @@ fn without_exited(ours: &str, theirs: &str) -> String {
     let forgotten = regex::Regex::new(r"[ ']:\d+[ ']").unwrap();
     let mut theirs = theirs.lines();
     let line = |ours| theirs.next().filter(|line| forgotten.is_match(line)).unwrap_or(ours);
-    Vec::from_iter(ours.lines().map(line)).join("\n")
+    ours.lines().map(line).flat_map(|line| [line, "\n"]).collect()
 }
 
 /// Runs `every-hook.py`, whose arguments name what it leaves out.
