@@ -78,6 +78,6 @@ fn a_profile_counts_the_calls_live_and_from_a_file() {
         let events = task.unwrap_or_else(|| panic!("{run:?}"))["events"].as_array().unwrap();
         let pair = events.iter().find(|event| event["event"] == "sys_enter_write:1234");
         assert_eq!(pair.map(|pair| &pair["count"]), Some(&json!(7)), "{run:?}");
-        assert!(events.iter().all(|event| !event["event"].as_str().unwrap().contains("irq")));
+        assert!(events.iter().all(|event| !event["event"].as_str().unwrap().contains("_entry:")));
     }
 }
