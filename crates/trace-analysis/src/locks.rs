@@ -16,7 +16,7 @@ use crate::losses::{LossMoment, LossWatch};
 use crate::stack_table::{Awaited, Stack, StackTable};
 use crate::type_table::TypeTable;
 use crate::wall::latest_name;
-use crate::{Context, Observation, Observer, Pass, Threads, Totals, What};
+use crate::{Context, Observation, Observer, Pass, Threads, Totals, UNKNOWN_NAME, What};
 use events::{Role, Step};
 use kind::Clues;
 pub use kind::{LockKind, user_of_lock};
@@ -189,7 +189,7 @@ impl<F: Fn(i32, Option<i32>, &str) -> bool> LockWatch<F> {
         }
     }
 
-    pub fn finish(mut self) -> Contention {
+    pub fn finish(mut self, threads: &Threads) -> Contention {
         let (start, end) = self.span.unwrap_or_default();
         std::mem::take(&mut self.releases).into_values().for_each(|it| self.book_release(it));
         for wait in std::mem::take(&mut self.open).into_values().flatten() {
@@ -197,7 +197,8 @@ impl<F: Fn(i32, Option<i32>, &str) -> bool> LockWatch<F> {
         }
         let locks = self.tallies.into_iter().filter_map(|(id, tally)| {
             let Tally { known, waits, unfinished, waiters, holders } = tally;
-            let ((kind, thread), [waiters, holders]) = (known?, [waiters, holders].map(ranked));
+            let ((kind, thread), [waiters, holders]) =
+                (known?, [waiters, holders].map(|parties| ranked(parties, threads)));
             Some(Lock { id, kind, thread, waits, unfinished, waiters, holders })
         });
         let mut locks = Vec::from_iter(locks);
@@ -335,9 +336,16 @@ fn add_to(parties: &mut Parties, key: (Name, Stack), pid: i32, time_ns: u64) {
     }
 }
 
-fn ranked(parties: Parties) -> Vec<Party> {
-    let party = |((task, stack), (times, threads))| Party { task, stack, threads, times };
-    let mut parties = Vec::from_iter(parties.into_iter().map(party));
+fn ranked(parties: Parties, names: &Threads) -> Vec<Party> {
+    let mut parties =
+        Vec::from_iter(parties.into_iter().map(|((task, stack), (times, threads))| {
+            // A busy thread gets its name only when it leaves its CPU.
+            let task = match threads[..] {
+                [pid] if &*task == UNKNOWN_NAME => latest_name(names, pid),
+                _ => task,
+            };
+            Party { task, stack, threads, times }
+        }));
     parties.sort_by_key(|party| (Reverse(party.times.total_ns), party.stack));
     parties
 }

@@ -15,7 +15,7 @@ use crate::per_cpu::PerCpu;
 use crate::scheduler::{Scheduler, Stretch};
 use crate::stack_table::{Awaited, Stack, StackTable};
 use crate::type_table::TypeTable;
-use crate::{Departure, Observation, Observer, Pass, TaskRef, Threads, What};
+use crate::{Departure, Observation, Observer, Pass, TaskRef, Threads, UNKNOWN_NAME, What};
 use life::Life;
 
 /// What a thread did.
@@ -35,12 +35,33 @@ pub enum Activity {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum WokenBy {
     Task(Name),
+    /// A thread that the trace has not named.
+    Thread(i32),
     Timer,
     /// With its handler, if the trace tells.
     Interrupt(Option<Name>),
     /// The trace ends first.
     Nothing,
     Unknown,
+}
+
+impl WokenBy {
+    fn thread(pid: i32, threads: &Threads) -> Self {
+        let name = latest_name(threads, pid);
+        if &*name == UNKNOWN_NAME { Self::Thread(pid) } else { Self::Task(name) }
+    }
+}
+
+impl Activity {
+    /// A busy waker gets its name only when it leaves its CPU.
+    fn with_waker_named(mut self, threads: &Threads) -> Self {
+        if let Self::Asleep(woken_by) | Self::Blocked(woken_by) = &mut self
+            && let WokenBy::Thread(pid) = *woken_by
+        {
+            *woken_by = WokenBy::thread(pid, threads);
+        }
+        self
+    }
 }
 
 /// The time that the threads of one name spent in one way at one stack.
@@ -193,7 +214,7 @@ impl<F: Fn(i32, Option<i32>, &str) -> bool> WallClock<F> {
                 shares.extend(group.times.into_iter().map(|((stack, activity), time_ns)| Share {
                     task: task.clone(),
                     stack,
-                    activity,
+                    activity: activity.with_waker_named(threads),
                     time_ns,
                 }));
             }

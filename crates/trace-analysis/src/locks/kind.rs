@@ -128,13 +128,19 @@ pub fn user_of_lock<'a>(functions: impl IntoIterator<Item = &'a Name>) -> Option
         "futex", "pthread", "gthread", "lll_", "mutex", "Mutex", "rwsem", "spin_", "sem_wait",
         "cancel",
     ];
+    const ROOTS: &[&str] = &["start_thread", "clone", "clone3", "_start"];
     let is_locking = |name: &str| {
         let name = name.trim_start_matches(['_', '<']);
         name == "up"
             || STARTS.iter().any(|start| name.starts_with(start))
             || PARTS.iter().any(|part| name.contains(part))
     };
-    functions.into_iter().map(|name| &**name).find(|name| !is_locking(name))
+    let is_root = |name: &str| ROOTS.contains(&name) || name.starts_with("__libc_start");
+    functions
+        .into_iter()
+        .map(|name| &**name)
+        .find(|name| !is_locking(name))
+        .filter(|name| !is_root(name))
 }
 
 /// By the flags `LCB_F_*`.

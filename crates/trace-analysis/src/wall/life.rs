@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Activity, Purpose, WokenBy, latest_name};
+use super::{Activity, Purpose, WokenBy};
 use crate::Threads;
 use crate::causes::{Name, Waker};
 use crate::scheduler::{Stretch, StretchKind, TaskState};
@@ -82,7 +82,7 @@ impl Life {
         *sum = sum.saturating_add(time_ns);
         if absence.woken_by.is_none() {
             absence.woken_by = match waker {
-                Waker::Task(pid) => Some(WokenBy::Task(latest_name(threads, *pid))),
+                Waker::Task(pid) => Some(WokenBy::thread(*pid, threads)),
                 Waker::Interrupt(name) => Some(WokenBy::Interrupt(name.clone())),
                 Waker::Unknown => None,
             };

@@ -184,7 +184,8 @@ impl Comparison {
 
 /// From the grey of no change, at a strength of 0, to the full colour at 1.
 fn tint(hue: u32, strength: f64) -> Colour {
-    Colour(hue, (90.0 * strength.sqrt()) as u32, SAME.2 - (28.0 * strength) as u32)
+    let depth = strength.sqrt();
+    Colour(hue, (90.0 * depth) as u32, SAME.2 - (28.0 * depth) as u32)
 }
 
 fn original(name: &str) -> &str {

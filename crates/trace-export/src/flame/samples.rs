@@ -70,7 +70,9 @@ impl Folder<'_> {
         findings: &mut Findings,
     ) -> Result<(), Error> {
         self.filter.check(profile.metadata())?;
-        let follows_waits = profile.metadata().events.iter().any(|event| event.is_off_cpu_time());
+        let events = &profile.metadata().events;
+        let follows_waits = events.iter().any(|event| event.is_off_cpu_time())
+            && events.iter().any(|event| event.name == "sched:sched_switch");
         if follows_waits && self.request.events.is_empty() {
             findings.warnings.push(
                 "only the time on a CPU is drawn, though the waits were recorded too\n  add --wall or --off-cpu".to_owned(),

@@ -91,7 +91,7 @@ fn follow(
         filter.accepts_task(process.unwrap_or(tid), tid, None, name)
     };
     let start =
-        || WallClock::new(&is_wanted, filter.since.unwrap_or(0)..filter.until.unwrap_or(u64::MAX));
+        || WallClock::new(is_wanted, filter.since.unwrap_or(0)..filter.until.unwrap_or(u64::MAX));
     let Analysed { observer, threads, .. } = analyse(&input, start);
     let times = observer.finish(&threads);
     findings.add_problems(&input);
@@ -130,6 +130,7 @@ fn add(stacks: &mut FoldedStacks, share: &Share, times: &WallTimes) {
 fn state_frame(share: &Share) -> Option<(Cow<'static, str>, FrameKind)> {
     let ending = |woken_by: &WokenBy| match woken_by {
         WokenBy::Task(name) => format!(", woken by {}]", printable(name)),
+        WokenBy::Thread(pid) => format!(", woken by thread {pid}]"),
         WokenBy::Timer => ", woken by a timer]".to_owned(),
         WokenBy::Interrupt(Some(name)) => format!(", woken by an interrupt: {}]", printable(name)),
         WokenBy::Interrupt(None) => ", woken by an interrupt]".to_owned(),

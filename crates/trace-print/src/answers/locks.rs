@@ -70,11 +70,11 @@ impl<'a> Answer<'a> {
         );
         if let Some(holder) = lock.holders.first() {
             let share = percent(holder.times.total_ns, lock.waits.total_ns);
-            let place = self.caller(holder).map(|name| format!(" in {name}")).unwrap_or_default();
-            text += &format!(
-                "\nfor {share} of that time it was held by {}, and let go{place}",
-                who(holder)
-            );
+            let place = self
+                .caller(holder)
+                .map(|name| format!(", and let go in {name}"))
+                .unwrap_or_default();
+            text += &format!("\nfor {share} of that time it was held by {}{place}", who(holder));
         }
         if lock.unfinished > 0 {
             text += &format!(

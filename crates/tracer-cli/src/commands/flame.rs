@@ -23,7 +23,7 @@ use crate::output_file::{OutputFile, check_is_no_input};
 
 const DEFAULT_PICTURE: &str = "flame.svg";
 /// Samples only share out the running time, which is measured, so fewer do than in a profile.
-const WALL_CLOCK_HERTZ: u64 = 997;
+const WALL_CLOCK_HERTZ: u64 = 499;
 
 /// Draw a flame graph
 ///

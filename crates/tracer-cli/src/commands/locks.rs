@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use trace_analysis::analyse;
 use trace_analysis::locks::{Lock, LockWatch, Space};
 use trace_input::perf::{SampleFilter, locks};
@@ -160,14 +160,19 @@ fn answer(args: &Args, path: &Path, waiters: &SampleFilter, origin: Origin) -> R
         name_of(path),
         lacks.join(" or ")
     );
-    ensure!(sides.iter().any(|&(is_wanted, has, _)| is_wanted && has), "{lack}");
+    if !sides.iter().any(|&(is_wanted, has, _)| is_wanted && has) {
+        // A cut takes the events' formats with it.
+        console::warn_of(input.problems().iter().filter(|problem| problem.is_damage()));
+        bail!("{lack}");
+    }
     if origin == Origin::Given && !lacks.is_empty() {
         warn!("{lack}");
     }
     let is_wanted = |tid, process: Option<i32>, name: &str| {
         waiters.accepts_task(process.unwrap_or(tid), tid, None, name)
     };
-    let mut contention = analyse(&input, || LockWatch::new(&is_wanted)).observer.finish();
+    let analysed = analyse(&input, || LockWatch::new(is_wanted));
+    let mut contention = analysed.observer.finish(&analysed.threads);
     contention
         .locks
         .retain(|lock| if lock.id.space == Space::Kernel { !args.user } else { !args.kernel });

@@ -11,6 +11,7 @@ mod root_causes;
 mod scene;
 mod selection;
 mod sqlhist;
+mod waits;
 mod watch;
 
 use std::path::Path;

@@ -137,8 +137,13 @@ pub fn run(args: Args) -> Result<Outcome> {
 
 fn open(path: &Path, symbols: &SymbolArgs, detail: Detail) -> Result<(Profile, SchedReader)> {
     let mut profile = input::open(path, symbols, detail)?;
-    let reader =
-        SchedReader::new(&mut profile).with_context(|| format!("cannot use {}", name_of(path)))?;
+    let reader = SchedReader::new(&mut profile);
+    if reader.is_err() {
+        // A cut takes the events' formats with it, and shows only at the end.
+        while profile.next_sample().is_some() {}
+        console::warn_of(profile.summary().damage);
+    }
+    let reader = reader.with_context(|| format!("cannot use {}", name_of(path)))?;
     if !reader.has_wakeups() {
         warn!(
             "the file has no wakeups, so only preempted tasks have delays\n  record with `tcmd perf sched record`"
