@@ -21,6 +21,7 @@ const RING_BYTES: usize = 1 << 20;
 const ROUND: Duration = Duration::from_millis(500);
 /// Those wait for the samples that they go with, up to this size.
 const MOST_WAITING_BYTES: usize = 1 << 20;
+const MOST_QUEUED: usize = 4;
 const MOST_VISITS: usize = 1 << 15;
 
 enum Order {
@@ -28,8 +29,8 @@ enum Order {
     Note(RangeInclusive<u64>, Sender<String>),
 }
 
-/// Records of perf, and the order for which they were taken out.
-type Batch = (Vec<u8>, Option<Order>);
+/// Records of perf, whether samples may be missing before them, and the order that they are for.
+type Batch = (Vec<u8>, bool, Option<Order>);
 
 /// Its threads end when this is dropped.
 pub struct PlacesOnDemand(SyncSender<Order>);
@@ -37,10 +38,10 @@ pub struct PlacesOnDemand(SyncSender<Order>);
 impl PlacesOnDemand {
     /// The error is the reason, as a sentence.
     pub(super) fn start(scope: Scope) -> Result<Self, String> {
-        let (orders, taken) = mpsc::sync_channel(1);
+        let (orders, taken) = mpsc::sync_channel(MOST_QUEUED);
         let work = move |sampler: Sampler| {
             let (metadata, (batches, to_name)) =
-                (sampler.metadata().clone(), mpsc::sync_channel(2));
+                (sampler.metadata().clone(), mpsc::sync_channel(MOST_QUEUED));
             let namer = thread::Builder::new().name("tcmd-names".to_owned());
             if namer.spawn(move || name(metadata, &to_name)).is_ok() {
                 take_out(sampler, &taken, &batches);
@@ -52,11 +53,11 @@ impl PlacesOnDemand {
 
     /// Has the samples taken out before the kernel overwrites them. It does not wait for that.
     pub fn gather(&self) {
-        // Any order that waits already will do it too.
+        // Of the orders that wait, at most one is for a note.
         let _ = self.0.try_send(Order::Gather);
     }
 
-    /// The note for a file that covers `time`.
+    /// The note for a file that covers `time`, from the samples that have been gathered.
     pub fn note(&self, time: RangeInclusive<u64>) -> Option<String> {
         let (answer, answered) = mpsc::channel();
         self.0.send(Order::Note(time, answer)).ok()?;
@@ -72,11 +73,18 @@ fn take_out(mut sampler: Sampler, orders: &Receiver<Order>, batches: &SyncSender
             Err(RecvTimeoutError::Disconnected) => return,
             order => order.ok(),
         };
+        if matches!(order, Some(Order::Note(..))) {
+            let _ = batches.send((Vec::new(), false, order));
+            continue;
+        }
         sampler.read_round(&mut records);
         if order.is_some() || records.len() >= MOST_WAITING_BYTES {
             // Without the samples an incident only names no place.
+            let lost = sampler.lost();
             let _ = sampler.read_overwritten(&mut records);
-            let _ = batches.send((std::mem::take(&mut records), order));
+            // The kernel overwrites old samples, and drops those that come while they are copied.
+            let follows_gap = records.len() >= RING_BYTES / 2 || sampler.lost() > lost;
+            let _ = batches.send((std::mem::take(&mut records), follows_gap, order));
         }
     }
 }
@@ -84,14 +92,23 @@ fn take_out(mut sampler: Sampler, orders: &Receiver<Order>, batches: &SyncSender
 fn name(metadata: Metadata, batches: &Receiver<Batch>) {
     let (mut profile, mut lines) = (profile_of(metadata, false), OwnLines::default());
     let mut visits: VecDeque<(u64, i32, Occasion, Rc<UserPlace>)> = VecDeque::new();
-    for (records, order) in batches {
+    let mut threads = FxHashSet::<i32>::default();
+    for (records, follows_gap, order) in batches {
+        if follows_gap {
+            // A thread's last known place must not be taken for that of a wait in the gap.
+            let end = visits.back().map_or(0, |visit| visit.0 + 1);
+            let nowhere = Rc::new(UserPlace::default());
+            visits
+                .extend(threads.drain().map(|it| (end, it, Occasion::Switch, Rc::clone(&nowhere))));
+        }
         profile.feed(records);
         profile.finish_feeding();
         let mut known = FxHashSet::<Rc<UserPlace>>::default();
         let add = |ts: u64, thread: i32, occasion: Occasion, place: UserPlace| {
             let place = known.get(&place).cloned().unwrap_or_else(|| Rc::new(place));
             known.insert(Rc::clone(&place));
-            if visits.len() == MOST_VISITS {
+            threads.insert(thread);
+            while visits.len() >= MOST_VISITS {
                 visits.pop_front();
             }
             visits.push_back((ts, thread, occasion, place));

@@ -29,13 +29,6 @@ pub struct Retention {
     pub bytes: u64,
 }
 
-/// An incident that has its place.
-pub struct Placed {
-    pub path: PathBuf,
-    /// The files that had to go for it.
-    pub evicted: Vec<PathBuf>,
-}
-
 struct Kept {
     path: PathBuf,
     number: u64,
@@ -111,7 +104,7 @@ impl Folder {
     }
 
     /// Gives `draft` its name, unless the folder is full of worse ones.
-    pub fn place(&mut self, draft: NamedTempFile) -> Result<Option<Placed>> {
+    pub fn place(&mut self, draft: NamedTempFile) -> Result<Option<PathBuf>> {
         let rank = incident_in(draft.path()).context("its file is not whole")?.rank();
         let size = draft.as_file().metadata()?.len();
         if size > self.retention.bytes {
@@ -133,9 +126,8 @@ impl Folder {
             self.kept.retain(|kept| kept.number != number);
             return saved.map(|_| None).with_context(|| format!("cannot write {}", path.display()));
         }
-        let evicted = Vec::from_iter(self.kept.drain(fitting..).map(|kept| kept.path));
-        evicted.iter().for_each(|path| drop(fs::remove_file(path)));
-        Ok(Some(Placed { path, evicted }))
+        self.kept.drain(fitting..).for_each(|evicted| drop(fs::remove_file(evicted.path)));
+        Ok(Some(path))
     }
 
     /// Puts the worst first, and gives how many fit.

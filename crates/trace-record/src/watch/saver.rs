@@ -51,7 +51,6 @@ impl Saver<'_> {
             let folder = keeper.drafts();
             let draft = self.write(cut, folder);
             let draft = draft.with_context(|| format!("cannot write in {}", folder.display()));
-            return_memory();
             let kept = draft.and_then(|draft| keeper.keep(draft));
             return_memory();
             match kept {

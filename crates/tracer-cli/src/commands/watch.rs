@@ -2,6 +2,7 @@
 
 mod args;
 mod explain;
+mod herald;
 mod hook;
 mod shelf;
 mod subject;
