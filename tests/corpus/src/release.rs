@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-/// Fails the test unless `present` has every line of the snapshot. With `TCMD_PIN` set, the
-/// snapshot first gains the lines that are new.
+/// Fails the test unless `present` has the lines of the snapshot. With `TCMD_PIN` set, the snapshot
+/// gains the lines that are new.
 #[track_caller]
 pub fn assert_kept(snapshot: &str, present: impl IntoIterator<Item = String>) {
     let path = crate::repository().join("tests/release").join(snapshot);
@@ -15,7 +15,8 @@ pub fn assert_kept(snapshot: &str, present: impl IntoIterator<Item = String>) {
         let all: String = promised.union(&present).map(|line| format!("{line}\n")).collect();
         fs::write(&path, all).expect("a writable snapshot");
     } else {
-        assert!(!promised.is_empty(), "{snapshot} is empty");
+        let new = Vec::from_iter(present.difference(&promised).map(String::as_str)).join("\n");
+        assert!(new.is_empty(), "{snapshot} lacks these; `cargo xtask pin` promises them:\n{new}");
     }
     let gone: Vec<_> = promised.difference(&present).map(String::as_str).collect();
     assert!(gone.is_empty(), "{snapshot} promises what is gone or changed:\n{}", gone.join("\n"));

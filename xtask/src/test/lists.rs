@@ -16,7 +16,11 @@ pub const ARM_SUITES: &[&str] = &["data_types", "perf", "probe", "record"];
 pub const SLOW: &[Test] = &[
     test("answers", "the_slowest_call_of_sleep_is_its_sleep"),
     test("control", "stack_finds_a_deep_stack_and_forgets_it"),
+    test("diff", "perf_diff_gives_the_functions_of_two_builds_the_figures_that_perf_gives"),
+    test("diff", "samples_with_stacks_show_the_new_system_call"),
     test("flag_table", "tcmd_takes_or_refuses_each_command_and_flag_as_the_table_says"),
+    test("perf_flags", "a_probe_lasts_for_its_recording_and_mem_record_keeps_addresses"),
+    test("perf_flags", "trace_prints_paths_and_callers"),
     test("probe", "a_modules_function_and_variable_are_probed_from_its_file"),
     test("probe", "one_step_recording_removes_its_probes_also_after_a_failure"),
     test("probe_matrix", "cpp_values_are_true_or_refused"),
@@ -28,8 +32,6 @@ pub const SLOW: &[Test] = &[
     test("remote", "a_latency_tracer_works_remotely"),
     test("remote", "every_marker_goes_from_tcmd_to_trace_cmd_but_no_latency_tracer_does"),
     test("remote", "sixteen_recorders_at_once_each_get_a_whole_file"),
-    // Not slow, but it shows a fault that is not mended: some runs name no task.
-    test("root_causes", "a_late_timer_is_blamed_on_the_task_that_had_interrupts_off"),
     test("same_scripts", "events_and_instances_end_in_the_same_state"),
     test("same_scripts", "the_test_rig_sequence_gives_the_same_events"),
     test("ssh", "a_board_without_tcmd_gets_one_pushed"),
@@ -39,6 +41,7 @@ pub const SLOW: &[Test] = &[
     test("symbols", "a_running_container_is_named_without_a_cache_and_then_from_one"),
     test("symbols", "node_in_a_container_gives_whole_stacks"),
     test("timing", "generated_programs_agree_with_their_own_counts_and_clocks"),
+    test("watch", "twenty_spikes_in_a_minute_are_twenty_incidents"),
     test("watch", "a_breach_whose_beginning_was_overwritten_is_still_told"),
     test("watch", "a_full_disk_costs_only_the_incidents_that_find_no_room"),
     test("watch", "a_kill_costs_no_incident_and_recover_restores_the_kernel"),
