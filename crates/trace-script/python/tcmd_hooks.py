@@ -155,6 +155,8 @@ class Hooks:
             more = " and others" if len(wanted) > MOST_EVENTS_NAMED else ""
             listed = ", ".join(wanted[:MOST_EVENTS_NAMED])
             warn(f"the script handles none of the events\n  they would go to {listed}{more}")
+        elif not self.has_handled:
+            warn("the script got no events\n  the input has none, or none that passes the filters")
 
 
 def identifier(name: str) -> str:

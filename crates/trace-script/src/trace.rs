@@ -9,7 +9,7 @@ use kernel_tables::Machine;
 use rustc_hash::FxHashMap;
 use trace_analysis::Threads;
 use trace_format::Event;
-use trace_format::format::{EventFormat, Symbol};
+use trace_format::format::{EventFormat, Symbol, SymbolTable};
 use trace_format::user_functions::{UserFrame, UserFunctions, UserPlace};
 use trace_input::Input;
 
@@ -30,11 +30,16 @@ const NOWHERE: u32 = 0;
 const SOFTWARE: u32 = 1;
 const TRACEPOINT: u32 = 2;
 
-pub fn run_on_trace(script: &Script, input: &Input) -> Result<ExitStatus, Error> {
+/// `kallsyms` replaces the kernel symbols that the trace holds.
+pub fn run_on_trace(
+    script: &Script,
+    input: &Input,
+    kallsyms: Option<&SymbolTable>,
+) -> Result<ExitStatus, Error> {
     script.run(|runner| {
         runner.send(&Message::Site(Site { number: NOWHERE, ..Site::default() }))?;
         let (types, sites, held) = Default::default();
-        let mut feeder = Feeder { runner, types, sites, held, machine: None };
+        let mut feeder = Feeder { runner, kallsyms, types, sites, held, machine: None };
         let files = input.files().iter().map(|file| file.trace.metadata().clone());
         let mut threads = Threads::new(files.collect());
         input.try_for_each_learning(&mut threads, |record, threads| match record.event() {
@@ -82,6 +87,7 @@ enum Place {
 
 struct Feeder<'a, 'r> {
     runner: &'a mut Runner<'r>,
+    kallsyms: Option<&'a SymbolTable>,
     /// By file and format.
     types: FxHashMap<(usize, u16), EventType>,
     sites: FxHashMap<(usize, Place), u32>,
@@ -243,7 +249,10 @@ impl Feeder<'_, '_> {
             Entry::Occupied(known) => return Ok(*known.get()),
             Entry::Vacant(vacant) => vacant,
         };
-        let symbols = event.metadata().symbols();
+        let symbols = match (self.kallsyms, &vacant.key().1) {
+            (Some(given), Place::Kernel(_)) => given,
+            _ => event.metadata().symbols(),
+        };
         let known = |name: &&str| *name != trace_perf::UNKNOWN;
         let (offset, object, symbol) = match &vacant.key().1 {
             // An imported profile names code that has no name after its object.

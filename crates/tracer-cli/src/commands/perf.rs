@@ -43,6 +43,9 @@ pub struct Args {
     /// Print the version
     #[arg(short, long)]
     version: bool,
+    /// Start no pager, as always
+    #[arg(long, hide = true)]
+    no_pager: bool,
     #[command(subcommand)]
     command: Option<Command>,
 }

@@ -31,14 +31,16 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     }
     args.input.add_paths(std::mem::take(&mut args.files));
     args.input.add_paths(args.script.take_files());
-    #[cfg_attr(not(feature = "script"), expect(unused_variables))]
     let job = args.script.job()?;
+    if job.is_some() {
+        args.refuse_what_scripts_ignore()?;
+    }
     let mut options = args.printer_options()?;
     let mut input = input::open(&args.input, &args.select)?;
     #[cfg(feature = "script")]
     if let Some(job) = job {
         let warn = || conclude(Outcome::Done, &args, &input);
-        return super::hooks::python::on_trace(job, &input, warn);
+        return super::hooks::python::on_trace(job, &input, options.symbols.as_deref(), warn);
     }
     options.buffers = BufferLabel::of(&input);
     if options.format == Format::Text && !options.nanoseconds {

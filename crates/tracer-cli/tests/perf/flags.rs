@@ -188,12 +188,12 @@ fn every_flag_of_perf_is_known_or_refused_with_a_remedy() {
     }
     let flag = Regex::new(r"(?m)^ +(?:(-\w),? ?)?(--[\w-]+)?").unwrap();
     let mut unadvised = Vec::new();
-    for command in ["record", "report", "stat", "trace", "top"] {
+    for command in ["record", "report", "stat", "trace", "top", "script", "annotate", "evlist"] {
         let help = Command::new(PERF).args([command, "-h"]).output().unwrap();
         let help = String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).into_owned();
         let flags = flag.captures_iter(&help).flat_map(|found| [found.get(1), found.get(2)]);
         let flags = Vec::from_iter(flags.flatten().map(|flag| flag.as_str()));
-        assert!(flags.len() > 40, "{help}");
+        assert!(flags.len() > 8, "{help}");
         for flag in flags {
             let said = stderr(
                 &Command::new(TCMD)
@@ -213,6 +213,15 @@ fn every_flag_of_perf_is_known_or_refused_with_a_remedy() {
 fn every_command_of_perf_is_known_or_refused_with_a_remedy() {
     let run = |words: &[&str]| Command::new(TCMD).arg("perf").args(words).output().unwrap();
     assert!(stdout(&run(&["--version"])).starts_with("perf version 6.12 "));
+    assert_eq!(stdout(&run(&["--no-pager", "version"])), stdout(&run(&["--version"])));
+    for (words, remedy) in [
+        (["sched", "map"], "tcmd view"),
+        (["mem", "report"], "--sort daddr"),
+        (["--buildid-dir", "version"], "PERF_BUILDID_DIR"),
+    ] {
+        let output = run(&words);
+        assert!(output.status.code() == Some(2) && stderr(&output).contains(remedy), "{output:?}");
+    }
     if !has_program(PERF) {
         return;
     }

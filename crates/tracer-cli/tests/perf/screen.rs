@@ -51,6 +51,10 @@ fn keys_zoom_expand_scroll_and_explain() {
     terminal.press(&["E"], "<- main", "ld-linux");
     terminal.press(&["C"], "often", "<- main");
     terminal.press(&["d"], "ld-linux", "object:");
+    terminal.press(&["c"], "Children", "Overhead");
+    terminal.press(&["H"], "Overhead", "Children");
+    terminal.press(&["H"], "Children", "Overhead");
+    terminal.press(&["c"], "Overhead", "Children");
     terminal.press(&["?"], "Scroll sideways", "often");
     terminal.tmux(&["resize-window", "-x", "30"]);
     terminal.press(&["q"], "75.00%", "Shared");

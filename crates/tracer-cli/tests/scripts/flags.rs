@@ -1,6 +1,6 @@
 //! The flags of `perf script` that choose times, and records other than samples.
 
-use test_corpus::corpus;
+use test_corpus::{corpus, has_program};
 
 use crate::run::{PERF, assert_same_lines, ours, reading, stderr, stdout, tcmd, text, theirs};
 
@@ -52,6 +52,9 @@ fn the_records_of_whole_cpus_are_those_of_perf_6_12() {
 
 #[test]
 fn the_records_of_other_machines_are_perfs() {
+    if !has_program("perf") {
+        return;
+    }
     for name in
         ["quipper-armv7-3.4", "quipper-callgraph-3.8", "quipper-lost-samples-4.4", "kdab-probe"]
     {
@@ -74,6 +77,9 @@ fn asking_for_switches_that_were_not_recorded_says_how_to_get_them() {
 
 #[test]
 fn a_loss_is_shown_where_perf_shows_it() {
+    if !has_program("perf") {
+        return;
+    }
     // The header of a PERF_RECORD_EXIT becomes that of a PERF_RECORD_LOST, and its ids a count.
     let mut bytes = std::fs::read(crate::run::recording("6.1")).unwrap();
     let exit = bytes.windows(8).position(|header| header == [4, 0, 0, 0, 0, 0, 48, 0]).unwrap();
@@ -85,4 +91,24 @@ fn a_loss_is_shown_where_perf_shows_it() {
     let expected = stdout(std::process::Command::new("perf").args(flags));
     assert!(expected.contains("PERF_RECORD_LOST lost 17\n"));
     assert_same_lines(&stdout(tcmd(&["perf"]).args(flags)), &expected, flags);
+}
+
+#[test]
+fn a_filter_that_passes_nothing_is_told() {
+    let folder = crate::run::with_script("def process_event(sample): pass");
+    for (flags, told) in [
+        (&["--time", "1,2"][..], "no samples that pass the filters"),
+        (&["--time", "1,2", "-s", "script.py"][..], "the script got no events"),
+    ] {
+        let mut script = reading(tcmd(&["perf", "script"]), "fp", flags);
+        let output = script.current_dir(&folder).output().unwrap();
+        assert!(output.stdout.is_empty() && stderr(&output).contains(told), "{output:?}");
+    }
+}
+
+#[test]
+fn the_header_can_be_had_alone() {
+    let header = ours("fp", &["--header-only"]);
+    assert!(header.contains("# arch : x86_64"), "{header}");
+    assert_eq!(ours("fp", &["--header"]), header + &ours("fp", &[]));
 }

@@ -73,6 +73,11 @@ fn a_stack_goes_to_its_own_event_past_other_cpus_interrupts_and_losses() {
     let found = events(file.path(), &[]);
     let found = Vec::from_iter(found.iter().map(|it| format!("{} {}", it["number"], it["stack"])));
     assert_eq!(found, [r#"1 ["first"]"#, "2 []", r#"3 ["handler"]"#, "null []"]);
+
+    let list = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&list, "1000 T renamed\n2000 T other\n3000 T end\n").unwrap();
+    let found = events(file.path(), &["--kallsyms", text(list.path())]);
+    assert_eq!(found[0]["stack"][0], "renamed");
 }
 
 #[test]
@@ -133,4 +138,14 @@ fn without_a_script_two_dashes_still_come_before_files() {
     let [plain, dashed] =
         ["-i", "--"].map(|flag| stdout(&mut tcmd(&["report", flag, text(&trace)])));
     assert_same_lines(&dashed, &plain, "--");
+}
+
+#[test]
+fn flags_that_do_nothing_for_a_script_are_refused() {
+    let (folder, trace) = (with_script(AS_JSON), fixture("x86_64-inversion.dat"));
+    for flag in ["--hist", "--stat", "-l", "-R"] {
+        let mut report = tcmd(&["report", "--script", "script.py", "-i", text(&trace), flag]);
+        let output = report.current_dir(&folder).output().unwrap();
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0), "{flag}");
+    }
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
 use libc::SIGINT;
+use trace_format::format::SymbolTable;
 use trace_input::Input;
 use trace_perf::{Profile, Warning};
 use trace_print::words::counted;
@@ -52,7 +53,12 @@ pub fn on_profile(job: Job, mut profile: Profile, choice: &Choice<'_>) -> Result
 }
 
 /// `warn` tells what the input lacked.
-pub fn on_trace(job: Job, input: &Input, warn: impl FnOnce() -> Outcome) -> Result<Outcome> {
+pub fn on_trace(
+    job: Job,
+    input: &Input,
+    kallsyms: Option<&SymbolTable>,
+    warn: impl FnOnce() -> Outcome,
+) -> Result<Outcome> {
     for file in input.files().iter().filter(|file| file.trace.has_latency_text()) {
         let (shown, remedy) = (file.path.display(), "`tcmd report` alone shows it");
         if !file.has_events() {
@@ -65,7 +71,7 @@ pub fn on_trace(job: Job, input: &Input, warn: impl FnOnce() -> Outcome) -> Resu
         return Ok(warn());
     };
     let script = script(path, arguments)?;
-    conclude(&script, trace_script::run_on_trace(&script, input)?, warn)
+    conclude(&script, trace_script::run_on_trace(&script, input, kallsyms)?, warn)
 }
 
 /// The first Ctrl-C lets the script finish, and the second does not.

@@ -7,7 +7,7 @@ use crate::exit::UsageError;
 const NEEDLESS: &str = "tcmd does not need it: leave it out";
 const ONLY_PERF: &str = "only perf itself has it; tcmd and perf read each other's files";
 
-/// Commands, and the nearest thing that tcmd has.
+/// Commands, and the nearest thing that tcmd has. A slash stands before a command's own.
 const COMMANDS: &[(&str, &str)] = &[
     ("buildid-cache", "`tcmd perf record` fills the cache, and `tcmd perf archive` packs it"),
     ("c2c", "use `tcmd perf mem record`, then `tcmd perf report --sort typecln,tid`"),
@@ -25,6 +25,18 @@ const COMMANDS: &[(&str, &str)] = &[
     ("lock", "use `tcmd locks`"),
     ("timechart", "use `tcmd perf sched record`, then `tcmd view -i perf.data`"),
     ("bench test", ONLY_PERF),
+    ("mem/report", "use `tcmd perf report --sort type,typeoff`, or --sort daddr"),
+    ("sched/map", "`tcmd view -i perf.data` draws who ran on each CPU"),
+    ("sched/replay", ONLY_PERF),
+    ("sched/script", "use `tcmd perf script`"),
+];
+
+/// The flags that perf takes before its command.
+const OWN_FLAGS: &[(&str, &str)] = &[
+    ("--buildid-dir", "set PERF_BUILDID_DIR"),
+    ("-p --paginate", "pipe the text through less"),
+    ("--list-cmds --list-opts", "`tcmd perf --help` lists the commands"),
+    ("--exec-path --html-path --debug --debug-file --debugfs-dir", NEEDLESS),
 ];
 
 /// The commands that a row is for, or `*`; its flags; the nearest thing that tcmd has.
@@ -194,6 +206,38 @@ const FLAGS: &[(&str, &str, &str)] = &[
         "--call-trace --call-ret-trace --insn-trace --graph-function --xed --max-blocks",
         "tcmd decodes no hardware traces; use `tcmd record -p function_graph`",
     ),
+    (
+        "script",
+        "-l --list",
+        "Debian keeps perf's scripts in /usr/lib/perf-core/scripts/python; -s runs one",
+    ),
+    ("script", "-a --all-cpus", "record with `tcmd perf record -a` first"),
+    ("script", "-L --Latency", "use `tcmd report -l -i perf.data`"),
+    ("script", "--debug-mode --show-kernel-path", NEEDLESS),
+    (
+        "script",
+        "--guest-code --guestkallsyms --guestmodules --guestmount --guestvmlinux",
+        "record in the guest, with `tcmd --ssh GUEST`",
+    ),
+    (
+        "script",
+        "--show-bpf-events --show-cgroup-events --show-namespace-events --show-text-poke-events",
+        "`tcmd perf report --stats` counts those records",
+    ),
+    ("annotate", "--tui --gtk", "press a on the screen of `tcmd perf report`"),
+    (
+        "annotate",
+        "-n --show-nr-samples --show-total-period --percent-type --percent-limit --group",
+        "tcmd prints the function's samples, and each instruction's share of them",
+    ),
+    ("annotate", "--prefix --prefix-strip", "name the folder of the sources with --source"),
+    ("annotate", "--asm-raw", "objdump -d shows the instructions' bytes"),
+    ("annotate", "-D --dump-raw-trace", "use `tcmd perf script`"),
+    ("annotate", "--skip-missing", NEEDLESS),
+    ("evlist", "-F --freq", "-v shows each event's rate"),
+    ("evlist", "-g --group", "`tcmd perf report --header-only` shows the groups"),
+    ("evlist", "--trace-fields", "`tcmd report --events -i perf.data` shows the formats"),
+    ("report", "--no-call-graph", "use -g none"),
     ("list", "-j --json", "use --format json"),
     ("probe", "--target-ns", "use -x /proc/PID/root/PATH"),
     ("probe", "--cache --bootconfig", "-D prints a probe in the kernel's syntax"),
@@ -224,23 +268,19 @@ pub fn refusal(error: &clap::Error) -> Option<UsageError> {
     let has = |list: &str, name: &str| list.split(' ').any(|word| word == name);
     if error.kind() == ErrorKind::InvalidSubcommand {
         let name = error.get(ContextKind::InvalidSubcommand)?.to_string();
-        let instead = match path {
-            ["mem"] if name == "report" => {
-                "use `tcmd perf report --sort type,typeoff`, or --sort daddr"
-            }
-            [] => COMMANDS.iter().find(|(names, _)| has(names, &name))?.1,
-            _ => return None,
-        };
-        return Some(UsageError::new(format!(
-            "tcmd has no `perf {}`\n  {instead}",
-            [path, &[&name]].concat().join(" ")
-        )));
+        let words = [path, &[name.as_str()]].concat();
+        let instead = COMMANDS.iter().find(|(names, _)| has(names, &words.join("/")))?.1;
+        let command = words.join(" ");
+        return Some(UsageError::new(format!("tcmd has no `perf {command}`\n  {instead}")));
     }
     let flag = error
         .get(ContextKind::InvalidArg)
         .filter(|_| error.kind() == ErrorKind::UnknownArgument)?
         .to_string();
-    let command = path.last()?;
+    let Some(command) = path.last() else {
+        let instead = OWN_FLAGS.iter().find(|(flags, _)| has(flags, &flag))?.1;
+        return Some(UsageError::new(format!("`tcmd perf` has no flag {flag}\n  {instead}")));
+    };
     let row = FLAGS.iter().find(|(commands, flags, _)| {
         (*commands == "*" || has(commands, command)) && has(flags, &flag)
     });

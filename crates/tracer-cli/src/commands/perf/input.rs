@@ -54,8 +54,15 @@ pub fn open(path: &Path, symbols: &SymbolArgs, detail: Detail) -> Result<Profile
 
 /// Prints everything that makes the result less than whole. Call it after reading.
 pub fn conclude(profile: &Profile) -> Outcome {
-    let summary = profile.summary();
-    trace_input::perf::warnings(&summary).iter().for_each(|warning| warn!("{warning}"));
-    summary.damage.iter().for_each(|damage| warn!("{damage}"));
-    if summary.damage.is_empty() { Outcome::Done } else { Outcome::Partial }
+    trace_input::perf::warnings(&profile.summary()).iter().for_each(|warning| warn!("{warning}"));
+    warn_of_damage(profile)
+}
+
+pub fn warn_of_damage(profile: &Profile) -> Outcome {
+    crate::input::partial_if(profile.summary().damage)
+}
+
+pub fn warn_of_no_samples(path: &Path, profile: &Profile) {
+    let which = if profile.summary().samples > 0 { " that pass the filters" } else { "" };
+    warn!("{} holds no samples{which}", path.display());
 }

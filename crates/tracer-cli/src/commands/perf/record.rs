@@ -56,7 +56,7 @@ pub struct Args {
     #[arg(short = 'k', long, value_name = "CLOCK", value_parser = parse_clock)]
     clockid: Option<i32>,
     /// Begin after this many milliseconds, or sample only in ranges such as 10-20,30-40
-    #[arg(short = 'D', long, value_name = "MS", value_parser = parse_windows)]
+    #[arg(short = 'D', long, value_name = "MS", value_parser = parse_windows, allow_negative_numbers = true)]
     delay: Option<Windows>,
     /// Only the tasks of this control group; with several, one for each event. Needs -a or -C
     #[arg(short = 'G', long, value_name = "NAME,...", value_delimiter = ',')]

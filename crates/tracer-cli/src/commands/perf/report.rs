@@ -59,7 +59,7 @@ pub struct Args {
     /// Print only that
     #[arg(long, conflicts_with_all = ["tui", "format"])]
     header_only: bool,
-    /// Print only how many records of each type the file holds
+    /// Print only how many records of each type the file holds, whatever the filters
     #[arg(long, conflicts_with_all = ["tui", "format", "header_only"])]
     stats: bool,
     #[command(flatten)]
@@ -81,9 +81,7 @@ fn describe(args: &Args) -> Result<Outcome> {
         header::write_census(&Census::of(&mut profile), profile.metadata(), &mut out)?;
     }
     out.flush()?;
-    let damage = profile.summary().damage;
-    damage.iter().for_each(|damage| warn!("{damage}"));
-    Ok(if damage.is_empty() { Outcome::Done } else { Outcome::Partial })
+    Ok(input::warn_of_damage(&profile))
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
@@ -108,11 +106,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     collector.take(&mut profile, &view, &mut events)?;
     console::warn_of(collector.cautions(profile.metadata()));
     if events.sampled().next().is_none() {
-        warn!(
-            "{} holds no samples{}",
-            args.input.display(),
-            if profile.summary().samples > 0 { " that pass the filters" } else { "" }
-        );
+        input::warn_of_no_samples(&args.input, &profile);
     } else if on_screen {
         #[cfg(feature = "tui")]
         super::screen::browse(&profile, &events, view, &args.symbols)?;

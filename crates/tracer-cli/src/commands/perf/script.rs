@@ -73,6 +73,9 @@ pub struct Args {
     /// Describe the recording first
     #[arg(long)]
     header: bool,
+    /// Print only that
+    #[arg(long, conflicts_with_all = ["format", "script", "gen_script", "arguments"])]
+    header_only: bool,
     /// Text, or one JSON object a sample
     #[arg(long, value_enum, default_value_t, conflicts_with_all = TEXT_FLAGS, conflicts_with_all = ["header", "reltime"])]
     format: Format,
@@ -154,12 +157,15 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let detail = if wants_lines { Detail::Lines } else { Detail::Stacks };
     let mut options = symbols.options(metadata, kallsyms.clone(), detail);
     options.stacks = !args.hide_call_graph;
-    if args.header {
+    if args.header || args.header_only {
         let mut out = console::stdout();
         header::write(metadata, &args.input, &mut out)?;
         out.flush()?;
     }
     let mut profile = Profile::new(file, options);
+    if args.header_only {
+        return Ok(input::warn_of_damage(&profile));
+    }
     let max_stack = args.max_stack.unwrap_or(usize::MAX);
     #[cfg(feature = "script")]
     if let Some(job) = job {
@@ -170,6 +176,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     }
     let mut payloads = Payloads::new(profile.metadata(), kallsyms);
     let (shown, mut out, mut has_switches) = (args.shown(), console::stdout(), false);
+    let mut has_samples = false;
     loop {
         while shown != Shown::default()
             && let Some(record) = profile.next_side_band()
@@ -183,13 +190,19 @@ pub fn run(args: &Args) -> Result<Outcome> {
         }
         let Some(mut sample) = profile.next_sample() else { break };
         sample.stack = &sample.stack[..max_stack.min(sample.stack.len())];
+        if !filter.accepts(&sample) {
+            continue;
+        }
+        has_samples = true;
         match args.format {
-            _ if !filter.accepts(&sample) => {}
             Format::Text => layout.write(&sample, &mut payloads, &mut out)?,
             Format::Json => write_as_json(&sample, &mut payloads, &mut out)?,
         }
     }
     out.flush()?;
+    if !has_samples {
+        input::warn_of_no_samples(&args.input, &profile);
+    }
     if shown.switches && !has_switches {
         warn!("the file holds no context switch records\n  record with --switch-events");
     }

@@ -151,6 +151,8 @@ fn follow(session: &mut Session, mut printer: Printer<impl Write>) -> Result<End
             // The session tells of its own losses.
             let mut summary = profile.summary();
             (summary.lost, summary.missed_cpus) = (0, Vec::new());
+            // The registers are there only to tell each task's word size.
+            summary.warnings.retain(|it| !matches!(it, trace_perf::Warning::Undecoded(_)));
             console::warn_of(warnings(&summary).into_iter().filter(|_| has_stacks));
             return Ok(ending);
         }

@@ -143,6 +143,27 @@ impl Args {
         }
     }
 
+    pub(super) fn refuse_what_scripts_ignore(&self) -> Result<(), UsageError> {
+        let flags = [
+            (self.hist, "--hist"),
+            (self.facts.are_asked_for(), "a flag about the file"),
+            (!self.debug_files.is_empty(), "-k"),
+            (self.nanoseconds, "-t"),
+            (self.ts_diff, "--ts-diff"),
+            (self.ts_check, "--ts-check"),
+            (self.latency_flags, "-l"),
+            (self.plain || !self.plain_events.is_empty(), "-N or -n"),
+            (self.raw || !self.raw_events.is_empty(), "-R or -r"),
+            (!self.style_options.is_empty(), "-O"),
+        ];
+        match flags.into_iter().find(|(is_given, _)| *is_given) {
+            Some((_, flag)) => Err(UsageError(format!(
+                "{flag} does nothing for a script\n  leave it out, or put it after -- if it is the script's own"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn printer_options(&self) -> anyhow::Result<Options> {
         let mut styles = StyleOptions::default();
         self.style_options.iter().try_for_each(|option| styles.set(option)).map_err(UsageError)?;

@@ -45,6 +45,8 @@ pub struct Browser<'a> {
     pub is_paused: bool,
     is_live: bool,
     is_searching: bool,
+    /// Whether the flat rows count children.
+    had_children: bool,
     pub view: View,
     symbols: &'a SymbolArgs,
     /// The place among the events that have samples.
@@ -69,6 +71,7 @@ impl<'a> Browser<'a> {
             is_paused: false,
             is_live,
             is_searching: false,
+            had_children: view.children,
             view,
             symbols,
             event: 0,
@@ -201,10 +204,13 @@ impl<'a> Browser<'a> {
             }
             KeyCode::Char('r') => outline.direction = Direction::Callers,
             KeyCode::Char('c') if !self.view.is_nested => {
-                self.view.children = self.view.has_stacks && !self.view.children
+                self.view.children = self.view.has_stacks && !self.view.children;
+                self.had_children = self.view.children;
             }
             KeyCode::Char('H') if !self.view.columns.is_empty() => {
-                (self.view.is_nested, self.view.children) = (!self.view.is_nested, false)
+                // Nested rows have no children's column.
+                self.view.is_nested = !self.view.is_nested;
+                self.view.children = !self.view.is_nested && self.had_children;
             }
             KeyCode::Tab => self.event += 1,
             KeyCode::Esc if !outline.search.is_empty() => outline.search.clear(),
