@@ -66,6 +66,7 @@ enum Command {
     Evlist(evlist::Args),
     Probe(super::probe::Args),
     /// Print the version
+    #[command(after_help = "Example:\n  tcmd perf version")]
     Version,
     Archive(archive::Args),
     BuildidList(buildid_list::Args),
