@@ -124,7 +124,12 @@ impl Backlog {
         if begins_work {
             // Saving one incident must not cause the next.
             state.working = Some((thread, Instant::now()));
+            // It may lose its CPU at once, and the lookout needs the lock.
+            drop(state);
             run_when_idle(thread, true);
+            if self.state().is_closed {
+                run_when_idle(thread, false);
+            }
         }
         Some(Some(cut))
     }

@@ -34,6 +34,8 @@ struct Kept {
     number: u64,
     rank: u64,
     size: u64,
+    /// A crash or request beyond their share of the room, which any breach may replace.
+    is_spare: bool,
 }
 
 pub struct Folder {
@@ -71,9 +73,10 @@ impl Folder {
         let last_number = files.last().map_or(0, |(number, _)| *number);
         let kept = files.into_iter().filter_map(|(number, path)| {
             let incident = incident_in(&path).filter(|it| it.watched.title() == title)?;
-            Some(Kept { number, rank: incident.rank(), size: path.metadata().ok()?.len(), path })
+            let (rank, size) = (incident.rank(), path.metadata().ok()?.len());
+            Some(Kept { path, number, rank, size, is_spare: false })
         });
-        Ok(Self {
+        let mut folder = Self {
             path: path.to_owned(),
             handle,
             is_new,
@@ -83,7 +86,9 @@ impl Folder {
             last_number,
             last_size: 0,
             earlier: tallies_in(path),
-        })
+        };
+        folder.sort();
+        Ok(folder)
     }
 
     pub fn path(&self) -> &Path {
@@ -100,7 +105,8 @@ impl Folder {
         let size: u64 = self.kept.iter().map(|kept| kept.size).sum();
         let is_full = self.kept.len() >= self.retention.files
             || size.saturating_add(self.last_size) > self.retention.bytes;
-        self.kept.iter().map(|kept| kept.rank).min().filter(|_| is_full)
+        let has_spare = self.kept.iter().any(|kept| kept.is_spare);
+        self.kept.iter().map(|kept| kept.rank).min().filter(|_| is_full && !has_spare)
     }
 
     /// Gives `draft` its name, unless the folder is full of worse ones.
@@ -116,7 +122,7 @@ impl Folder {
         self.kept.retain(|kept| kept.path.exists());
         let number = self.last_number + 1;
         let path = self.path.join(format!("incident-{number:04}.dat"));
-        self.kept.push(Kept { path: path.clone(), number, rank, size });
+        self.kept.push(Kept { path: path.clone(), number, rank, size, is_spare: false });
         let fitting = self.sort();
         let saved = match self.kept[..fitting].iter().any(|kept| kept.number == number) {
             true => self.commit(draft, &path).map(|()| true),
@@ -135,6 +141,13 @@ impl Folder {
         // Of equal breaches the first is kept, and of crashes and requests the last.
         let age = |it: &Kept| if it.rank == u64::MAX { !it.number } else { it.number };
         self.kept.sort_by_key(|kept| (Reverse(kept.rank), age(kept)));
+        // A worker that crashes all night must leave room for the breaches.
+        let (Retention { files, bytes }, mut total) = (self.retention, 0);
+        for (index, kept) in self.kept.iter_mut().take_while(|it| it.rank == u64::MAX).enumerate() {
+            total += kept.size;
+            kept.is_spare = index > 0 && (index >= files / 2 || total > bytes / 2);
+        }
+        self.kept.sort_by_key(|kept| kept.is_spare);
         let totals = self.kept.iter().scan(0, |total, kept| {
             *total += kept.size;
             Some(*total)

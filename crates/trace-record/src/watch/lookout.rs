@@ -60,7 +60,8 @@ struct Suspicion {
     doubt_until: u64,
     /// The time up to which the history is complete.
     horizon: u64,
-    has_crashed: bool,
+    /// The signal of the latest crash, which has its incident already.
+    crash: Option<i32>,
     /// The count of overwritten events at the first check since the last look.
     overwritten: Option<u64>,
 }
@@ -92,7 +93,7 @@ impl Lookout<'_> {
             matches!(it, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP | Signal::SIGPIPE)
         };
         if let Some(signal) =
-            workload.killed_by.filter(|it| !is_asked(it) && !suspicion.has_crashed)
+            workload.killed_by.filter(|it| !is_asked(it) && suspicion.crash != Some(*it as i32))
         {
             let pid = command.map_or(0, u32::cast_signed);
             self.pending
@@ -161,7 +162,7 @@ impl Lookout<'_> {
             match alarm.reason {
                 Reason::Forked(child) => self.family.fork(alarm.pid, child),
                 Reason::Crashed(signal) if self.family.is_watched(alarm.pid) => {
-                    suspicion.has_crashed = true;
+                    suspicion.crash = Some(signal);
                     let crash = Breach::new(alarm.ts, 0, alarm.pid, alarm.cpu);
                     self.pending.add(Trigger::Crash(signal), crash);
                 }

@@ -90,8 +90,9 @@ impl Saver<'_> {
         let (mut tasks, mut counts) = (SeenTasks::default(), Counts::default());
         for (cpu, pages) in cut.pages.iter().filter(|(_, pages)| !pages.is_empty()) {
             let (mut out, mut builder) = (spool.cpu(0, *cpu)?, PageBuilder::new(layout, size));
+            let mut on_cpu = SeenTasks::default();
             let mut write = |pages: Vec<u8>| {
-                counts.count(&pages, size, &self.decoder, &mut tasks);
+                counts.count(&pages, size, &self.decoder, &mut on_cpu);
                 out.write_pages(&pages)
             };
             for (page, follows_gap) in pages {
@@ -104,6 +105,11 @@ impl Saver<'_> {
             }
             write(builder.finish())?;
             out.flush()?;
+            // On another CPU a task may have had an earlier name, as before its `exec`.
+            for (pid, sighting) in on_cpu {
+                let latest = tasks.entry(pid).or_default();
+                *latest = sighting.max(*latest);
+            }
         }
         Ok(tasks)
     }

@@ -116,6 +116,12 @@ fn summarise(args: &Args) -> Result<Outcome> {
     let folder = args.input.as_deref().ok_or_else(|| {
         UsageError::new("say what to watch, or which folder to sum up\n  such as: tcmd watch latency timer --over 1ms")
     })?;
+    if folder.try_exists().is_ok_and(|exists| !exists) {
+        bail!(
+            "there is no folder {}\n  a watch that had no breach leaves none; otherwise check its -o",
+            folder.display()
+        );
+    }
     let is_file = folder.is_file();
     let files = match is_file {
         true => vec![folder.to_owned()],

@@ -12,6 +12,10 @@ use crate::{json, pick, tcmd, text};
 /// A call of 5 ms that `other` preempts, and then a dozen of 9 ms that `hog` does. The file is the
 /// incident of the call that begins at `start_us`.
 fn incident(start_us: u64, length_us: u64) -> Vec<u8> {
+    triggered("breach", start_us, length_us)
+}
+
+fn triggered(trigger: &str, start_us: u64, length_us: u64) -> Vec<u8> {
     let mut scene = Scene::new();
     scene.switch(0, 0, 0, 0, LOOP);
     for round in 1..=13 {
@@ -25,7 +29,7 @@ fn incident(start_us: u64, length_us: u64) -> Vec<u8> {
             "question": "time", "name": "f", "limit_ns": 1_000_000,
             "events": [["f"], ["f__return"]], "fields": [[], []],
         },
-        "trigger": "breach", "ts": start_us * 1000, "duration_ns": length_us * 1000,
+        "trigger": trigger, "ts": start_us * 1000, "duration_ns": length_us * 1000,
         "pid": LOOP, "cpu": 0, "unix_ns": 0, "is_whole": true,
     });
     fs::read(scene.note("incident", note.to_string()).file()).unwrap()
@@ -93,4 +97,31 @@ fn a_folder_keeps_the_worst_across_runs_and_leaves_other_files() {
     assert_eq!(names(path.path()), [1, 3, 4].map(|n| format!("incident-000{n}.dat")));
     assert!(place(&mut open(path.path(), 9, worst.len() as u64 * 3 / 2), &incident(0, 10)));
     assert_eq!(names(path.path()), [1, 5].map(|n| format!("incident-000{n}.dat")));
+}
+
+#[test]
+fn requests_leave_half_of_a_folder_to_the_breaches() {
+    let path = tempfile::tempdir().unwrap();
+    let mut folder = open(path.path(), 4, u64::MAX);
+    let request = triggered("request", 0, 0);
+    assert!(place(&mut folder, &incident(0, 9)));
+    assert_eq!([(); 5].map(|()| place(&mut folder, &request)), [true; 5]);
+    assert_eq!(names(path.path()), [1, 4, 5, 6].map(|n| format!("incident-000{n}.dat")));
+    drop(folder);
+
+    let mut folder = open(path.path(), 4, u64::MAX);
+    assert_eq!(folder.floor(), None);
+    assert_eq!([5, 3].map(|length| place(&mut folder, &incident(0, length))), [true, false]);
+    assert_eq!(names(path.path()), [1, 5, 6, 7].map(|n| format!("incident-000{n}.dat")));
+    assert_eq!(folder.floor(), Some(5_000));
+}
+
+#[test]
+fn a_missing_folder_may_mean_a_quiet_night() {
+    let run = tcmd("watch", &tempfile::tempdir().unwrap().path().join("night"));
+    assert!(
+        run.status == Some(1) && run.stderr.contains("no breach leaves none"),
+        "{}",
+        run.stderr
+    );
 }

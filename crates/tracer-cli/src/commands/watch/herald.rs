@@ -18,14 +18,23 @@ use crate::workload;
 pub struct Herald {
     saved: Sender<PathBuf>,
     thread: JoinHandle<Vec<IncidentView>>,
+    thread_id: i32,
 }
 
 impl Herald {
     pub fn start(hook: Option<Hook>, format: Format) -> Result<Self> {
         let (saved, files) = mpsc::channel();
         let builder = thread::Builder::new().name("tcmd-explain".into());
-        let thread = builder.spawn(move || work(&files, hook, format));
-        Ok(Self { saved, thread: thread.context("cannot start a thread\n  raise `ulimit -u`")? })
+        let (tell_id, told_id) = mpsc::channel();
+        let thread = builder.spawn(move || {
+            let _ = tell_id.send(nix::unistd::gettid().as_raw());
+            work(&files, hook, format)
+        });
+        let thread = thread.context("cannot start a thread\n  raise `ulimit -u`")?;
+        let thread_id = told_id.recv()?;
+        // Explaining one incident must not cause the next.
+        run_when_idle(thread_id, true);
+        Ok(Self { saved, thread, thread_id })
     }
 
     pub fn tell(&self, file: PathBuf) {
@@ -34,14 +43,15 @@ impl Herald {
 
     /// Waits for the last line and `--exec`, and gives the incidents that are still kept.
     pub fn finish(self) -> Vec<IncidentView> {
+        if !self.thread.is_finished() {
+            run_when_idle(self.thread_id, false);
+        }
         drop(self.saved);
         self.thread.join().unwrap_or_default()
     }
 }
 
 fn work(files: &Receiver<PathBuf>, hook: Option<Hook>, format: Format) -> Vec<IncidentView> {
-    // Explaining one incident must not cause the next.
-    run_when_idle(0, true);
     let mut kept: Vec<(PathBuf, IncidentView)> = Vec::new();
     for file in files {
         if workload::stop_handle().is_ok_and(|stop| stop.is_urgent()) {

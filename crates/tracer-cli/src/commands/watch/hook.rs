@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use trace_print::answers::watch::IncidentView;
@@ -13,6 +14,7 @@ use trace_print::answers::watch::IncidentView;
 use crate::workload;
 
 const MOST_WAITING: usize = 256;
+const POLL: Duration = Duration::from_millis(20);
 
 pub struct Hook {
     waiting: SyncSender<(PathBuf, IncidentView)>,
@@ -42,10 +44,13 @@ impl Hook {
         }
     }
 
-    /// Waits for the commands that have yet to run.
+    /// Waits for the commands that have yet to run, unless a second signal comes.
     pub fn finish(self) {
         drop(self.waiting);
-        let _ = self.thread.join();
+        let is_urgent = || workload::stop_handle().is_ok_and(|stop| stop.is_urgent());
+        while !self.thread.is_finished() && !is_urgent() {
+            thread::sleep(POLL);
+        }
     }
 }
 

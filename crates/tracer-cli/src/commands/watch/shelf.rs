@@ -15,6 +15,7 @@ use super::subject;
 use crate::answers::flags::print_as;
 use crate::console::{self, Format};
 use crate::exit::Outcome;
+use crate::units::format_nanos;
 
 pub struct Shelf {
     folder: Folder,
@@ -31,6 +32,7 @@ impl Shelf {
             let earlier = counted(folder.count() as u64, "earlier incident");
             note!("--keep and --max-size also count the {earlier} in {}", options.output.display());
         }
+        warn_if_full(&folder);
         let hook = options.exec.clone().map(Hook::start).transpose()?;
         let herald = Herald::start(hook, options.format)?;
         Ok(Self { folder, herald, tally: Tally::default(), format: options.format })
@@ -56,6 +58,19 @@ impl Shelf {
             _ => outcome,
         }
     }
+}
+
+/// Such a watch would otherwise look like one that finds nothing.
+fn warn_if_full(folder: &Folder) {
+    let unsaved = match folder.floor() {
+        None => return,
+        Some(0 | u64::MAX) => "breaches".to_owned(),
+        Some(floor_ns) => format!("breaches of up to {}", format_nanos(floor_ns)),
+    };
+    warn!(
+        "{} is full, so {unsaved} are only counted\n  raise --keep or --max-size, or name another folder with -o",
+        folder.path().display()
+    );
 }
 
 impl Keeper for Shelf {
