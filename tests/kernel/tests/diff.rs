@@ -33,7 +33,9 @@ fn an_upgrade_that_triples_parse_and_adds_an_fsync_is_told_so() {
         (&"new".into(), &"syscall".into())
     );
     let parts = find("handle")["parts"].as_array().unwrap();
-    let mut largest = Vec::from_iter(parts[..2].iter().map(|part| part["name"].as_str().unwrap()));
+    // The rest shrinks if the machine was faster in the second run.
+    let grown = parts.iter().filter(|part| part["after_ns"].as_u64() > part["before_ns"].as_u64());
+    let mut largest = Vec::from_iter(grown.take(2).map(|part| part["name"].as_str().unwrap()));
     largest.sort_unstable();
     assert_eq!(largest, ["parse", "store"], "{run:?}");
 }

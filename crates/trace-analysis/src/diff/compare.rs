@@ -31,7 +31,7 @@ pub struct Comparison {
     pub changes: Vec<Change>,
     /// Differences that pass the test, but are small beside the work around them.
     pub minor: Vec<Change>,
-    /// Large differences of which there are too few occurrences to test.
+    /// Large differences of which there are too few occurrences to test, or which only some have.
     pub untested: Vec<Change>,
     /// How many names both sides could have shown.
     pub shared: usize,
@@ -96,7 +96,7 @@ pub fn compare(
     let mut lists = [major, minor, tester.striking(rest, tests == 0)].map(largest_of_each);
     let mut listed = BTreeSet::new();
     for list in &mut lists {
-        list.retain(|change| listed.insert(change.key.clone()));
+        list.retain(|change| listed.insert((change.key.clone(), change.is_load)));
         list.iter_mut().for_each(|change| change.explain(&tester.sides));
         rank(list);
     }

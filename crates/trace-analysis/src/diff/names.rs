@@ -134,10 +134,15 @@ impl Key {
             Kind::KernelCall | Kind::Function | Kind::InterruptsOff | Kind::PreemptionOff => {
                 function(name).into()
             }
+            Kind::Interrupt => interrupt(name),
             Kind::Span => without_numbers(name),
             _ => name.into(),
         };
         Self { kind, name: name.as_ref().into(), unit: unit.clone() }
+    }
+
+    pub(super) fn is_kernel_worker(&self) -> bool {
+        self.kind == Kind::Task && matches!(&*self.name, "kworker" | "ksoftirqd")
     }
 
     /// Whether its name says that it is there to wait.
@@ -163,6 +168,15 @@ pub(super) fn task(comm: &str) -> &str {
         Some((name, cpu)) if cpu.parse::<u32>().is_ok() => name,
         _ => comm,
     }
+}
+
+/// A device has a queue for each CPU, such as `nvme0q3` or `eth0-rx-1`, and which is used is chance.
+pub(super) fn interrupt(name: &str) -> Cow<'_, str> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let stem = name.trim_end_matches(is_digit);
+    let is_queue = stem.ends_with(['.', '-'])
+        || stem.strip_suffix('q').is_some_and(|device| device.ends_with(is_digit));
+    if is_queue && stem != name { format!("{stem}N").into() } else { name.into() }
 }
 
 /// Whether the task is a tracing tool's own, whose work depends on what it records.
@@ -206,6 +220,9 @@ mod tests {
             (Kind::Wakeup, "ksoftirqd/3", "ksoftirqd"),
             (Kind::Task, "irq/27-eth0", "irq/27-eth0"),
             (Kind::KernelCall, "finish_task_switch.isra.0", "finish_task_switch"),
+            (Kind::Interrupt, "virtio1-req.0", "virtio1-req.N"),
+            (Kind::Interrupt, "nvme0q12", "nvme0qN"),
+            (Kind::Interrupt, "eth0", "eth0"),
             (Kind::Function, "main.handle", "main.handle"),
             (Kind::InterruptsOff, "0xffffffffc0001234", UNNAMED),
             (Kind::Span, "frame 1207 of crc32", "frame N of crc32"),

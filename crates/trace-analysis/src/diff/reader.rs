@@ -386,7 +386,9 @@ impl Tally<'_> {
                 Some(place) => format!("waiting in {place}").into(),
                 None => "waiting".into(),
             },
-            Cause::Interrupt(name) => format!("{} {name}", names::INTERRUPTED).into(),
+            Cause::Interrupt(name) => {
+                format!("{} {}", names::INTERRUPTED, names::interrupt(name)).into()
+            }
             Cause::Unknown => "not shown by the trace".into(),
         }
     }

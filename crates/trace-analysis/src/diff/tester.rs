@@ -20,6 +20,10 @@ const BATCHES: f64 = 64.0;
 const FEWEST_COUNTED: f64 = 8.0;
 /// A worst case this many times the other side's is shown, though it cannot be tested.
 const STRIKING_RATIO: f64 = 4.0;
+/// A mean that changes this many times as much as the usual length does so in only some occurrences.
+const UNEVEN_RATIO: f64 = 1.5;
+/// Which CPU a kernel worker gets is settled once in a run, and changes its time up to so many times.
+const WORKER_PLACEMENT_RATIO: f64 = 10.0;
 
 /// A slower machine slows some code more than other code, so its factor is raised to this power.
 const UNEVEN_SLOWING: f64 = 1.4;
@@ -141,7 +145,7 @@ impl Tester<'_> {
         };
         change.added = (new.value - expected) * weight;
 
-        if self.is_one_measurement(&change) {
+        if self.is_one_measurement(&change) || self.may_be_placement(&change) {
             return Some(change);
         }
         if change.before.count + change.after.count < FEWEST_COUNTED
@@ -186,6 +190,25 @@ impl Tester<'_> {
             && [change.before, change.after].into_iter().zip(&self.sides).all(is_busy)
     }
 
+    fn may_be_placement(&self, change: &Change) -> bool {
+        self.guesses_noise
+            && change.key.is_kernel_worker()
+            && change.ratio.ln().abs() < WORKER_PLACEMENT_RATIO.ln()
+    }
+
+    /// Whether a mean length is far off, though the test of the usual length found nothing: some of
+    /// the occurrences changed, and not just the longest.
+    fn is_uneven(&self, change: &Change) -> bool {
+        let way = change.ratio.ln().signum();
+        let (faster, slower) =
+            if way > 0.0 { (change.before, change.after) } else { (change.after, change.before) };
+        let mean = (slower.total - slower.longest_ns as f64) / (slower.count - 1.0).max(1.0);
+        let usual = change.tested_ratio.powf(way).max(1.0);
+        let limit =
+            (usual * UNEVEN_RATIO).min(MOST_FACTOR) * self.tolerance(change.key.kind, way, true);
+        mean > faster.mean() * limit && !self.is_minor(change)
+    }
+
     /// What a side's time, or its amount of `unit`, is measured against.
     fn whole(&self, unit: &Unit) -> f64 {
         let length =
@@ -214,14 +237,19 @@ impl Tester<'_> {
         let way = ratio.ln().signum();
         let beyond = ratio.powf(way) / self.tolerance(key.kind, way, true);
         let slower = &self.sides[usize::from(way > 0.0)];
-        let used = Some(slower.used(&key.unit)).filter(|&used| used > 0.0);
-        let around = match key.kind {
-            Kind::Span => slower.time_around(key),
-            kind if !kind.is_timed() => used.map(|used| used * SAMPLED_SHARE),
-            _ => slower.time_around(key).or(used).or(Some(slower.length_ns())),
+        let around = |side: &Side<'_>| {
+            let used = Some(side.used(&key.unit)).filter(|&used| used > 0.0);
+            match key.kind {
+                Kind::Span => side.time_around(key),
+                kind if !kind.is_timed() => used.map(|used| used * SAMPLED_SHARE),
+                _ => side.time_around(key).or(used).or(Some(side.length_ns())),
+            }
         };
+        // One job that takes far longer has a large change in it, which must not hide the next.
+        let faster = around(&self.sides[usize::from(way < 0.0)]).filter(|_| self.basis.is_same_job);
+        let most = faster.map_or(f64::MAX, |around| around * MOST_FACTOR);
         let excess = slower.figures(key).total * (1.0 - 1.0 / beyond);
-        beyond < SURE_EXCESS && excess < self.margins.0 * around.unwrap_or(0.0)
+        beyond < SURE_EXCESS && excess < self.margins.0 * around(slower).unwrap_or(0.0).min(most)
     }
 
     /// Of the differences that were not found to be changes, those that the user should still see.
@@ -240,13 +268,15 @@ impl Tester<'_> {
                 (Aspect::Amount, None) if kind == Kind::Task => {
                     is_large && is_beyond(self.tolerance(kind, ratio.ln().signum(), true))
                 }
+                (Aspect::Length, Some(_)) if kind == Kind::Span => self.is_uneven(&change),
                 _ if kind.is_latency() => false,
+                (Aspect::Length, Some(_)) => is_large && !change.is_wait && self.is_uneven(&change),
                 (Aspect::Length, None) => is_large && is_beyond(2.0) && !change.is_wait,
                 (Aspect::New | Aspect::Gone, _) => is_large,
                 _ => false,
             };
             if is_shown {
-                return Some(Change { p_value: None, ..change });
+                return Some(Change { p_value: None, tested_ratio: ratio, ..change });
             }
             let worst = *longest.entry(kind).or_insert_with(|| self.sides[0].longest(kind));
             // A longer recording has had more chances of a long one.

@@ -64,7 +64,7 @@ impl View<'_> {
             &Vec::from_iter(minor),
             out,
         )?;
-        self.write_table("too few to test, so perhaps chance", &untested, out)?;
+        self.write_table("too few or too uneven to test, so perhaps chance", &untested, out)?;
         write_explanations(&untested, self.top, out)
     }
 
@@ -79,7 +79,10 @@ impl View<'_> {
                 Some(speed) => format!("No change that stands out: {speed}."),
                 None => "No change.".to_owned(),
             },
-            ([], Some(_)) => "No change, in all that occurs often enough to test.".to_owned(),
+            ([], Some(_)) => match untested.iter().find(|it| it.key.kind == Kind::Span) {
+                Some(span) => format!("No certain change, but {}.", sentence(span)),
+                None => "No change, in all that occurs often enough to test.".to_owned(),
+            },
             ([first, second, ..], _) if is_comparable(first, second) => {
                 format!("{}, and {}.", sentence(first), sentence(second))
             }

@@ -230,7 +230,7 @@ fn judge(comparison: &Comparison, limit: f64, otherwise: Outcome) -> Outcome {
         note!("{}, which exceeds {flag}", sentence(change));
         Outcome::Failed
     } else if let Some(change) = comparison.untested.iter().find(is_chosen) {
-        note!("{}, but there are too few to hold against {flag}", sentence(change));
+        note!("{}, but they are too few or too uneven to hold against {flag}", sentence(change));
         note!("  give three runs each to --before and --after");
         Outcome::Partial
     } else if comparison.tests == 0 {
@@ -238,6 +238,9 @@ fn judge(comparison: &Comparison, limit: f64, otherwise: Outcome) -> Outcome {
         note!("  give three runs each to --before and --after");
         Outcome::Partial
     } else {
+        if let Some(change) = comparison.minor.iter().find(is_chosen) {
+            note!("{}, which is too small a part to be held against {flag}", sentence(change));
+        }
         if comparison.speed_factor > 1.0 + limit {
             warn!(
                 "nearly everything is slower by more than {flag}, which is put down to the machine\n  give three runs each to --before and --after, or --noise if the machine is steady"

@@ -148,6 +148,32 @@ fn the_gate_fails_on_growth_and_never_passes_what_it_cannot_test() {
 }
 
 #[test]
+fn growth_in_only_some_occurrences_never_passes_the_gate() {
+    let record = |stalls: fn(u64) -> bool| {
+        let (mut scene, mut now) = (Scene::new(), 0);
+        for request in 0..200 {
+            scene.marker(now, "B|10|request");
+            now += 1000 + request * 37 % 100 + if stalls(request) { 100_000 } else { 0 };
+            scene.marker(now, "E|10");
+        }
+        scene.file()
+    };
+    let before = record(|_| false);
+    let patterns: [fn(u64) -> bool; 4] =
+        [|at| at >= 100, |at| at >= 60, |at| at >= 170, |at| at % 50 == 7];
+    for after in patterns.map(record) {
+        let run = diff("--max-growth 20%", &[&before, &after]);
+        assert_eq!(run.status, Some(3), "{}", run.stdout);
+        assert!(run.stdout.starts_with("No certain change, but request takes"), "{}", run.stdout);
+        assert_eq!(answer("", &[&after, &before])["untested"][0]["change"], "faster");
+    }
+    assert_eq!(
+        answer("--max-growth 20%", &[before, record(|at| at == 7)])["verdict"],
+        "No change."
+    );
+}
+
+#[test]
 fn several_runs_show_the_noise_between_runs() {
     let runs = |speeds: [u64; 3]| speeds.map(|speed| Service { speed, ..USUAL }.record(speed));
     let changes = |before: &[NamedTempFile], after: &[NamedTempFile]| {

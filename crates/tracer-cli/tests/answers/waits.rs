@@ -183,6 +183,13 @@ fn a_file_without_the_locks_events_is_not_called_free_of_contention() {
     assert!(run.status == Some(1) && run.stderr.contains("has no events for"), "{}", run.stderr);
 }
 
+#[test]
+fn the_file_of_perf_sched_may_come_before_the_subcommand() {
+    let file = fixture("x86_64-sched-threads.perf.data.gz");
+    let run = super::run(["perf", "sched", "-f", "-i", file.to_str().unwrap(), "latency"]);
+    assert_eq!(run.stdout, text("perf sched latency", &file), "{}", run.stderr);
+}
+
 fn perf_sched(words: &str, file: &Path) -> String {
     let mut perf = Command::new("perf-6.12");
     let output = perf.arg("sched").args(words.split(' ')).arg("-fi").arg(file).output().unwrap();

@@ -21,6 +21,12 @@ use crate::exit::{Outcome, UsageError};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  tcmd perf sched record -- sleep 5 && tcmd perf sched latency")]
 pub struct Args {
+    /// The file to read, which may also be given after the subcommand
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// Read a file of another owner, as always
+    #[arg(short, long, hide = true)]
+    force: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -127,7 +133,19 @@ struct TimehistArgs {
     symbols: SymbolArgs,
 }
 
-pub fn run(args: Args) -> Result<Outcome> {
+pub fn run(mut args: Args) -> Result<Outcome> {
+    if let Some(input) = args.input {
+        let file = match &mut args.command {
+            Command::Latency(args) => &mut args.file,
+            Command::Timehist(args) => &mut args.file,
+            Command::Record(_) => {
+                return Err(UsageError::new("record reads no file; -o names its own").into());
+            }
+        };
+        if file.input == Path::new(DEFAULT_FILE) {
+            file.input = input;
+        }
+    }
     match args.command {
         Command::Record(args) => record::run_for_scheduler(*args),
         Command::Latency(args) => print_latencies(&args),
