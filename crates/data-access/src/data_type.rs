@@ -5,6 +5,7 @@ mod read;
 
 use std::rc::Rc;
 
+pub(crate) use paths::CHARACTER_BIASES;
 pub(crate) use read::{TypeId, Types};
 
 /// Sizes and offsets are in bytes.

@@ -19,7 +19,8 @@ use crate::value::{Base, Source, Term, Value};
 use crate::variables::{Fact, Variables};
 use crate::{Finding, Reason, Target};
 
-/// Real code settles within ten.
+/// Most code settles within ten rounds. After these, a loop's head forgets whatever still changes.
+const PATIENT_ROUNDS: usize = 24;
 const MOST_ROUNDS: usize = 64;
 
 /// What each instruction of a function touches.
@@ -108,10 +109,10 @@ impl Analysis<'_, '_> {
     /// The state at the start of each block.
     fn settle(&self, blocks: &[Block]) -> Option<Vec<State>> {
         let (mut starts, mut ends) = (Vec::<State>::new(), Vec::<State>::new());
-        for _ in 0..MOST_ROUNDS {
+        for round in 0..MOST_ROUNDS {
             let mut has_changed = false;
             for (place, block) in blocks.iter().enumerate() {
-                let start = self.merge(place, block, &ends, starts.get(place));
+                let start = self.merge(place, block, &ends, starts.get(place), round);
                 if starts.get(place) == Some(&start) {
                     continue;
                 }
@@ -135,7 +136,14 @@ impl Analysis<'_, '_> {
         None
     }
 
-    fn merge(&self, place: usize, block: &Block, ends: &[State], old: Option<&State>) -> State {
+    fn merge(
+        &self,
+        place: usize,
+        block: &Block,
+        ends: &[State],
+        old: Option<&State>,
+        round: usize,
+    ) -> State {
         let (first, types) = (block.instructions.start, &self.program.types);
         let mut merged = block.is_entry.then(|| self.on_entry(first));
         for &from in &block.predecessors {
@@ -149,6 +157,9 @@ impl Analysis<'_, '_> {
         // A loop's head only ever forgets, which is what makes the rounds end.
         if let Some(old) = old.filter(|_| block.predecessors.last() >= Some(&place)) {
             merged.join(old, true, types);
+            if round >= PATIENT_ROUNDS {
+                merged.forget_changes(old);
+            }
         }
         // A loop that calls `alloca` leaves the stack pointer anywhere.
         let stack_pointer = self.arch.stack_pointer();

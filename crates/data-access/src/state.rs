@@ -117,6 +117,17 @@ impl State {
         self.slots.retain(|&slot, value| slot < lowest || is_callers(value, arch));
     }
 
+    /// Keeps only the descriptions that `old` has too, in its order.
+    pub fn forget_changes(&mut self, old: &Self) {
+        let forget = |own: &mut Value, old: &Value| {
+            own.terms = old.terms.iter().copied().filter(|it| own.terms.contains(it)).collect();
+        };
+        self.registers.iter_mut().zip(&old.registers).for_each(|(own, old)| forget(own, old));
+        for (offset, own) in &mut self.slots {
+            forget(own, old.slot(*offset).unwrap_or(&Value::default()));
+        }
+    }
+
     pub fn join(&mut self, other: &Self, is_loop: bool, types: &Types<'_>) {
         for (own, other) in self.registers.iter_mut().zip(&other.registers) {
             if own != other {

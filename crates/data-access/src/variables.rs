@@ -6,7 +6,7 @@ use debug_info::DwarfReader;
 use debug_info::dwarf::{Die, MAX_DEPTH, location_list};
 use gimli::{Encoding, Expression, Operation, constants::*};
 
-use crate::data_type::{TypeId, Types};
+use crate::data_type::{Shape, TypeId, Types};
 use crate::instruction::{Arch, Instruction, Register};
 
 /// A register, or else the canonical frame address, plus an offset.
@@ -71,7 +71,7 @@ impl Variables {
         if let Some([(_, Location::Value(place) | Location::Memory(place))]) = base.as_deref() {
             collector.frame_base = Some(*place);
         }
-        collector.scope(function, &function.ranges(), 0);
+        collector.scope(function, &function.ranges(), &[], 0);
         collector.variables
     }
 
@@ -86,22 +86,54 @@ impl Variables {
 }
 
 impl<'a> Collector<'_, 'a> {
-    fn scope(&mut self, scope: &Die<'a>, ranges: &[Range<u64>], depth: usize) {
+    /// `rivals` are the structs of the neighbouring blocks that may have been merged into `scope`.
+    fn scope(&mut self, scope: &Die<'a>, ranges: &[Range<u64>], rivals: &[TypeId], depth: usize) {
         let children = if depth < 4 * MAX_DEPTH { scope.children() } else { Vec::new() };
         for tag in [DW_TAG_formal_parameter, DW_TAG_variable] {
             for variable in children.iter().filter(|child| child.tag() == tag) {
-                self.variable(variable, ranges);
+                if !self.is_contested(variable, rivals) {
+                    self.variable(variable, ranges);
+                }
             }
         }
+        let lost: Vec<_> = children.iter().flat_map(|child| self.lost_structs(child)).collect();
         for child in &children {
             match child.tag() {
-                gimli::DW_TAG_GNU_formal_parameter_pack => self.scope(child, ranges, depth + 1),
-                gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine => {
-                    self.scope(child, &child.ranges(), depth + 1);
+                gimli::DW_TAG_GNU_formal_parameter_pack => {
+                    self.scope(child, ranges, &[], depth + 1)
+                }
+                gimli::DW_TAG_lexical_block => self.scope(child, &child.ranges(), &lost, depth + 1),
+                gimli::DW_TAG_inlined_subroutine => {
+                    self.scope(child, &child.ranges(), &[], depth + 1)
                 }
                 _ => {}
             }
         }
+    }
+
+    /// What the variables of a block point to, if it has no code left. Where two branches have the
+    /// same instructions, gcc keeps them once, with the variables of one.
+    fn lost_structs(&self, block: &Die<'a>) -> Vec<TypeId> {
+        let is_lost = block.tag() == DW_TAG_lexical_block
+            && block.unit.compiler().is_gcc
+            && block.ranges().is_empty();
+        let variables = if is_lost { block.children() } else { Vec::new() };
+        let lost = variables.iter().filter(|it| it.own(DW_AT_location).is_none());
+        lost.filter_map(|variable| self.struct_behind(variable)).collect()
+    }
+
+    fn is_contested(&self, variable: &Die<'a>, rivals: &[TypeId]) -> bool {
+        rivals.iter().any(|&rival| {
+            let own = self.struct_behind(variable);
+            own.is_some_and(|own| !self.types.get(own).is_same(&self.types.get(rival)))
+        })
+    }
+
+    fn struct_behind(&self, variable: &Die<'a>) -> Option<TypeId> {
+        (variable.tag() == DW_TAG_variable).then_some(())?;
+        let pointer = self.types.get(self.types.of(variable)?);
+        let (id, _) = self.types.pointee_at(&pointer, 0)?;
+        (matches!(pointer.shape, Shape::Pointer(_)) && self.types.get(id).is_record()).then_some(id)
     }
 
     fn variable(&mut self, die: &Die<'a>, scope: &[Range<u64>]) -> Option<()> {

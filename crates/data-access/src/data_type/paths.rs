@@ -8,6 +8,8 @@ use super::{DataType, Member, Pointee, Shape};
 const MOST_PATHS: usize = 256;
 /// How many elements code commonly adds to an index, or takes from it.
 const USUAL_BIAS: u64 = 2;
+/// What code takes from a character to make an index of it.
+pub(crate) const CHARACTER_BIASES: [u64; 3] = [b'0' as u64, b'A' as u64, b'a' as u64];
 /// With this many elements, the first few are far from whatever follows.
 const LONG_ARRAY: u64 = 16;
 
@@ -48,10 +50,12 @@ impl DataType {
 
     /// Whether an access of `size` bytes at `offset` agrees with the members there. One that starts
     /// in a hole, or straddles the end of a member from its middle, is meant for another type.
-    pub(crate) fn admits(&self, offset: u64, size: u64) -> bool {
+    /// Within a word, compilers narrow an access to a byte, and seldom to more.
+    pub(crate) fn admits(&self, offset: u64, size: u64, word_size: u64) -> bool {
         self.paths(offset).iter().filter_map(|path| path.last()).any(|leaf| {
+            let own = leaf.data_type.size;
             leaf.offset == 0
-                || leaf.offset.saturating_add(size) <= leaf.data_type.size
+                || leaf.offset.saturating_add(size) <= own && (size <= 1 || own > word_size)
                 || leaf.member.is_some_and(|member| member.bits.is_some())
         })
     }
@@ -95,10 +99,25 @@ impl DataType {
                 match (matches!(self.shape, Shape::Array { .. }) && size == self.size, step) {
                     (true, 0) => size / stride > USUAL_BIAS,
                     (true, _) => step <= USUAL_BIAS && size / stride >= LONG_ARRAY,
-                    (false, 0) if size / stride > USUAL_BIAS => true,
+                    (false, 0) if size / stride > USUAL_BIAS => {
+                        !CHARACTER_BIASES.iter().any(|bias| {
+                            let later = offset.saturating_add(bias.saturating_mul(stride));
+                            self.starts_array(later, stride, end)
+                        })
+                    }
                     (false, _) => !self.has_array_from(end, stride),
                 };
             stride.is_multiple_of(element.size) && (length.is_none() || stride < size && is_own)
+        })
+    }
+
+    /// Whether `offset` lies in the first step through an array that starts at `lowest` or later.
+    pub(crate) fn starts_array(&self, offset: u64, stride: u64, lowest: u64) -> bool {
+        self.paths(offset).iter().flatten().any(|level| {
+            let Shape::Array { element, .. } = &level.data_type.shape else { return false };
+            stride.is_multiple_of(element.size)
+                && level.offset < stride
+                && offset - level.offset >= lowest
         })
     }
 

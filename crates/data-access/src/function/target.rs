@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::Analysis;
-use crate::data_type::{DataType, Shape, TypeId};
+use crate::data_type::{CHARACTER_BIASES, DataType, Shape, TypeId};
 use crate::instruction::{Arch, Flow, Step};
 use crate::program::Callee;
 use crate::state::{State, is_callers};
@@ -79,6 +79,7 @@ impl Analysis<'_, '_> {
         for term in self.program.absolute(address).iter().chain(&address.terms) {
             let found = match term.base {
                 Base::Object(id) => Ok(vec![self.behind_pointer(id, term, address)]),
+                Base::Image if self.may_index_later_table(term) => Err(Reason::BadOffset),
                 Base::Image | Base::PerCpu => {
                     let variable = self.program.global(term).ok_or(Reason::UnnamedData);
                     variable
@@ -89,8 +90,11 @@ impl Analysis<'_, '_> {
                 Base::Zero => continue,
             };
             reason = found.as_ref().err().copied().unwrap_or(Reason::BadOffset);
-            candidates
-                .extend(found.into_iter().flatten().flatten().filter(|it| it.admits(size, term)));
+            let found = found.into_iter().flatten().flatten();
+            candidates.extend(found.filter(|it| it.admits(size, term, self.arch)));
+        }
+        if self.is_out_of_step(address) {
+            return Err(Reason::Conflict);
         }
         // Rust allocates and copies everything through pointers to bytes.
         if self.is_rust && address.terms.iter().all(|it| it.stride == 0 && it.base != Base::Frame) {
@@ -101,6 +105,30 @@ impl Analysis<'_, '_> {
         } else {
             choose(&candidates).ok_or(Reason::Conflict)
         }
+    }
+
+    /// Whether `address` steps through an array, and a variable puts it at another place in the
+    /// element. LLVM at times forgets the offset that it has added to a loop's pointer.
+    fn is_out_of_step(&self, address: &Value) -> bool {
+        address.terms.iter().filter(|walk| walk.stride > 0).any(|walk| {
+            let Base::Object(id) = walk.base else { return false };
+            let size = self.program.types.get(id).size;
+            let mut claims = address.terms.iter().filter(|it| {
+                it.base == walk.base && it.stride == 0 && it.offset.cast_unsigned() < size
+            });
+            walk.stride.is_multiple_of(size)
+                && claims.any(|it| !it.offset.abs_diff(walk.offset).is_multiple_of(size))
+        })
+    }
+
+    /// Whether `term` could be `table[c - 'a']`, whose constant part lies in an earlier variable.
+    fn may_index_later_table(&self, term: &Term) -> bool {
+        let distances = CHARACTER_BIASES.iter().filter_map(|bias| bias.checked_mul(term.stride));
+        distances.filter(|&distance| distance > 0).any(|distance| {
+            self.program.global(&term.plus(distance.cast_signed(), 0)).is_some_and(|(id, at)| {
+                at < distance && self.program.types.get(id).starts_array(at, term.stride, 0)
+            })
+        })
     }
 
     /// The access in each variable around a place in the frame, unless its stride does not fit.
@@ -210,14 +238,14 @@ impl Access {
         }
     }
 
-    fn admits(&self, size: u64, term: &Term) -> bool {
+    fn admits(&self, size: u64, term: &Term, arch: Arch) -> bool {
         let own = self.data_type.size;
         // An offset of unknown alignment, as in `(char *)base + n`, may lead anywhere.
         if term.stride == 1 && size != 1 {
             return false;
         }
         match self.data_type.is_record() {
-            true => self.data_type.admits(self.offset, size),
+            true => self.data_type.admits(self.offset, size, arch.word_size()),
             false if size == 0 => own > 1 && self.offset == 0,
             false if size >= SMALLEST_VECTOR && size > own => own > 1 && term.stride > 0,
             false => self.offset + size <= own,

@@ -174,6 +174,32 @@ impl World {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Impact {
+    mass: u64,
+    reach: u32,
+    spare: u32,
+    bounces: u8,
+}
+
+#[derive(Clone, Copy)]
+pub struct Echo {
+    mass: u64,
+    reach: u32,
+    spare: u32,
+    bounces: u8,
+}
+
+/// On arm64 the debug information misplaces the pointer that runs backwards.
+#[inline(never)]
+fn mirror(impacts: &[Impact], echoes: &mut [Echo]) {
+    for (impact, echo) in impacts.iter().zip(echoes.iter_mut().rev()) {
+        echo.mass = impact.mass;
+        echo.reach = impact.reach + impact.spare;
+        echo.bounces = impact.bounces;
+    }
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn run() {
     let count = opaque(9) as usize;
@@ -201,4 +227,12 @@ pub extern "C" fn run() {
     }
     forget(commands.as_ptr().cast());
     opaque(heaviest(&world.bodies) as isize);
+    if cfg!(target_arch = "aarch64") {
+        let impacts = alloc::vec![Impact { mass: 0, reach: 0, spare: 0, bounces: 0 }; count];
+        known!(Impact, impacts.as_ptr(), count);
+        let mut echoes = alloc::vec![Echo { mass: 0, reach: 0, spare: 0, bounces: 0 }; opaque(4) as usize];
+        known!(Echo, echoes.as_ptr(), echoes.len());
+        mirror(&impacts, &mut echoes);
+        opaque(echoes[opaque(1) as usize].spare as isize);
+    }
 }

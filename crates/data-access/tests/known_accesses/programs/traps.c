@@ -11,12 +11,18 @@ struct row { struct span span; float scale, bias; };
 struct grid { int width; short cells[4][6]; int height; long low[3], high[3]; };
 struct page { int kind; unsigned body; };
 struct packet { long length, flags; };
+struct halves { short low, high; };
+struct tally { int spaces[48], digits[10], others['a'], letters[26]; };
 struct wide { long words[8]; } __attribute__((aligned(64)));
 
 struct apple apples[3];
 struct pear pears[5];
 struct span spans[5];
 struct apple *lone;
+/* Whichever way round they are placed, one lies just 48 elements before `by_digit`. */
+struct apple below['0'] = { 1 };
+struct pear by_digit['0'] = { 1 };
+struct apple above['0'] = { 1 };
 
 APART void show(const void *object) { opaque((long)object); }
 
@@ -113,6 +119,24 @@ APART long behind(const struct apple *apple, long i) { return ((const struct pea
 APART long tagged(const struct apple *apple) { return ((const struct pear *)(apple->seeds & ~3L))->stalk; }
 APART long ends(const struct apple *first, const struct apple *end) { return first->seeds + ((const struct pear *)end)[1].stalk; }
 
+APART long narrower(const struct span *span) { return ((const struct halves *)span)->high; }
+
+APART long characters(const struct tally *tally, long digit, long letter)
+{
+	return tally->digits[digit - '0'] + tally->letters[letter - 'a'] + by_digit[digit - '0'].stalk;
+}
+
+/* gcc keeps one of two cases that have the same instructions. */
+APART long cases(int kind, void *any)
+{
+	switch (kind) {
+	case 0: { struct apple *apple = any; return apple->seeds + 1; }
+	case 1: { struct span *span = any; return span->to; }
+	case 2: { struct pear *pear = any; return pear->stalk + 1; }
+	default: return 0;
+	}
+}
+
 void run(void)
 {
 	int count = opaque(9);
@@ -127,6 +151,9 @@ void run(void)
 	}
 	opaque(shared_slots(count) + realigned(count) + previous(opaque(2)));
 	opaque(neighbours(NEW(struct grid, 1), opaque(2), opaque(1)));
+	opaque(characters(NEW(struct tally, 1), opaque('3'), opaque('c')));
+	opaque(narrower((struct span *)NEW(struct halves, 1)));
+	opaque(cases(opaque(0), apple) + cases(opaque(1), spans) + cases(opaque(2), pear));
 
 	struct page *page = take(64);
 	KNOWN(page, 1);
