@@ -50,6 +50,8 @@ pub struct UserPlaces {
     numbers: FxHashMap<Rc<UserPlace>, usize>,
     /// Times and places' numbers, in order of time.
     visits: BTreeMap<(i32, Occasion), Vec<(u64, usize)>>,
+    /// The time of each thread's latest switch since the last gap.
+    last_switches: BTreeMap<i32, u64>,
     size: usize,
 }
 
@@ -74,8 +76,26 @@ impl UserPlaces {
 
     /// Notes that thread `pid` was at `place`. A thread's times must rise.
     pub fn add(&mut self, ts: u64, pid: i32, occasion: Occasion, place: UserPlace) {
+        if !self.is_full() {
+            self.push(ts, pid, occasion, place);
+        }
         if self.is_full() {
-            return;
+            self.note_gap();
+        }
+    }
+
+    /// Notes that samples are missing from here on. A thread's last place of sleep would otherwise
+    /// be taken for that of its sleeps in the gap.
+    pub fn note_gap(&mut self) {
+        for (pid, ts) in std::mem::take(&mut self.last_switches) {
+            self.push(ts.saturating_add(1), pid, Occasion::Switch, UserPlace::default());
+        }
+        self.last_switches.clear();
+    }
+
+    fn push(&mut self, ts: u64, pid: i32, occasion: Occasion, place: UserPlace) {
+        if occasion == Occasion::Switch {
+            self.last_switches.insert(pid, ts);
         }
         let number = self.numbers.get(&place).copied().unwrap_or_else(|| {
             self.size += place.function.len() + place.callee.len() + place.source.len();
@@ -186,6 +206,17 @@ impl UserPlaces {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sleep_whose_sample_was_lost_has_no_place() {
+        let nap = UserPlace { function: "nap".to_owned(), ..UserPlace::default() };
+        let mut places = UserPlaces::default();
+        [10, 20].into_iter().for_each(|ts| places.add(ts, 7, Occasion::Switch, nap.clone()));
+        places.note_gap();
+        places.add(90, 7, Occasion::Switch, nap);
+        let is_known = |until| places.latest(7, Occasion::Switch, 0..until).is_some();
+        assert_eq!([15, 50, 95].map(is_known), [true, false, true]);
+    }
 
     #[test]
     fn places_survive_their_note() {

@@ -113,7 +113,7 @@ fn name(metadata: Metadata, batches: &Receiver<Batch>) {
             }
             visits.push_back((ts, thread, occasion, place));
         };
-        take_places(&mut profile, |site, profile| lines.add_to(site, profile), add);
+        take_places(&mut profile, |site, profile| lines.add_to(site, profile), || {}, add);
         if let Some(Order::Note(time, answer)) = order {
             let mut places = UserPlaces::default();
             for (ts, thread, occasion, place) in visits.iter().filter(|it| time.contains(&it.0)) {

@@ -3,6 +3,7 @@
 //! The kernel's events hold no user stack that can be trusted without frame pointers, and 32-bit
 //! ARM has no event for page faults at all. `perf_event_open` gives both.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
@@ -13,8 +14,7 @@ use trace_perf::{
     CallGraph, EventSpec, Metadata, Profile, ProfileOptions, Sampler, SamplerOptions, Scope, Site,
 };
 
-/// In the order of [`OCCASIONS`]. The clock ticks every 2 ms of a thread's running.
-const EVENTS: &str = "cpu-clock/period=2000000/,context-switches/period=1/,page-faults/period=1/u";
+/// In the order of the events that [`open`] asks for.
 const OCCASIONS: [Occasion; 3] = [Occasion::Tick, Occasion::Switch, Occasion::Fault];
 /// Enough to get out of the C library.
 const STACK_BYTES: u32 = 1024;
@@ -77,7 +77,10 @@ pub(super) fn spawn<T: Send + 'static>(
 
 /// With `overwritten_bytes`, each CPU keeps only so much of its latest samples.
 pub(super) fn open(scope: Scope, overwritten_bytes: Option<usize>) -> trace_perf::Result<Sampler> {
-    let events = EventSpec::parse_list::<trace_perf::Error>(EVENTS, |_| Ok(Vec::new()))?;
+    let tick_ns = UserPlaces::TICK_NS;
+    let names =
+        format!("cpu-clock/period={tick_ns}/,context-switches/period=1/,page-faults/period=1/u");
+    let events = EventSpec::parse_list::<trace_perf::Error>(&names, |_| Ok(Vec::new()))?;
     let mut options = SamplerOptions::default();
     options.call_graph = Some(CallGraph::Dwarf(STACK_BYTES));
     options.no_kernel_maps = true;
@@ -97,13 +100,17 @@ pub(super) fn profile_of(metadata: Metadata, with_lines: bool) -> Profile {
 }
 
 /// Gives `add` the time, thread, occasion and place of each sample that is ready. `complete` may
-/// first add to each of its sites in a program.
+/// first add to each of its sites in a program. `lose` is called where samples were lost.
 pub(super) fn take_places(
     profile: &mut Profile,
     mut complete: impl FnMut(&mut Rc<Site>, &Profile),
+    mut lose: impl FnMut(),
     mut add: impl FnMut(u64, i32, Occasion, UserPlace),
 ) {
     while let Some(sample) = profile.next_sample() {
+        if !sample.losses.is_empty() {
+            lose();
+        }
         let (Some(ts), Some(&occasion)) = (sample.time_ns, OCCASIONS.get(sample.event_index))
         else {
             continue;
@@ -126,12 +133,13 @@ pub(super) fn is_in_system_object(site: &Site) -> bool {
 
 fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
     let mut profile = profile_of(sampler.metadata().clone(), true);
-    let mut places = UserPlaces::default();
+    let places = RefCell::new(UserPlaces::default());
     loop {
         if !matches!(sampler.wait(ROUND), Ok(true)) {
             let _ = stopped.recv_timeout(ROUND);
         }
-        let is_last = stopped.try_recv() == Err(TryRecvError::Disconnected) || places.is_full();
+        let is_last =
+            stopped.try_recv() == Err(TryRecvError::Disconnected) || places.borrow().is_full();
         let mut round = Vec::new();
         sampler.read_round(&mut round);
         profile.feed(round);
@@ -141,10 +149,11 @@ fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
         take_places(
             &mut profile,
             |_, _| {},
-            |ts, thread, occasion, place| places.add(ts, thread, occasion, place),
+            || places.borrow_mut().note_gap(),
+            |ts, thread, occasion, place| places.borrow_mut().add(ts, thread, occasion, place),
         );
         if is_last {
-            return places;
+            return places.into_inner();
         }
     }
 }
