@@ -19,7 +19,8 @@ pub struct Executable {
 
 /// Builds tcmd: with every feature for x86-64, and with a board's for the others and the demo.
 pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
-    let mut command = for_arch("build", arch, profile)?;
+    let is_large_on_arm = arch == Arch::Armv7 && profile != "board";
+    let mut command = for_arch(if is_large_on_arm { "rustc" } else { "build" }, arch, profile)?;
     command.args(match (arch, profile) {
         // With a test, the crates get the features that the unit tests give them, and are built once.
         (Arch::X86_64, "dev") => {
@@ -28,8 +29,18 @@ pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
         (Arch::X86_64, _) if profile != "demo" => &["--package=tracer-cli"],
         _ => &["--package=tracer-cli", "--no-default-features"],
     });
+    if is_large_on_arm {
+        command.arg("--").args(rusts_lld()?);
+    }
     let built = executables(command)?.into_iter().find(|program| program.name == "tcmd");
     Ok(built.context("cargo built no tcmd")?.path)
+}
+
+/// The flags that link with the lld that comes with Rust. Past 16 MiB of ARM code, GNU ld drops the
+/// Thumb bit of glibc's indirect functions, and the program dies of `SIGILL` before `main`.
+fn rusts_lld() -> Result<[String; 2]> {
+    let library = Command::new("rustc").arg("--print=target-libdir").read()?;
+    Ok([format!("-Clink-arg=-B{}/../bin/gcc-ld", library.trim()), "-Clink-arg=-fuse-ld=lld".into()])
 }
 
 /// Builds tcmd as it is shipped: static, and for a board also small.
