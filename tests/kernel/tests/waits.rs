@@ -7,6 +7,9 @@ use kernel_tests::{Guest, wait_until};
 use profiling::count;
 use serde_json::Value;
 
+/// On 32-bit ARM the kernel gives a tracepoint's sample only a frame or two.
+const HAS_WHOLE_KERNEL_STACKS: bool = cfg!(target_arch = "x86_64");
+
 /// The line of milliseconds that the program printed, as nanoseconds.
 fn own_times(output: &str) -> Vec<f64> {
     let times = |line: &str| {
@@ -39,7 +42,8 @@ fn a_wall_flame_shows_each_wait_with_its_waker() {
     let has = |function, end: &str| {
         folded.lines().any(|line| line.contains(function) && line.contains(end))
     };
-    assert!(has(";wait_db;", ";[asleep, woken by a timer] "), "{folded}");
+    let waker = if HAS_WHOLE_KERNEL_STACKS { "a timer" } else { "an interrupt" };
+    assert!(has(";wait_db;", &format!(";[asleep, woken by {waker}")), "{folded}");
     assert!(has(";wait_pipe;", ";[asleep, woken by backend] "), "{folded}");
     assert!(folded.lines().all(|line| line.starts_with("waits;") || line.starts_with("backend;")));
     assert_eq!(guest.tracefs_state(), before);
@@ -123,7 +127,8 @@ fn a_lock_of_the_kernel_has_its_holder() {
         has_frame(&lock["waiters"][0], "write_file") && lock["kind"] == "kernel rwsem"
     });
     let holder = &lock.unwrap_or_else(|| panic!("{answer}"))["holders"][0];
-    assert!(holder["comm"] == "waits" && has_frame(holder, "up_write"), "{answer}");
+    assert!(holder["comm"] == "waits", "{answer}");
+    assert!(has_frame(holder, "up_write") || !HAS_WHOLE_KERNEL_STACKS, "{answer}");
 }
 
 #[test]

@@ -41,7 +41,6 @@ pub const SLOW: &[Test] = &[
     test("symbols", "a_running_container_is_named_without_a_cache_and_then_from_one"),
     test("symbols", "node_in_a_container_gives_whole_stacks"),
     test("timing", "generated_programs_agree_with_their_own_counts_and_clocks"),
-    test("watch", "twenty_spikes_in_a_minute_are_twenty_incidents"),
     test("watch", "a_breach_whose_beginning_was_overwritten_is_still_told"),
     test("watch", "a_full_disk_costs_only_the_incidents_that_find_no_room"),
     test("watch", "a_kill_costs_no_incident_and_recover_restores_the_kernel"),
@@ -58,6 +57,7 @@ pub const SLOW: &[Test] = &[
 ];
 
 const STALL_OUTRANKS: &str = "a stall of the emulator can outlast the injected delay";
+const STALL_SKEWS: &str = "a stall of the emulator can add a tenth to a wait";
 
 /// Only these get another boot when they fail.
 pub const RETRIED: &[(Test, &str)] = &[
@@ -86,6 +86,9 @@ pub const RETRIED: &[(Test, &str)] = &[
         STALL_OUTRANKS,
     ),
     (test("root_causes", "page_faults_are_placed_in_the_program"), STALL_OUTRANKS),
+    (test("waits", "a_wall_flame_shows_each_wait_with_its_waker"), STALL_SKEWS),
+    (test("waits", "off_cpu_samples_weigh_as_long_as_their_waits"), STALL_SKEWS),
+    (test("waits", "the_hot_lock_is_named_with_its_waiters_and_holders"), STALL_SKEWS),
 ];
 
 #[cfg(test)]
