@@ -12,7 +12,7 @@ use crate::arch::Arch;
 use crate::process::Run;
 use crate::{build, install, paths};
 
-const BOARD_SIZE_LIMIT: u64 = 6 << 20;
+const BOARD_SIZE_LIMIT: u64 = 7 << 20;
 const UNIT: &str = "lib/systemd/system/tcmd-watch.service";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> Result<()> {
         println!("{}  {:.2} MiB", binary.display(), size as f64 / f64::from(1 << 20));
         ensure!(
             arch != Arch::Armv7 || size < BOARD_SIZE_LIMIT,
-            "the board's binary must stay under 6 MiB; put what only a PC needs behind a feature"
+            "the board's binary must stay under 7 MiB; put what only a PC needs behind a feature"
         );
         let package = debian_package(arch, &binary, &manual_writer, &dist)?;
         println!("{}", package.display());

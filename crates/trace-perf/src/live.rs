@@ -16,3 +16,4 @@ pub(crate) mod setup;
 pub(crate) mod spec;
 mod sys;
 mod waits;
+mod windows;

@@ -1,9 +1,9 @@
 //! Samples the running system into one ring buffer for each CPU.
 
-use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use linux_perf_event_reader::{AttrFlags, SampleFormat as Part};
 use nix::errno::Errno;
@@ -19,6 +19,7 @@ use super::setup::{SamplerOptions, plan};
 use super::spec::EventSpec;
 use super::sys::Descriptor;
 use super::waits::Waits;
+use super::windows::WindowTimer;
 use crate::attr::read_format;
 use crate::cursor::{Cursor, NATIVE_BIG_ENDIAN, Put};
 use crate::error::{Error, Result};
@@ -46,9 +47,8 @@ pub struct Sampler {
     scratch: Vec<u8>,
     lost: u64,
     waits: Waits,
-    started: Instant,
-    /// When sampling is yet to be turned on or off, counted from the start.
-    switches: VecDeque<(Duration, bool)>,
+    windows: Vec<Range<Duration>>,
+    window_timer: Option<WindowTimer>,
 }
 
 impl Sampler {
@@ -108,12 +108,8 @@ impl Sampler {
             watched,
             beside,
             descriptors,
-            started: Instant::now(),
-            switches: options
-                .windows
-                .iter()
-                .flat_map(|it| [(it.start, true), (it.end, false)])
-                .collect(),
+            windows: options.windows.clone(),
+            window_timer: None,
             scope,
             hotplug,
             layouts: Layouts::new(&metadata),
@@ -161,13 +157,14 @@ impl Sampler {
             trackers.iter().try_for_each(|event| event.set_enabled(true))?;
         }
         Existing::new(&mut self.pending, &self.metadata.events[0].attr).tasks(&self.scope);
-        if !starts_by_itself && self.switches.is_empty() {
+        if !self.windows.is_empty() {
+            self.window_timer = Some(WindowTimer::start(&self.windows, self.sampled())?);
+        } else if !starts_by_itself {
             self.sampled().iter().try_for_each(|event| event.set_enabled(true))?;
-        } else if self.switches.is_empty() {
+        } else {
             self.beside.iter().try_for_each(|&index| self.descriptors[index].set_enabled(true))?;
         }
         self.waits = Waits::start(&self.metadata, &self.scope);
-        self.started = Instant::now();
         Ok(())
     }
 
@@ -177,23 +174,9 @@ impl Sampler {
         &self.descriptors[..self.descriptors.len() - trackers]
     }
 
-    /// Turns sampling on or off if that is due, and gives the time until it next is.
-    fn follow_windows(&mut self) -> Result<Duration> {
-        while let Some(&(due, enabled)) = self.switches.front() {
-            if let Some(left) = due.checked_sub(self.started.elapsed()) {
-                // poll counts whole milliseconds.
-                return Ok(left.saturating_add(Duration::from_millis(1)));
-            }
-            self.sampled().iter().try_for_each(|event| event.set_enabled(enabled))?;
-            self.switches.pop_front();
-        }
-        Ok(Duration::MAX)
-    }
-
     /// Waits until a buffer is half full, a signal comes or `timeout` passes. False once all the
     /// watched tasks have ended.
     pub fn wait(&mut self, timeout: Duration) -> Result<bool> {
-        let timeout = timeout.min(self.follow_windows()?);
         let mut fds: Vec<_> = self
             .watched
             .iter()
@@ -249,6 +232,7 @@ impl Sampler {
 
     /// Stops sampling, and appends the last records to `out`.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        self.window_timer.take().map(WindowTimer::stop).transpose()?;
         self.descriptors.iter().try_for_each(|event| event.set_enabled(false))?;
         self.read_round(out);
         self.read_overwritten(out)?;

@@ -63,6 +63,10 @@ impl Descriptor {
         Ok(Self(unsafe { File::from_raw_fd(fd as libc::c_int) }))
     }
 
+    pub(super) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     pub(super) fn set_enabled(&self, enabled: bool) -> io::Result<()> {
         let request = if enabled { ioctl::enable } else { ioctl::disable };
         // SAFETY: both requests take an integer, and touch no memory.
