@@ -32,7 +32,7 @@ fuzz_target!(|data: &[u8]| {
     if page_sizes.chain([trace.metadata().description().page_size]).any(|size| size > 1 << 16) {
         return;
     }
-    let version = if data.len() % 2 == 0 { FileVersion::V6 } else { FileVersion::V7 };
+    let version = if data.len().is_multiple_of(2) { FileVersion::V6 } else { FileVersion::V7 };
     let mut copy = Cursor::new(Vec::new());
     convert(&trace, &mut copy, Encoding { version, compression: Compression::None }).unwrap();
     match Trace::from_bytes(copy.into_inner()) {

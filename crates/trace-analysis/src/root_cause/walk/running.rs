@@ -116,7 +116,9 @@ impl<'a> Walk<'a> {
                 .next()
                 .or_else(|| self.stacks(past, pid, before).next_back())
         });
-        if stack.is_some_and(|stack| !stack.is_in_fault()) {
+        // On 32-bit ARM an interrupt's stack ends before the task's, so only ticks tell.
+        let in_kernel = self.places.was_in_kernel(pid, near(time.end)).filter(|_| stack.is_none());
+        if stack.map_or(in_kernel == Some(false), |stack| !stack.is_in_fault()) {
             time = self.without_stall(pid, cpu, time);
         }
         let mut cause = self.by(Kind::Running, pid, cpu);
@@ -130,9 +132,6 @@ impl<'a> Walk<'a> {
                 cause.at = stack.place().map(CodePlace::Kernel)
             }
             _ => {
-                // On 32-bit ARM an interrupt's stack ends before the task's, so only ticks tell.
-                let in_kernel =
-                    self.places.was_in_kernel(pid, near(time.end)).filter(|_| stack.is_none());
                 let activity = thread.activities.at(time.start);
                 let is_after_fault = matches!(activity, Some((_, Activity::Fault { .. })));
                 if is_after_fault && in_kernel == Some(true) {
