@@ -39,3 +39,4 @@ function js_a() {
 
 const end = Date.now() + Number(process.argv[2]);
 while (Date.now() < end) js_a();
+process.exitCode = Number.isNaN(sink) ? 1 : 0;
