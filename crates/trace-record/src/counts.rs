@@ -19,7 +19,7 @@ pub struct Sighting {
 }
 
 impl Sighting {
-    fn new(timestamp: u64, name: &[u8]) -> Self {
+    pub fn new(timestamp: u64, name: &[u8]) -> Self {
         let mut padded_name = [0; 16];
         let length = name.len().min(padded_name.len());
         padded_name[..length].copy_from_slice(&name[..length]);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use tracefs::Tracefs;
 
-use crate::counts::SeenTasks;
+use crate::counts::{SeenTasks, Sighting};
 
 /// The inode that every kernel gives its first pid namespace.
 const FIRST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -28,6 +28,8 @@ pub struct TaskNames {
     table: FxHashMap<i32, Vec<u8>>,
     /// What has been told, to tell it only once.
     told: FxHashMap<i32, Vec<u8>>,
+    /// One CPU's reader may report a task's name before its `exec` after another's has told the next.
+    latest: FxHashMap<i32, Sighting>,
     expired: bool,
     capacity: u32,
     period: Duration,
@@ -43,6 +45,7 @@ impl TaskNames {
             tracefs: tracefs.clone(),
             table: FxHashMap::default(),
             told: FxHashMap::default(),
+            latest: FxHashMap::default(),
             expired: true,
             capacity,
             period: (CALM_PERIOD_PER_NAME * capacity / 4).max(SHORTEST_PERIOD),
@@ -66,11 +69,15 @@ impl TaskNames {
         self.table = table;
 
         for (pid, sighting) in seen {
+            let sighting = sighting.map(|new| {
+                *self.latest.entry(pid).and_modify(|known| *known = new.max(*known)).or_insert(new)
+            });
             let name = self.name_in_proc(pid).or_else(|| Some(sighting?.name()));
             names.extend(name.map(|name| (pid, name)));
         }
         if self.told.len() > MOST_REMEMBERED {
             self.told.clear();
+            self.latest.clear();
         }
         let mut lines = Vec::new();
         for (pid, mut name) in names {
@@ -138,6 +145,18 @@ fn parse(lines: &[u8]) -> impl Iterator<Item = (i32, Vec<u8>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_earlier_name_that_comes_later_does_not_win() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut names = TaskNames::new(&Tracefs::at(folder.path(), folder.path()));
+        let mut tell = |timestamp, name: &str| {
+            let sighting = Sighting::new(timestamp, name.as_bytes());
+            names.news(SeenTasks::from_iter([(i32::MAX, Some(sighting))]))
+        };
+        assert!(tell(20, "load").ends_with(b" load\n"));
+        assert_eq!(tell(10, "tcmd"), b"");
+    }
 
     #[test]
     fn names_keep_their_spaces_and_placeholders_are_dropped() {
