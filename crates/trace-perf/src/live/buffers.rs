@@ -21,9 +21,8 @@ const ALL_RINGS: usize = 128 << 20;
 pub(super) struct Buffers {
     /// Those that are read as they fill.
     pub drained: Vec<Ring>,
-    /// Those in which the kernel overwrites the oldest records, each with its owner's place among
-    /// all descriptors.
-    pub overwritten: Vec<(Ring, usize)>,
+    /// Those in which the kernel overwrites the oldest records.
+    pub overwritten: Vec<Ring>,
     /// The bytes in each buffer of samples.
     pub size: usize,
 }
@@ -33,11 +32,10 @@ impl Buffers {
     /// for, they shrink until the limit on locked memory is met.
     pub(super) fn map(events: &[Event], opened: &[Opened], asked: Option<usize>) -> Result<Self> {
         let mut sharers = BTreeMap::<_, Vec<_>>::new();
-        let mut places = 0..;
         for (event, opened) in events.iter().zip(opened) {
             let overwrites = event.attr.flags.contains(AttrFlags::WRITE_BACKWARD);
-            for (((_, cpu), descriptor), place) in opened.iter().zip(&mut places) {
-                sharers.entry((overwrites, cpu)).or_default().push((descriptor, place));
+            for ((_, cpu), descriptor) in opened {
+                sharers.entry((overwrites, cpu)).or_default().push(descriptor);
             }
         }
         let suitable =
@@ -50,7 +48,7 @@ impl Buffers {
             let usual =
                 if drained < sharers.len() { size.clamp(SMALL_RING / 4, SMALL_RING) } else { size };
             let rings = sharers.iter().map(|(&(overwrites, _), events)| {
-                Ring::map(events[0].0, if overwrites { size } else { usual }, overwrites)
+                Ring::map(events[0], if overwrites { size } else { usual }, overwrites)
             });
             match rings.collect() {
                 Ok(rings) => break rings,
@@ -65,17 +63,16 @@ impl Buffers {
             }
         };
         for events in sharers.values() {
-            events[1..].iter().try_for_each(|event| event.0.share_ring_of(events[0].0))?;
+            events[1..].iter().try_for_each(|event| event.share_ring_of(events[0]))?;
         }
-        let owners = sharers.values().skip(drained).map(|events| events[0].1);
-        let overwritten = rings.split_off(drained).into_iter().zip(owners).collect();
+        let overwritten = rings.split_off(drained);
         Ok(Self { overwritten, drained: rings, size })
     }
 }
 
 /// The whole records of a buffer that is overwritten, the oldest first.
-pub(super) fn surviving_records(ring: &mut Ring) -> Vec<u8> {
-    let bytes = ring.newest_first();
+pub(super) fn surviving_records(ring: &mut Ring, is_written: bool) -> Vec<u8> {
+    let bytes = ring.newest_first(is_written);
     let mut cursor = Cursor::new(&bytes, NATIVE_BIG_ENDIAN);
     // The last may have been cut by the newest.
     let records = std::iter::from_fn(|| {

@@ -219,15 +219,15 @@ impl Sampler {
     /// With [`SamplerOptions::overwrite`], appends the samples that are still in the buffers and
     /// have not been read. Sampling goes on.
     pub fn read_overwritten(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        self.take_survivors(true, out);
+        Ok(())
+    }
+
+    fn take_survivors(&mut self, is_sampling: bool, out: &mut Vec<u8>) {
         for index in 0..self.buffers.overwritten.len() {
-            let (ring, owner) = &mut self.buffers.overwritten[index];
-            let owner = &self.descriptors[*owner];
-            owner.pause_output(true)?;
-            self.scratch = surviving_records(ring);
-            owner.pause_output(false)?;
+            self.scratch = surviving_records(&mut self.buffers.overwritten[index], is_sampling);
             self.lost += self.copy_scratch(out);
         }
-        Ok(())
     }
 
     /// Stops sampling, and appends the last records to `out`.
@@ -235,7 +235,7 @@ impl Sampler {
         self.window_timer.take().map(WindowTimer::stop).transpose()?;
         self.descriptors.iter().try_for_each(|event| event.set_enabled(false))?;
         self.read_round(out);
-        self.read_overwritten(out)?;
+        self.take_survivors(false, out);
         self.waits.finish(out);
         // The kernel owns up to a loss only in front of the next record, and there is none.
         let lost = self.descriptors.iter().map(Descriptor::lost).sum::<io::Result<u64>>()?;

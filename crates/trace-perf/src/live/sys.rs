@@ -25,7 +25,6 @@ mod ioctl {
     nix::ioctl_write_int_bad!(enable, nix::request_code_none!(b'$', 0));
     nix::ioctl_write_int_bad!(disable, nix::request_code_none!(b'$', 1));
     nix::ioctl_write_int_bad!(set_output, nix::request_code_none!(b'$', 5));
-    nix::ioctl_write_int_bad!(pause_output, nix::request_code_write!(b'$', 9, 4));
     nix::ioctl_read_bad!(id, nix::request_code_read!(b'$', 7, size_of::<usize>()), u64);
     nix::ioctl_write_ptr_bad!(
         set_filter,
@@ -71,13 +70,6 @@ impl Descriptor {
         let request = if enabled { ioctl::enable } else { ioctl::disable };
         // SAFETY: both requests take an integer, and touch no memory.
         unsafe { request(self.0.as_raw_fd(), 0) }?;
-        Ok(())
-    }
-
-    /// While its buffer is paused, the kernel drops records and counts them as lost.
-    pub(super) fn pause_output(&self, paused: bool) -> io::Result<()> {
-        // SAFETY: the request takes an integer, and touches no memory.
-        unsafe { ioctl::pause_output(self.0.as_raw_fd(), paused.into()) }?;
         Ok(())
     }
 
@@ -168,23 +160,36 @@ impl Ring {
         self.position(DATA_TAIL).store(head, Ordering::Release);
     }
 
-    /// What is new in a buffer that is written backward, from the newest record on. It must be paused.
-    pub(super) fn newest_first(&mut self) -> Vec<u8> {
-        let mut out = Vec::new();
-        // SAFETY: the head is an aligned word in the first page. That is read-only here, and an
-        // atomic load of 64 bits may write on a 32-bit machine.
-        let head = unsafe { self.start.as_ptr().byte_add(DATA_HEAD).cast::<u64>().read_volatile() };
-        std::sync::atomic::fence(Ordering::Acquire);
+    /// What is new in a buffer that is written backward, from the newest record on.
+    ///
+    /// Pausing the buffer would drop the samples that come meanwhile. So the kernel writes on, and
+    /// the oldest bytes of the copy are cut off if it may have reached them.
+    pub(super) fn newest_first(&mut self, is_written: bool) -> Vec<u8> {
+        const LONGEST_RECORD: usize = 1 << 16;
+        let (head, mut out) = (self.backward_head(), Vec::new());
         let written = std::mem::replace(&mut self.last_head, head).wrapping_sub(head) as usize;
         self.copy(head, written.min(self.data_size), &mut out);
+        let meanwhile = head.wrapping_sub(self.backward_head()) as usize;
+        let unfinished = if is_written { LONGEST_RECORD.min(self.data_size / 2) } else { 0 };
+        out.truncate(self.data_size.saturating_sub(meanwhile.saturating_add(unfinished)));
         out
+    }
+
+    fn backward_head(&self) -> u64 {
+        std::sync::atomic::fence(Ordering::Acquire);
+        // SAFETY: the head is an aligned word in the first page. That is read-only here, and an
+        // atomic load of 64 bits may write on a 32-bit machine, which uses only the lower half.
+        let head = unsafe { self.start.as_ptr().byte_add(DATA_HEAD).cast::<u64>().read_volatile() };
+        std::sync::atomic::fence(Ordering::Acquire);
+        head
     }
 
     fn copy(&self, position: u64, size: usize, out: &mut Vec<u8>) {
         let first = position as usize % self.data_size;
         let before_wrap = size.min(self.data_size - first);
         for (offset, length) in [(first, before_wrap), (0, size - before_wrap)] {
-            // SAFETY: the range lies in the mapping, and the kernel leaves it alone until the tail moves.
+            // SAFETY: the range lies in the mapping, and the kernel leaves it alone until the tail
+            // moves. Of a buffer without a tail, the caller drops what may have changed.
             let part = unsafe {
                 std::slice::from_raw_parts(
                     self.start.as_ptr().byte_add(self.page_size + offset).cast(),

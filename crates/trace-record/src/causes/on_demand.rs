@@ -80,10 +80,9 @@ fn take_out(mut sampler: Sampler, orders: &Receiver<Order>, batches: &SyncSender
         sampler.read_round(&mut records);
         if order.is_some() || records.len() >= MOST_WAITING_BYTES {
             // Without the samples an incident only names no place.
-            let lost = sampler.lost();
             let _ = sampler.read_overwritten(&mut records);
-            // The kernel overwrites old samples, and drops those that come while they are copied.
-            let follows_gap = records.len() >= RING_BYTES / 2 || sampler.lost() > lost;
+            // The kernel overwrites old samples.
+            let follows_gap = records.len() >= RING_BYTES / 2;
             let _ = batches.send((std::mem::take(&mut records), follows_gap, order));
         }
     }
