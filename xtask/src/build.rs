@@ -10,6 +10,11 @@ use crate::arch::Arch;
 use crate::process::{Run, cargo};
 use crate::{install, paths};
 
+/// Thumb-2 is the denser of ARMv7's instruction sets, and a board's build never unwinds. The
+/// `syscalls` crate must be told, since Thumb code keeps its frame pointer in r7.
+const SMALL_ON_ARM: [&str; 3] =
+    ["-Ctarget-feature=+thumb-mode", r#"--cfg=feature="thumb-mode""#, "-Cforce-unwind-tables=no"];
+
 /// A program that cargo built.
 pub struct Executable {
     pub name: String,
@@ -31,6 +36,11 @@ pub fn tcmd(arch: Arch, profile: &str) -> Result<PathBuf> {
     });
     if is_large_on_arm {
         command.arg("--").args(rusts_lld()?);
+    } else if arch == Arch::Armv7 {
+        command.args([
+            "--config",
+            &format!("target.{}.rustflags={SMALL_ON_ARM:?}", arch.rust_target()),
+        ]);
     }
     let built = executables(command)?.into_iter().find(|program| program.name == "tcmd");
     Ok(built.context("cargo built no tcmd")?.path)
