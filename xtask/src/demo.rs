@@ -14,7 +14,7 @@ show() { printf '\n$ %s\n' "$*"; "$@"; }
 
 echo "== What kept interrupts off? A test module does, for 50 ms."
 show tcmd record -p irqsoff -- sh -c \
-    'insmod $MODULES/preemptirq_delay_test.ko test_mode=irq delay=50000 burst_size=3; sleep 1'
+    'insmod $MODULES/preemptirq_delay_test.ko test_mode=irq delay=50000 burst_size=10; sleep 1'
 show tcmd report
 
 printf '\n== What is `crc` at line 35 of main?\n'

@@ -17,6 +17,10 @@ use crate::units::format_nanos;
 /// With the summary and two stacks, the view stays under 200 lines.
 pub const CHAIN_LINES: usize = 110;
 
+/// What to tell the user if [`Header::may_miss_longer`].
+pub const MAY_MISS_LONGER: &str = "with several CPUs, this tracer can miss a longer section, mostly in its \
+    first seconds\n  record for longer, or use `tcmd latency KIND --method events`";
+
 /// The worst section of a text.
 pub struct Section {
     pub header: Header,

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 
 use trace_format::Extras;
+use trace_format::latency::LatencyReader;
 use trace_format::write::Addition;
 use tracefs::Instance;
 
@@ -30,7 +31,9 @@ pub fn save(buffer: &Instance, store: &dyn Store) -> Result<LatencySection> {
     }
     drop(text);
     let head = head.unwrap_or_default();
-    let length_us = length_us(&head).filter(|_| first_entry(&head).is_some());
+    let reader = LatencyReader::new(head.as_bytes()).ok().filter(|_| first_entry(&head).is_some());
+    let header = reader.as_ref().map(LatencyReader::header);
+    let length_us = header.map(|header| header.latency_us);
     if let (Some(length_us), Some(start)) = (length_us, start_ns(buffer, &head)) {
         let mut extras = Extras::default();
         for (key, time) in [("start", start), ("end", start + length_us * 1000)] {
@@ -38,7 +41,8 @@ pub fn save(buffer: &Instance, store: &dyn Store) -> Result<LatencySection> {
         }
         store.add(&Addition::Extras(extras)).context(CANNOT_STORE)?;
     }
-    Ok(LatencySection { tracer: buffer.tracer()?, length_us })
+    let may_miss_longer = header.is_some_and(|header| header.may_miss_longer());
+    Ok(LatencySection { tracer: buffer.tracer()?, length_us, may_miss_longer })
 }
 
 /// The longest section until now.
@@ -62,10 +66,6 @@ fn first_entry(text: &str) -> Option<&str> {
     text.lines().find(|line| !line.starts_with('#') && !line.is_empty())
 }
 
-fn length_us(text: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix("# latency: ")?.split(' ').next()?.parse().ok())
-}
-
 fn time_since_start(entry: &str) -> Option<u64> {
     let micros = |word: &str| word.split_once("us")?.0.parse::<u64>().ok();
     entry.split_whitespace().find_map(micros).map(|micros| micros * 1000)
@@ -84,6 +84,5 @@ mod tests {
     fn times_are_found_in_both_layouts() {
         assert_eq!(time_since_start("irq_test-121  1d....  212us+: f <-g"), Some(212_000));
         assert_eq!(clock_time("irq_test-121 [001] d....  14.000212: f <-g"), Some(14_000_212_000));
-        assert_eq!(length_us("#\n# latency: 50073 us, #4/4, CPU#1 | (M:preempt"), Some(50073));
     }
 }

@@ -94,6 +94,7 @@ pub struct LatencySection {
     pub tracer: String,
     /// `None` if it saw no section.
     pub length_us: Option<u64>,
+    pub may_miss_longer: bool,
 }
 
 /// A tracer or a pattern of events that was asked for.

@@ -13,7 +13,7 @@ fn an_injected_irqsoff_delay_is_on_the_first_screen() {
     let recorder = rig.start("-p irqsoff");
     rig.sh(WORST_IRQ_DELAY).succeeds();
     recorder.signal_group(kernel_tests::Signal::SIGINT);
-    recorder.wait().succeeds().says("the worst section took");
+    recorder.wait().succeeds().says("the worst section took").says("can miss a longer section");
     let report = rig.report("");
     let screen = report.lines().take(24).collect::<Vec<_>>().join("\n");
     let json = rig.sh("tcmd report --format json").succeeds().json();

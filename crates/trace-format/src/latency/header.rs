@@ -91,6 +91,16 @@ pub struct Header {
     pub started_at: Option<String>,
     /// Where the section ended.
     pub ended_at: Option<String>,
+    online_cpus: Option<u32>,
+}
+
+impl Header {
+    /// Whether a longer section may have passed unrecorded. The kernel's `check_critical_timing`
+    /// drops one during which another CPU sets a new maximum.
+    #[doc(hidden)]
+    pub fn may_miss_longer(&self) -> bool {
+        !self.tracer.is_wakeup() && self.online_cpus.is_some_and(|cpus| cpus > 1)
+    }
 }
 
 /// The latency tracer that a header line names. A prompt may come first, and a commit message has
@@ -130,6 +140,7 @@ impl HeaderLines {
             rt_priority: 0,
             started_at: None,
             ended_at: None,
+            online_cpus: None,
         };
         Self { header, has_latency: false, has_task: false }
     }
@@ -170,12 +181,14 @@ impl HeaderLines {
         }
     }
 
-    /// `259 us, #4/4, CPU#2 | (M:preempt ...)`
+    /// `259 us, #4/4, CPU#2 | (M:preempt ... #P:4)`
     fn take_latency(&mut self, text: &str) -> Option<()> {
         let (latency, rest) = text.split_once("us,")?;
         let (kept, rest) = rest.trim_start().strip_prefix('#')?.split_once('/')?;
         let (written, rest) = rest.split_once(',')?;
-        let (cpu, _) = rest.trim_start().strip_prefix("CPU#")?.split_once('|')?;
+        let (cpu, rest) = rest.trim_start().strip_prefix("CPU#")?.split_once('|')?;
+        let online = rest.split_once("#P:").and_then(|(_, count)| count.split_once(')'));
+        self.header.online_cpus = online.and_then(|(count, _)| count.parse().ok());
         self.header.latency_us = latency.trim().parse().ok()?;
         self.header.entries_kept = kept.parse().ok()?;
         self.header.entries_written = written.parse().ok()?;

@@ -50,6 +50,14 @@ fn header_gives_every_fact() {
 }
 
 #[test]
+fn only_a_critical_section_among_several_cpus_may_hide_a_longer_one() {
+    let may_miss = |text: String| read(text.as_bytes()).0.may_miss_longer();
+    assert!(may_miss(TRACE.to_owned()));
+    assert!(!may_miss(TRACE.replace("#P:12", "#P:1")));
+    assert!(!may_miss(TRACE.replace("preemptoff", "wakeup")));
+}
+
+#[test]
 fn saved_copies_read_like_the_original() {
     let each_line = |prefix: &str| TRACE.lines().map(|l| format!("{prefix}{l}\n")).collect();
     let copies: [String; 10] = [

@@ -7,13 +7,13 @@ use std::path::Path;
 
 use kernel_tests::{Finished, Guest, Running, TRACEFS, TracefsState, wait_until};
 
-/// Keeps interrupts off for 50 ms, three times, since the tracer can miss a single delay.
+/// Keeps interrupts off for 50 ms, ten times. The tracer drops a section during which another CPU
+/// sets a new maximum, and that gets rarer with each one.
 pub const IRQ_DELAY: &str = "insmod $MODULES/preemptirq_delay_test.ko test_mode=irq delay=50000 \
-                             burst_size=3; rmmod preemptirq_delay_test";
+                             burst_size=10; rmmod preemptirq_delay_test";
 
 /// The same for 500 ms, where it must be the worst section: the emulator stretches others at random.
-/// The kernel drops a section during which another CPU sets a new maximum, so shorter delays first
-/// raise the maximum above what ordinary sections reach.
+/// Shorter delays first raise the maximum above what ordinary sections reach.
 pub const WORST_IRQ_DELAY: &str = "insmod $MODULES/preemptirq_delay_test.ko test_mode=irq \
     delay=50000 burst_size=10; rmmod preemptirq_delay_test; \
     insmod $MODULES/preemptirq_delay_test.ko test_mode=irq \

@@ -38,6 +38,9 @@ pub fn answer(args: &Args, source: &TraceInput, places: &Places<'_>) -> Result<O
         "the {} tracer keeps only its worst section; `tcmd latency KIND -- COMMAND` ranks all",
         header.tracer
     );
+    if header.may_miss_longer() {
+        note!("{}", latency_view::MAY_MISS_LONGER);
+    }
     let outcome = match (input::partial_if(section.damage()), source.finish()) {
         (Outcome::Done, outcome) | (outcome, _) => outcome,
     };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use trace_print::latency_view::MAY_MISS_LONGER;
 use trace_record::{Asked, CpuLosses, LatencySection, Subject, Summary};
 use tracefs::EventName;
 
@@ -33,8 +34,11 @@ pub fn print(summary: &Summary) {
         .get(&EventName::new("ftrace", "print"))
         .inspect(|count| note!("{count:>10}  markers"));
     match &summary.latency {
-        Some(LatencySection { tracer, length_us: Some(length) }) => {
+        Some(LatencySection { tracer, length_us: Some(length), may_miss_longer }) => {
             note!("  {tracer}: the worst section took {}", format_nanos(length * 1000));
+            if *may_miss_longer {
+                note!("{MAY_MISS_LONGER}");
+            }
         }
         Some(LatencySection { tracer, .. }) => silent.push(format!("{tracer} saw no section")),
         None => {}
