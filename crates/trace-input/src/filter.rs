@@ -178,9 +178,19 @@ impl<'a> EventFilter<'a> {
         self.tally.add(&Record::Lost(*loss));
     }
 
+    /// Whether [`Self::count_event`] may stand in for [`Self::judge`].
+    pub fn keeps_all(&self) -> bool {
+        self.rules.keeps_all
+    }
+
+    #[inline(always)]
+    pub fn count_event(&mut self, event: Event<'_>) {
+        self.tally.add_event(event);
+    }
+
     #[inline(always)]
     pub fn judge(&mut self, event: &Event<'_>) -> Verdict {
-        self.tally.add_event(event);
+        self.count_event(*event);
         if self.rules.keeps_all { Verdict::Shown } else { self.apply_rules(*event) }
     }
 

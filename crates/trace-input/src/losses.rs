@@ -40,19 +40,19 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, record: &Record<'_>) {
         match record {
             Record::Lost(loss) => self.add_loss(loss),
-            Record::Event(event) => self.add_event(event),
+            Record::Event(event) => self.add_event(*event),
         }
     }
 
     #[inline(always)]
-    pub fn add_event(&mut self, event: &Event<'_>) {
+    pub fn add_event(&mut self, event: Event<'_>) {
         self.met_events = true;
         if event.format().is_none() {
-            self.add_unknown(event);
+            self.add_unknown(event.stream().file, event.id());
         }
     }
 
@@ -66,10 +66,10 @@ impl Tally {
     }
 
     #[cold]
-    fn add_unknown(&mut self, event: &Event<'_>) {
-        let (count, ids) = self.unknown.entry(event.stream().file).or_default();
+    fn add_unknown(&mut self, file: usize, id: u16) {
+        let (count, ids) = self.unknown.entry(file).or_default();
         *count += 1;
-        ids.insert(event.id());
+        ids.insert(id);
     }
 
     /// `cpus` are the selected ones; none means all.

@@ -21,7 +21,7 @@ use trace_input::Input;
 use trace_input::request::{Grep, LineWriter};
 
 pub use columns::{TimeUnit, timestamp};
-pub use history::{History, Notes};
+pub use history::{History, Notes, Timing};
 pub use options::{BufferLabel, Format, Options, StyleOptions};
 pub use renderer::{Line, Renderer};
 
@@ -69,9 +69,9 @@ impl Printer {
             }
         };
         let slot = self.slot(event.stream());
-        let (mut notes, exit) = self.history.note(&event, slot, || next);
-        self.history.mark_shown(&event, &mut notes);
-        self.renderer.line(&Line { event, exit, notes: &notes, comm }, out);
+        let (notes, exit) = self.history.note(event, slot, || next);
+        let timing = Some(&self.history.mark_shown(event, None));
+        self.renderer.line(&Line { event, exit, slot, notes, timing, comm }, out);
         exit.is_some()
     }
 
@@ -100,7 +100,7 @@ fn line_writer(input: &Input) -> LineWriter {
     let mut history = History::new(Arc::new(Options::for_input(input)));
     let mut renderer = history.renderer();
     Box::new(move |event, out| {
-        let (notes, _) = history.note(&event, event.stream().index, || None);
-        renderer.line(&Line::alone(event, &notes), out);
+        let (notes, _) = history.note(event, event.stream().index, || None);
+        renderer.line(&Line::alone(event, notes), out);
     })
 }

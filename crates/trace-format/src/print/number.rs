@@ -18,12 +18,33 @@ fn eight_digits(value: u32) -> u64 {
     high | (twos - 10 * high) << 8
 }
 
+/// The text of a number below 1000, with leading zeros; the first digit in the lowest byte.
+#[inline(always)]
+pub fn three_digits(value: u32) -> u32 {
+    static DIGITS: [u32; 1000] = {
+        let mut table = [0; 1000];
+        let mut value = 0;
+        while value < 1000 {
+            table[value as usize] =
+                0x30_3030 | (value / 100) | (value / 10 % 10) << 8 | (value % 10) << 16;
+            value += 1;
+        }
+        table
+    };
+    DIGITS[value as usize]
+}
+
 const ASCII_ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 const TEN_TO_THE_8: u64 = 100_000_000;
 
 /// Appends `value` in decimal.
 #[inline]
 pub fn decimal(out: &mut Vec<u8>, value: u64) {
+    if value < 1000 {
+        let leading_zeros = usize::from(value < 10) + usize::from(value < 100);
+        let text = three_digits(value as u32) >> (8 * leading_zeros);
+        return append_prefix(out, &text.to_le_bytes(), 3 - leading_zeros);
+    }
     if value >= TEN_TO_THE_8 {
         return long_decimal(out, value);
     }

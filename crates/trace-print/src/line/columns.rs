@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use trace_format::print::number;
+use trace_format::print::number::{self, three_digits};
 use trace_format::print::snippet::{Snippet, append, pad, spaces};
 
 use crate::safe;
@@ -75,22 +75,6 @@ impl TimeColumn {
         let times = times.and_then(|(start, length)| Some(start..start.checked_add(length)?));
         (self.unit, self.times) = (unit, times.unwrap_or_default());
     }
-}
-
-/// The text of a number below 1000, with leading zeros; the first digit in the lowest byte.
-#[inline(always)]
-pub fn three_digits(value: u32) -> u32 {
-    static DIGITS: [u32; 1000] = {
-        let mut table = [0; 1000];
-        let mut value = 0;
-        while value < 1000 {
-            table[value as usize] =
-                0x30_3030 | (value / 100) | (value / 10 % 10) << 8 | (value % 10) << 16;
-            value += 1;
-        }
-        table
-    };
-    DIGITS[value as usize]
 }
 
 /// Appends the time since `previous`, in the unit of the time column's last digit.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use trace_analysis::type_table::{TypeTable, grown_to};
 use trace_analysis::{NameId, Threads};
-use trace_format::Event;
 use trace_format::format::Field;
+use trace_format::{Event, Stream};
 use trace_input::filter::GRAPH_ENTRIES;
 
 use super::address_cache::AddressCache;
@@ -16,19 +16,23 @@ use super::{Format, Options, Renderer};
 /// What a line owes to the events before it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Notes {
-    /// Tells the event's stream from the others; a small number.
-    pub slot: usize,
-    /// The time of the line before, if differences are shown.
-    pub previous_time: Option<u64>,
-    /// How long the task that a `sched_switch` brings in has waited since its wake-up.
-    pub wakeup_latency: Option<u64>,
     /// A function event's depth among its callers.
     pub indent: u16,
     /// The file does not name this task, but an earlier event did.
     pub learnt_name: Option<NameId>,
 }
 
+/// The times that only some options show.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Timing {
+    /// The time of the line before, if differences are shown.
+    pub previous_time: Option<u64>,
+    /// How long the task that a `sched_switch` brings in has waited since its wake-up.
+    pub wakeup_latency: Option<u64>,
+}
+
 /// What an event type means to later lines.
+#[repr(u8)]
 enum Role {
     None,
     NamesThreads,
@@ -74,14 +78,14 @@ impl History {
     #[inline(always)]
     pub fn note<'a>(
         &mut self,
-        event: &Event<'_>,
+        event: Event<'_>,
         slot: usize,
         following: impl FnOnce() -> Option<Event<'a>>,
     ) -> (Notes, Option<&'a [u8]>) {
         let (file, data) = (event.stream().file, event.data());
-        let mut notes =
-            Notes { slot, learnt_name: self.threads.learnt_name(*event), ..Notes::default() };
-        match self.roles.get(*event, || Role::of(event, &self.options)) {
+        let mut notes = Notes { indent: 0, learnt_name: self.threads.learnt_name(event) };
+        let options = &self.options;
+        match self.roles.get(event, move || Role::of(event, options)) {
             Role::None => {}
             Role::CallEntry { function, exit_id, exit_function } => {
                 let exit = following().filter(|next| {
@@ -96,9 +100,9 @@ impl History {
             Role::Function { ip, parent } => {
                 let ids = grown_to(&mut self.function_ids, file);
                 if let (Some(ip), Some(parent)) = (ip.u64(data), parent.u64(data))
-                    && let Some(parent) = ids.of(parent, event, &self.options)
+                    && let Some(parent) = ids.of(parent, event.stream(), options)
                 {
-                    let callee = ids.of(ip, event, &self.options);
+                    let callee = ids.of(ip, event.stream(), options);
                     notes.indent = grown_to(&mut self.callers, slot).place(parent, callee);
                 }
             }
@@ -109,31 +113,34 @@ impl History {
 
     /// Takes in an event that gets no line. It may still name a task.
     #[inline]
-    pub fn note_hidden(&mut self, event: &Event<'_>) {
-        if let Role::NamesThreads = self.roles.get(*event, || Role::of(event, &self.options)) {
+    pub fn note_hidden(&mut self, event: Event<'_>) {
+        if let Role::NamesThreads = self.roles.get(event, || Role::of(event, &self.options)) {
             self.learn(event);
         }
     }
 
     /// Inlined, it would make every event pay for a copy of itself.
     #[inline(never)]
-    fn learn(&mut self, event: &Event<'_>) {
-        self.threads.learn(*event);
+    fn learn(&mut self, event: Event<'_>) {
+        self.threads.learn(event);
     }
 
-    /// Records that `event` gets a line, and completes its notes.
+    /// Whether each line needs the time of the one before.
+    pub fn shows_differences(&self) -> bool {
+        self.options.differences
+    }
+
+    /// Records that `event` gets a line.
     #[inline]
-    pub fn mark_shown(&mut self, event: &Event<'_>, notes: &mut Notes) {
-        if self.options.differences {
-            notes.previous_time = self.previous_time.replace(event.timestamp());
-        }
+    pub fn mark_shown(&mut self, event: Event<'_>, wakeup_latency: Option<u64>) -> Timing {
+        Timing { previous_time: self.previous_time.replace(event.timestamp()), wakeup_latency }
     }
 }
 
 impl Role {
     #[inline(never)]
-    fn of(event: &Event<'_>, options: &Options) -> Self {
-        role(event, options).unwrap_or(Self::None)
+    fn of(event: Event<'_>, options: &Options) -> Self {
+        role(&event, options).unwrap_or(Self::None)
     }
 }
 
@@ -199,11 +206,12 @@ struct FunctionIds {
 
 impl FunctionIds {
     #[inline(always)]
-    fn of(&mut self, address: u64, event: &Event<'_>, options: &Options) -> Option<u32> {
-        *self.by_address.get(address, || {
-            let name = options.symbols(event.metadata()).lookup(address)?.name;
-            let (known, unused) = (self.by_name.get(name).copied(), self.by_name.len() as u32);
-            Some(known.unwrap_or_else(|| *self.by_name.entry(name.into()).or_insert(unused)))
+    fn of(&mut self, address: u64, stream: &Stream, options: &Options) -> Option<u32> {
+        let by_name = &mut self.by_name;
+        *self.by_address.get(address, move || {
+            let name = options.symbols(&stream.metadata).lookup(address)?.name;
+            let (known, unused) = (by_name.get(name).copied(), by_name.len() as u32);
+            Some(known.unwrap_or_else(|| *by_name.entry(name.into()).or_insert(unused)))
         })
     }
 }

@@ -11,7 +11,7 @@ use trace_format::{Event, Loss, Lost, Stream};
 use super::columns::{self, TimeColumn};
 use super::flags::FlagColumns;
 use super::style::Style;
-use super::{Format, Notes, Options, TimeUnit, json_fields as json};
+use super::{Format, Notes, Options, TimeUnit, Timing, json_fields as json};
 use crate::{csv, safe};
 
 const NAME_WIDTH: usize = 22;
@@ -22,15 +22,18 @@ pub struct Line<'a> {
     pub event: Event<'a>,
     /// The record of the return of the call that `event` opens, when the two share the line.
     pub exit: Option<&'a [u8]>,
-    pub notes: &'a Notes,
+    /// Tells the event's stream from the others; a small number.
+    pub slot: usize,
+    pub notes: Notes,
+    pub timing: Option<&'a Timing>,
     /// Overrides the task's name.
     pub comm: Option<&'a [u8]>,
 }
 
 impl<'a> Line<'a> {
     /// The line of one event, under its task's own name.
-    pub fn alone(event: Event<'a>, notes: &'a Notes) -> Self {
-        Self { event, exit: None, notes, comm: None }
+    pub fn alone(event: Event<'a>, notes: Notes) -> Self {
+        Self { event, exit: None, slot: event.stream().index, notes, timing: None, comm: None }
     }
 }
 
@@ -80,7 +83,7 @@ impl Renderer {
     #[inline(always)]
     pub fn line(&mut self, line: &Line<'_>, out: &mut Vec<u8>) {
         let (options, event) = (&*self.options, line.event);
-        let task = grown_to(&mut self.tasks, line.notes.slot);
+        let task = grown_to(&mut self.tasks, line.slot);
         if task.key != Some((event.pid(), line.notes.learnt_name)) || line.comm.is_some() {
             task.change(line, options, &self.names, &mut self.scratch);
         }
@@ -96,11 +99,12 @@ impl Renderer {
         }
         self.time.write(out, event.timestamp(), task.unit);
         if options.differences {
-            columns::difference(out, line.notes.previous_time, event.timestamp(), task.unit);
+            let previous = line.timing.and_then(|timing| timing.previous_time);
+            columns::difference(out, previous, event.timestamp(), task.unit);
         }
         plan.name.append_to(out);
         plan.style.write(line, options, out);
-        if let Some(latency) = line.notes.wakeup_latency {
+        if let Some(latency) = line.timing.and_then(|timing| timing.wakeup_latency) {
             write_wakeup_latency(out, latency);
         }
         append(out, b"\n");
@@ -109,7 +113,7 @@ impl Renderer {
     /// Appends only the text that follows the event's name.
     pub fn body(&mut self, event: Event<'_>, out: &mut Vec<u8>) {
         let plan = self.plans.get(event, || Plan::new(event, &self.options));
-        plan.style.write(&Line::alone(event, &Notes::default()), &self.options, out);
+        plan.style.write(&Line::alone(event, Notes::default()), &self.options, out);
     }
 
     /// Appends the line that marks lost events.

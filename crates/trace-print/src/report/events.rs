@@ -12,7 +12,7 @@ use std::thread;
 use trace_format::Helper;
 use trace_input::Input;
 
-use super::lines::Planner;
+use super::lines::{Plan, Planner};
 use super::turnstile::{Closed, Turnstile};
 use super::wakeups::Wakeups;
 use crate::line::{Format, History, Options, Renderer};
@@ -97,21 +97,21 @@ fn work(
     turnstile: &Turnstile<impl Write>,
     (mut renderer, mut helper): (Renderer, Helper),
 ) -> Result<(), Closed> {
-    let (mut lines, mut text) = (Vec::new(), Vec::new());
+    let (mut plan, mut text) = (Plan::default(), Vec::new());
     loop {
         while helper.help() {}
         let mut queue = queue.lock().map_err(|_| Closed)?;
-        let Some(batch) = queue.planner.next(&mut lines) else { return Ok(()) };
-        if lines.is_empty() {
+        let Some(batch) = queue.planner.next(&mut plan) else { return Ok(()) };
+        if plan.len() == 0 {
             continue;
         }
         let ticket = turnstile.ticket(queue.batches_taken);
         queue.batches_taken += 1;
         drop(queue);
 
-        let mut rest = &lines[..];
-        while !rest.is_empty() {
-            rest = batch.render(rest, &mut renderer, &mut text, MOST_BYTES_HELD);
+        let mut next = 0;
+        while next < plan.len() {
+            next = batch.render(&plan, next, &mut renderer, &mut text, MOST_BYTES_HELD);
             ticket.write(&text)?;
             text.clear();
         }

@@ -10,7 +10,7 @@ use trace_input::filter::{EventFilter, Verdict};
 
 use super::events::OnStepBack;
 use super::wakeups::Wakeups;
-use crate::line::{History, Line, Notes, Renderer};
+use crate::line::{History, Line, Notes, Renderer, Timing};
 
 /// How far to look past other buffers' events for the return of a call.
 const LOOK_AHEAD: usize = 256;
@@ -52,36 +52,52 @@ impl Pair {
         None
     }
 
-    /// Appends the first of the lines that were planned, until `out` has `enough`. Gives the rest.
+    /// Appends the lines of `plan` from number `first` on, until `out` has `enough`. Gives the
+    /// number of the next.
     #[inline(never)]
-    pub fn render<'p>(
+    pub fn render(
         &self,
-        lines: &'p [Planned],
+        plan: &Plan,
+        first: usize,
         renderer: &mut Renderer,
         out: &mut Vec<u8>,
         enough: usize,
-    ) -> &'p [Planned] {
-        let (current, mut lines) = (&*self.current, lines.iter());
-        while out.len() < enough
-            && let Some(planned) = lines.next()
-        {
-            match current.get(planned.position as usize) {
+    ) -> usize {
+        let current = &*self.current;
+        for (number, &Planned { position, exit, notes }) in (first..).zip(&plan.lines[first..]) {
+            if out.len() >= enough {
+                return number;
+            }
+            match current.get(position as usize) {
                 Some(Record::Event(event)) => {
-                    let exit =
-                        planned.exit.and_then(|position| self.event(position.get() as usize));
-                    let exit = exit.map(|exit| exit.data());
-                    renderer.line(&Line { event, exit, notes: &planned.notes, comm: None }, out);
+                    let exit = exit.and_then(|position| self.event(position.get() as usize));
+                    let (exit, timing) = (exit.map(|exit| exit.data()), plan.timings.get(number));
+                    renderer.line(&Line { exit, timing, ..Line::alone(event, notes) }, out);
                 }
                 Some(Record::Lost(loss)) => renderer.loss(&loss, out),
                 None => {}
             }
         }
-        lines.as_slice()
+        plan.lines.len()
+    }
+}
+
+/// The lines of one batch.
+#[derive(Default)]
+pub struct Plan {
+    lines: Vec<Planned>,
+    /// One for each line, or none in a plain report.
+    timings: Vec<Timing>,
+}
+
+impl Plan {
+    pub fn len(&self) -> usize {
+        self.lines.len()
     }
 }
 
 /// One line, by the positions of its records.
-pub struct Planned {
+struct Planned {
     position: u32,
     exit: Option<NonZeroU32>,
     notes: Notes,
@@ -123,38 +139,89 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Takes the next batch, and replaces `lines` with its lines.
-    #[inline(never)]
-    pub fn next(&mut self, lines: &mut Vec<Planned>) -> Option<Pair> {
+    /// Takes the next batch, and replaces `plan` with its lines.
+    pub fn next(&mut self, plan: &mut Plan) -> Option<Pair> {
         let current = self.upcoming.take()?;
         self.upcoming = self.records.next_batch().map(Arc::new);
         let pair = Pair { current, next: self.upcoming.clone() };
-        lines.clear();
-        self.is_folded.resize(pair.current.len() + LOOK_AHEAD, false);
-        let current = &*pair.current;
-        for position in 0..current.len() {
-            if self.is_folded[position] {
-                continue;
-            }
-            match current.get(position) {
-                Some(Record::Event(event)) => self.plan(&pair, position, &event, lines),
-                Some(Record::Lost(loss)) => {
-                    self.filter.count_loss(&loss);
-                    lines.push(Planned {
-                        position: position as u32,
-                        exit: None,
-                        notes: Notes::default(),
-                    });
-                }
-                None => {}
-            }
+        plan.lines.clear();
+        plan.timings.clear();
+        let mut is_folded = std::mem::take(&mut self.is_folded);
+        is_folded.resize(pair.current.len() + LOOK_AHEAD, false);
+        let is_timed = self.wakeups.is_some() || self.history.shows_differences();
+        if self.filter.keeps_all() && !is_timed && self.on_step_back.is_none() {
+            self.plan_all::<true>(&pair, &mut is_folded, plan);
+        } else {
+            self.plan_all::<false>(&pair, &mut is_folded, plan);
         }
-        self.is_folded.drain(..current.len());
+        is_folded.drain(..pair.current.len());
+        self.is_folded = is_folded;
         Some(pair)
     }
 
+    /// A plain report gets a loop of its own, which asks no option for each event.
+    #[inline(never)]
+    fn plan_all<const IS_PLAIN: bool>(
+        &mut self,
+        pair: &Pair,
+        is_folded: &mut [bool],
+        plan: &mut Plan,
+    ) {
+        for (position, record) in pair.current.iter().enumerate() {
+            if is_folded[position] {
+                continue;
+            }
+            let line = match record {
+                Record::Event(event) => self.plan::<IS_PLAIN>(pair, position, event, is_folded),
+                Record::Lost(loss) => {
+                    self.filter.count_loss(&loss);
+                    Some((Notes::default(), None))
+                }
+            };
+            let Some((notes, exit)) = line else { continue };
+            plan.lines.push(Planned { position: position as u32, exit, notes });
+            if !IS_PLAIN {
+                plan.timings.push(record.event().map(|it| self.time(it)).unwrap_or_default());
+            }
+        }
+    }
+
+    /// The notes of the event's line, if it gets one, and the position of a return that shares it.
     #[inline(always)]
-    fn plan(&mut self, pair: &Pair, position: usize, event: &Event<'_>, lines: &mut Vec<Planned>) {
+    fn plan<const IS_PLAIN: bool>(
+        &mut self,
+        pair: &Pair,
+        position: usize,
+        event: Event<'_>,
+        is_folded: &mut [bool],
+    ) -> Option<(Notes, Option<NonZeroU32>)> {
+        let verdict = if IS_PLAIN {
+            self.filter.count_event(event);
+            Verdict::Shown
+        } else {
+            self.check_time(event);
+            self.filter.judge(&event)
+        };
+        if verdict == Verdict::Hidden {
+            self.history.note_hidden(event);
+            return None;
+        }
+        let mut next_position = 0;
+        let (notes, exit) = self.history.note(event, event.stream().index, || {
+            let (position, next) = pair.following(position, &event)?;
+            next_position = position;
+            Some(next)
+        });
+        if exit.is_some() {
+            is_folded[next_position] = true;
+        }
+        let is_shown =
+            verdict == Verdict::Shown || self.matches(&Line { exit, ..Line::alone(event, notes) });
+        is_shown.then(|| (notes, exit.and(NonZeroU32::new(next_position as u32))))
+    }
+
+    #[inline(always)]
+    fn check_time(&mut self, event: Event<'_>) {
         if let Some(on_step_back) = self.on_step_back {
             let latest = grown_to(&mut self.latest_times, event.stream().index);
             let before = std::mem::replace(latest, event.timestamp());
@@ -162,30 +229,12 @@ impl<'a> Planner<'a> {
                 on_step_back(event.cpu(), before, event.timestamp());
             }
         }
-        let verdict = self.filter.judge(event);
-        if verdict == Verdict::Hidden {
-            return self.history.note_hidden(event);
-        }
-        let mut next_position = 0;
-        let (mut notes, exit) = self.history.note(event, event.stream().index, || {
-            let (position, next) = pair.following(position, event)?;
-            next_position = position;
-            Some(next)
-        });
-        if exit.is_some() {
-            self.is_folded[next_position] = true;
-        }
-        if verdict == Verdict::ShownIfMatching
-            && !self.matches(&Line { event: *event, exit, notes: &{ notes }, comm: None })
-        {
-            return;
-        }
-        if let Some(wait) = self.wakeups.as_mut().and_then(|wakeups| wakeups.observe(*event)) {
-            notes.wakeup_latency = Some(wait.end.saturating_sub(wait.start));
-        }
-        self.history.mark_shown(event, &mut notes);
-        let exit = exit.and(NonZeroU32::new(next_position as u32));
-        lines.push(Planned { position: position as u32, exit, notes });
+    }
+
+    #[inline(always)]
+    fn time(&mut self, event: Event<'_>) -> Timing {
+        let wait = self.wakeups.as_mut().and_then(|wakeups| wakeups.observe(event));
+        self.history.mark_shown(event, wait.map(|wait| wait.end.saturating_sub(wait.start)))
     }
 
     #[inline(never)]

@@ -1,15 +1,16 @@
 //! function_graph: nested calls with their durations, arguments and return values.
+//!
+//! Inlined into the report's loop, a `write` would seem rare, and its copies would become calls.
 
 use trace_format::Metadata;
 use trace_format::format::{EventFormat, Field};
-use trace_format::print::number;
+use trace_format::print::number::{self, three_digits};
 use trace_format::print::snippet::append;
 
 use super::arguments::{Arguments, ReturnValue};
 use super::names::FunctionNames;
 use super::{Subject, fields, pad, signed, spaces};
 use crate::line::StyleOptions;
-use crate::line::columns::three_digits;
 
 const INDENT: usize = 2;
 /// Far beyond the kernel's own limit, so that only a damaged record meets it.
@@ -43,7 +44,7 @@ impl Entry {
         Some(Self { function, depth, arguments, caller, exit })
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn write(&mut self, subject: &Subject<'_>, out: &mut Vec<u8>) -> Option<()> {
         let (data, returned, exit) = (subject.data, subject.line.exit, &mut self.exit);
         let (function, depth) = (self.function.u64(data)?, depth_in(&self.depth, data)?);
@@ -87,7 +88,7 @@ impl Exit {
         Some(Self { function, depth, start, end, value, names, options })
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn write(&mut self, subject: &Subject<'_>, out: &mut Vec<u8>) -> Option<()> {
         let data = subject.data;
         let (function, depth) = (self.function.u64(data)?, depth_in(&self.depth, data)?);

@@ -26,13 +26,14 @@ impl FunctionNames {
     /// Appends the name, which is safe for a terminal, or else the address.
     #[inline(always)]
     pub(super) fn write(&mut self, subject: &Subject<'_>, address: u64, out: &mut Vec<u8>) {
-        let name = self.cache.get(address, || {
-            self.scratch.clear();
+        let Self { cache, scratch, hex_prefix, with_offset } = self;
+        let name = cache.get(address, move || {
+            scratch.clear();
             match subject.symbols().lookup(address) {
-                Some(symbol) => write_symbol(&mut self.scratch, symbol, address, self.with_offset),
-                None => hex(&mut self.scratch, self.hex_prefix, address),
+                Some(symbol) => write_symbol(scratch, symbol, address, *with_offset),
+                None => hex(scratch, hex_prefix, address),
             }
-            Snippet::new(&self.scratch)
+            Snippet::new(scratch)
         });
         name.append_to(out);
     }
