@@ -151,8 +151,15 @@ impl Threads {
 
     /// [`Self::learn`], and also renamings and processes.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn follow(&mut self, event: Event<'_>) {
+        if self.history.is_told_by(event) {
+            self.follow_told(event);
+        }
+    }
+
+    #[inline(never)]
+    fn follow_told(&mut self, event: Event<'_>) {
         self.learn(event);
         self.history.follow(event);
     }

@@ -1,6 +1,7 @@
 //! What each thread was called when, and which process it belongs to.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -20,12 +21,17 @@ impl Threads {
     pub const TGIDS_NOTE: &str = "tgids";
 }
 
+/// Most threads have one name for life, and there may be very many.
 #[derive(Default)]
-struct Thread {
-    /// Each name, with the time at which it was first seen.
-    names: Vec<(u64, Box<[u8]>)>,
-    process: Option<i32>,
+struct Names {
+    /// Places in `text`.
+    first: FxHashMap<i32, Range<u32>>,
+    text: Vec<u8>,
+    later: FxHashMap<i32, Vec<Renaming>>,
 }
+
+/// A name, and the time at which it was first seen.
+type Renaming = (u64, Box<[u8]>);
 
 enum Role {
     None,
@@ -44,7 +50,8 @@ enum Role {
 #[derive(Default)]
 pub(super) struct History {
     roles: TypeTable<Role>,
-    threads: FxHashMap<i32, Thread>,
+    names: Names,
+    processes: FxHashMap<i32, i32>,
 }
 
 impl History {
@@ -55,24 +62,28 @@ impl History {
         for (pid, tgid) in
             lists.flat_map(|list| list.lines()).filter_map(|line| line.split_once(' '))
         {
-            if let Ok(pid) = pid.parse() {
-                history.threads.entry(pid).or_default().process = tgid.parse().ok();
-            }
+            history.processes.extend(pid.parse::<i32>().ok().zip(tgid.parse::<i32>().ok()));
         }
         history
     }
 
+    /// Whether events of this one's type tell of names or processes.
+    #[inline(always)]
+    pub(super) fn is_told_by(&mut self, event: Event<'_>) -> bool {
+        !matches!(self.roles.get(event, move || Role::of(event)), Role::None)
+    }
+
     #[inline]
     pub(super) fn follow(&mut self, event: Event<'_>) {
-        let Self { roles, threads } = self;
+        let Self { roles, names, processes } = self;
         let (data, ts) = (event.data(), event.timestamp());
         let pid_in = |field: &Field| field.i64(data).map(|pid| pid as i32);
         let mut rename = |pid: Option<i32>, name: &Field| {
             if let Some((pid, name)) = pid.filter(|&pid| pid > 0).zip(name.string(data)) {
-                threads.entry(pid).or_default().rename(ts, name);
+                names.rename(pid, ts, name);
             }
         };
-        match roles.get(event, || event.format().and_then(role).unwrap_or(Role::None)) {
+        match roles.get(event, move || Role::of(event)) {
             Role::None => {}
             Role::Names(fields) => fields.iter().for_each(|(pid, name)| rename(pid_in(pid), name)),
             Role::Rename { pid, name } => {
@@ -80,33 +91,56 @@ impl History {
             }
             Role::NewTask { pid, flags } => {
                 let Some((pid, flags)) = pid_in(pid).zip(flags.u64(data)) else { return };
-                let parents = threads.get(&event.pid()).and_then(|parent| parent.process);
-                let process = if flags & CLONE_THREAD == 0 { Some(pid) } else { parents };
-                threads.entry(pid).or_default().process = process;
+                let parents = processes.get(&event.pid()).copied();
+                match if flags & CLONE_THREAD == 0 { Some(pid) } else { parents } {
+                    Some(process) => processes.insert(pid, process),
+                    None => processes.remove(&pid),
+                };
             }
         }
     }
 
     pub(super) fn name_at(&self, pid: i32, ts: u64) -> Option<Cow<'_, str>> {
-        let names = &self.threads.get(&pid)?.names;
-        let (_, name) =
-            names.get(names.partition_point(|(since, _)| *since <= ts).saturating_sub(1))?;
-        Some(String::from_utf8_lossy(name))
+        self.names.at(pid, ts).map(String::from_utf8_lossy)
     }
 
     pub(super) fn process(&self, pid: i32) -> Option<i32> {
-        self.threads.get(&pid)?.process
+        self.processes.get(&pid).copied()
     }
 }
 
-impl Thread {
+impl Names {
     #[inline]
-    fn rename(&mut self, ts: u64, name: &[u8]) {
-        if !name.is_empty() && self.names.last().is_none_or(|(_, last)| **last != *name) {
-            self.names.truncate(MOST_NAMES - 1);
-            self.names.reserve_exact(1);
-            self.names.push((ts, name.into()));
+    fn at(&self, pid: i32, ts: u64) -> Option<&[u8]> {
+        let later = self.later.get(&pid).map_or(&[][..], Vec::as_slice);
+        match later[..later.partition_point(|(since, _)| *since <= ts)].last() {
+            Some((_, name)) => Some(name),
+            None => self.first.get(&pid).map(|it| &self.text[it.start as usize..it.end as usize]),
         }
+    }
+
+    #[inline]
+    fn rename(&mut self, pid: i32, ts: u64, name: &[u8]) {
+        match self.at(pid, u64::MAX) {
+            latest if name.is_empty() || latest == Some(name) => {}
+            Some(_) => {
+                let later = self.later.entry(pid).or_default();
+                later.truncate(MOST_NAMES - 2);
+                later.reserve_exact(1);
+                later.push((ts, name.into()));
+            }
+            None => {
+                let Ok(end) = u32::try_from(self.text.len() + name.len()) else { return };
+                self.first.insert(pid, self.text.len() as u32..end);
+                self.text.extend_from_slice(name);
+            }
+        }
+    }
+}
+
+impl Role {
+    fn of(event: Event<'_>) -> Self {
+        event.format().and_then(role).unwrap_or(Self::None)
     }
 }
 
