@@ -40,7 +40,7 @@ impl<'m> Decoder<'m> {
     }
 
     /// What `record` means.
-    #[inline]
+    #[inline(always)]
     pub fn decode<'a>(&'a self, record: &Record<'a>) -> Observation<'a> {
         match record {
             Record::Event(event) => Observation {
@@ -50,16 +50,18 @@ impl<'m> Decoder<'m> {
                 context: context_of(event.flags()),
                 irqs_off: event.flags() & IRQS_OFF_FLAG != 0,
                 preempt_depth: preempt_depth_of(event),
-                what: self.meaning(event).unwrap_or(What::Other),
+                what: self.meaning(event),
             },
             Record::Lost(loss) => Observation::new(loss.timestamp, loss.stream.cpu, -1, What::Lost),
         }
     }
 
-    #[inline]
-    fn meaning<'a>(&'a self, event: &Event<'a>) -> Option<What<'a>> {
-        let rule = self.rules.get(usize::from(event.id()))?.get_or_init(|| {
-            let format = self.metadata.formats().by_id(event.id());
+    #[inline(always)]
+    fn meaning<'a>(&'a self, event: &Event<'a>) -> What<'a> {
+        let id = event.id();
+        let Some(rule) = self.rules.get(usize::from(id)) else { return What::Other };
+        let rule = rule.get_or_init(move || {
+            let format = self.metadata.formats().by_id(id);
             Box::new(format.and_then(Rule::of).unwrap_or(Rule::Other))
         });
         rule.apply(event.data(), self)

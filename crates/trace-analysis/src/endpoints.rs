@@ -140,21 +140,25 @@ impl Matcher {
         Ok(Self(roles))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hit(&self, event: &Event<'_>) -> Hit {
-        let Some([from, to]) = self.0.get(usize::from(event.id())) else { return Hit::default() };
+        match self.0.get(usize::from(event.id())) {
+            None | Some([None, None]) => Hit::default(),
+            Some(ends) => Self::read(ends, event.data()),
+        }
+    }
+
+    fn read([from, to]: &[Option<KeyFields>; 2], data: &[u8]) -> Hit {
         let key = |fields: &KeyFields| {
             let fields = match fields {
                 KeyFields::Named(fields) => fields,
-                KeyFields::Frame(fields) => return fields.read(event.data()).map(Key::Frame),
+                KeyFields::Frame(fields) => return fields.read(data).map(Key::Frame),
             };
-            key_of(fields.iter().map(|field| match field.value(event.data()) {
+            key_of(fields.iter().map(|field| match field.value(data) {
                 trace_format::format::Value::String(text) => Some(KeyPart::Text(text)),
                 value => {
                     let number = value.as_i64().map(i64::cast_unsigned).or(value.as_u64());
-                    number
-                        .map(KeyPart::Number)
-                        .or_else(|| field.bytes(event.data()).map(KeyPart::Text))
+                    number.map(KeyPart::Number).or_else(|| field.bytes(data).map(KeyPart::Text))
                 }
             }))
         };

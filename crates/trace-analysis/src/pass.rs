@@ -152,7 +152,7 @@ impl<'q, O: Observer> Reading<'q, O> {
         Self { matchers: &question.matchers, subject, threads, observer }
     }
 
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, event: Event<'_>, seen: &Observation<'_>) {
         self.threads.follow(event);
         self.subject.observe(seen);

@@ -1,5 +1,7 @@
 //! A value for each CPU.
 
+use crate::type_table::grown_to;
+
 /// More CPUs than any kernel supports; a damaged file's larger numbers share the last place.
 const MOST_CPUS: usize = 1 << 14;
 
@@ -7,13 +9,9 @@ const MOST_CPUS: usize = 1 << 14;
 pub(crate) struct PerCpu<T>(Vec<T>);
 
 impl<T: Default> PerCpu<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at(&mut self, cpu: u32) -> &mut T {
-        let index = (cpu as usize).min(MOST_CPUS);
-        if index >= self.0.len() {
-            self.0.resize_with(index + 1, T::default);
-        }
-        &mut self.0[index]
+        grown_to(&mut self.0, (cpu as usize).min(MOST_CPUS))
     }
 
     pub(crate) fn get(&self, cpu: u32) -> Option<&T> {

@@ -260,6 +260,12 @@ impl RootCause {
             && self.is_same_work(other)
     }
 
+    /// Tasks of one name, such as a pool's, take turns, and weigh together.
+    fn weight_with_kin<'a>(&self, all: impl Iterator<Item = (&'a Self, u128)>) -> u128 {
+        let kin = all.filter(|(other, _)| other.is_kin_of(self));
+        kin.map(|(_, weight)| weight).fold(0, u128::saturating_add)
+    }
+
     fn add(&mut self, other: &Self) {
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
         self.usual_ns = self.usual_ns.saturating_add(other.usual_ns);
@@ -289,13 +295,9 @@ impl Explanation {
         self.parts.first()
     }
 
-    /// Tasks of one name, such as a pool's, weigh together.
     fn sort(&mut self) {
-        let shared_ns = |part: &RootCause| {
-            let kin = self.parts.iter().filter(|other| other.is_kin_of(part));
-            kin.map(RootCause::excess_ns).fold(0, u64::saturating_add)
-        };
-        let shares: Vec<_> = self.parts.iter().map(shared_ns).collect();
+        let weights = || self.parts.iter().map(|part| (part, part.excess_ns().into()));
+        let shares: Vec<_> = self.parts.iter().map(|it| it.weight_with_kin(weights())).collect();
         let mut parts: Vec<_> = shares.into_iter().zip(std::mem::take(&mut self.parts)).collect();
         parts.sort_by_key(|(shared_ns, part)| {
             std::cmp::Reverse((*shared_ns, part.excess_ns(), part.total_ns))

@@ -29,7 +29,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, record: &Record<'_>) {
         let (ts, stream) = (record.timestamp(), record.stream());
         let before = self.latest.at(stream.cpu).replace(ts);
@@ -37,7 +37,7 @@ impl Survey {
             self.windows.add(stream.cpu, before.unwrap_or(0), ts);
         }
         if let Some(event) = record.event()
-            && let Some(field) = self.destinations.get(event, || destination(event))
+            && let Some(field) = self.destinations.get(event, move || destination(event))
             && let Some(cpu) = field.u64(event.data()).and_then(|cpu| u16::try_from(cpu).ok())
         {
             *self.is_destination.at(cpu.into()) = true;

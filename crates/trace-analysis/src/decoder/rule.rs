@@ -124,13 +124,25 @@ impl Rule {
         })
     }
 
+    /// The commonest events have no field to read, and are spared a call.
+    #[inline(always)]
+    pub(super) fn apply<'a>(&'a self, data: &'a [u8], decoder: &'a Decoder<'_>) -> What<'a> {
+        match self {
+            Self::Other => What::Other,
+            Self::NamedSyscall { name } => What::SyscallEntry(name),
+            Self::SyscallExit => What::SyscallExit,
+            _ => self.apply_to_fields(data, decoder),
+        }
+    }
+
+    #[inline(never)]
+    fn apply_to_fields<'a>(&'a self, data: &'a [u8], decoder: &'a Decoder<'_>) -> What<'a> {
+        self.read(data, decoder).unwrap_or(What::Other)
+    }
+
     /// `None` for a record that is too short for its fields.
-    #[inline]
-    pub(super) fn apply<'a>(
-        &'a self,
-        data: &'a [u8],
-        decoder: &'a Decoder<'_>,
-    ) -> Option<What<'a>> {
+    #[inline(always)]
+    fn read<'a>(&'a self, data: &'a [u8], decoder: &'a Decoder<'_>) -> Option<What<'a>> {
         let number = |field: &Field| field.u64(data);
         let depth_of = |field: &Field| usize::try_from(field.i64(data)?).ok();
         Some(match self {
@@ -164,8 +176,6 @@ impl Rule {
             Self::NumberedSyscall { number: id } => {
                 What::SyscallEntry(decoder.syscall_name(number(id)?))
             }
-            Self::NamedSyscall { name } => What::SyscallEntry(name),
-            Self::SyscallExit => What::SyscallExit,
             Self::Toggle { what, on, caller, parent } => {
                 let site = decoder.site(number(caller)?, number(parent)?);
                 if *on { What::Enable(*what, site) } else { What::Disable(*what, site) }
@@ -191,7 +201,6 @@ impl Rule {
                     .and_then(|(call, end)| number(end)?.checked_sub(number(call)?)),
             },
             Self::Cause(rule) => rule.apply(data)?,
-            Self::Other => What::Other,
             _ => What::Noise(self.noise(data)?),
         })
     }

@@ -71,7 +71,7 @@ impl<'a> Finder<'a> {
     /// Takes the next observation.
     #[inline]
     pub fn observe(&mut self, seen: &Observation<'_>) {
-        while let Some(ended) = self.pending.pop_if(|next| window_of(&next.delay).end <= seen.ts) {
+        while let Some(ended) = self.pending.pop_if(|next| end_of_window(&next.delay) <= seen.ts) {
             self.explain(&ended);
         }
         while self.windows.pop_if(|window| window.end <= seen.ts).is_some() {
@@ -131,7 +131,12 @@ impl crate::Observer for Finder<'_> {
 fn window_of(delay: &Delay) -> Range<u64> {
     let lead_ns =
         length(&delay.time).saturating_mul(LEAD_FACTOR).clamp(SHORTEST_LEAD_NS, LONGEST_LEAD_NS);
-    delay.time.start.saturating_sub(lead_ns)..delay.time.end.saturating_add(TRAIL_NS)
+    delay.time.start.saturating_sub(lead_ns)..end_of_window(delay)
+}
+
+#[inline]
+fn end_of_window(delay: &Delay) -> u64 {
+    delay.time.end.saturating_add(TRAIL_NS)
 }
 
 fn author_of(seen: &Observation<'_>) -> Author {

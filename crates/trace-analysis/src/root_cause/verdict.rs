@@ -185,13 +185,11 @@ impl Answer {
                 None => findings.push((Finding { cause: root.clone(), delays: 1 }, weight)),
             }
         }
-        // A pool's threads take turns, and weigh together.
-        let weight_with_kin = |(own, weight): &(Finding, u128)| {
-            let kin = findings.iter().filter(|(other, _)| other.cause.is_kin_of(&own.cause));
-            (kin.map(|(_, weight)| *weight).fold(0, u128::saturating_add), *weight)
-        };
+        let weights = || findings.iter().map(|(finding, weight)| (&finding.cause, *weight));
         let mut ranked = Vec::from_iter(&findings);
-        ranked.sort_by_cached_key(|finding| Reverse(weight_with_kin(finding)));
+        ranked.sort_by_cached_key(|(own, weight)| {
+            Reverse((own.cause.weight_with_kin(weights()), *weight))
+        });
         Self { findings: ranked.into_iter().map(|(finding, _)| finding.clone()).collect(), worst }
     }
 }

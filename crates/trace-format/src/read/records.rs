@@ -85,7 +85,7 @@ impl Records {
     }
 
     /// The next event or loss. It is borrowed until the next call.
-    #[inline]
+    #[inline(always)]
     pub fn next_record(&mut self) -> Option<Record<'_>> {
         let index = self.advance()?;
         self.lent.get(index)
@@ -117,13 +117,19 @@ impl Records {
     }
 
     /// The place in `lent` of the next record.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self) -> Option<usize> {
         if self.next_lent == self.lent.len() {
-            self.lent = self.next_batch()?;
+            self.lend_next_batch()?;
         }
         self.next_lent += 1;
         Some(self.next_lent - 1)
+    }
+
+    #[cold]
+    fn lend_next_batch(&mut self) -> Option<()> {
+        self.lent = self.next_batch()?;
+        Some(())
     }
 
     /// The earliest cursor stays out of the heap while it leads.
