@@ -18,7 +18,9 @@ const EVENTS: &str = "--probe step --probe step%return \
     -e workqueue_execute_end -e raw_syscalls -e page_fault_user";
 
 const SECONDS: u64 = 10;
-const LONG_SECONDS: u64 = 600;
+/// The long run's minutes. The first is quiet, and each other one begins with a spike.
+const MINUTES: usize = 10;
+const SPIKES: [&str; 3] = ["hog:900", "work:900", "nap:900"];
 
 /// Leaves the start and the end out, which a watch of days pays once. It prints the CPU time of
 /// tcmd's threads in nanoseconds, and its resident KiB before and after.
@@ -34,6 +36,18 @@ measure() {
     sleep $seconds
     echo "figures $name $(($(./cpu_time $tool) - cpu)) $memory $(resident $tool)"
     touch over; wait $tool || { cat /tmp/said; exit 1; }
+}
+follow() {
+    minutes=$1; shift
+    rm -rf incidents
+    tcmd watch time step --over 700ms -- ./spikes "$@" >/tmp/said 2>&1 & tool=$!
+    for minute in $(seq $minutes); do
+        sleep 60
+        mib=$(awk '/^(VmRSS|RssAnon|VmHWM)/ { printf " %.1f |", $2 / 1024 }' /proc/$tool/status)
+        echo "| $minute | $(ls incidents 2>/dev/null | wc -l) |$mib"
+        touch minute$minute
+    done
+    wait $tool || true
 }
 "#;
 
@@ -51,11 +65,14 @@ pub fn run(bench: &Bench) -> Result<()> {
         }
     }
     if bench.long {
-        writeln!(script, "measure {} {LONG_SECONDS} {watch}", tools.len())?;
+        let spikes = (1..MINUTES).zip(SPIKES.iter().cycle());
+        let plan =
+            String::from_iter(spikes.map(|(at, spike)| format!("until:minute{at} {spike} ")));
+        writeln!(script, "follow {MINUTES} {plan} until:minute{MINUTES}")?;
     }
     let mut guest = stage::guest_with_programs(Arch::X86_64, "release", Some(&["watch"]))?;
     guest.timeout += std::time::Duration::from_secs(
-        LONG_SECONDS + 2 * SECONDS * (bench.runs * tools.len()) as u64,
+        60 * MINUTES as u64 + 2 * SECONDS * (bench.runs * tools.len()) as u64,
     );
     let output = guest.read(&script)?;
     println!("\n{SECONDS} quiet seconds of a 500 Hz loop");
@@ -70,11 +87,9 @@ pub fn run(bench: &Bench) -> Result<()> {
         println!("{title:30}{}", row.map(|value| format!("{value:13.2}")).concat());
     }
     if bench.long {
-        let [cpu_ns, before_kib, after_kib] = medians(&output, tools.len())?;
-        let (cpu_ms, before, after) = (cpu_ns / 1e6, before_kib / 1024.0, after_kib / 1024.0);
-        println!(
-            "{LONG_SECONDS} seconds of watch: {cpu_ms:.0} ms, from {before:.1} to {after:.1} MiB"
-        );
+        println!("\n| Minute | Incidents | Peak so far, MiB | Resident | Without code |");
+        println!("|--:|--:|--:|--:|--:|");
+        output.lines().filter(|line| line.starts_with('|')).for_each(|row| println!("{row}"));
     }
     Ok(())
 }
