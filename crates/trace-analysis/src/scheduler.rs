@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::causes::{Cause, Name, Waker};
+use crate::causes::{Cause, Ledger, Name, Waker};
 use crate::losses::LossWatch;
 use crate::observation::{Context, Departure, Observation, TaskRef, What, until_nul};
 use crate::per_cpu::PerCpu;
@@ -64,6 +64,8 @@ pub struct Scheduler {
     tasks: FxHashMap<i32, Box<Task>>,
     processors: PerCpu<Processor>,
     names: Names,
+    /// Shared by every account that nothing has been charged to.
+    empty_ledger: Rc<Ledger>,
     losses: LossWatch,
     saw_switch: bool,
     saw_interrupt: bool,

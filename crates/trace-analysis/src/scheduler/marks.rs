@@ -31,7 +31,7 @@ impl Scheduler {
         let is_running = seen.pid > 0 && matches!(task.state, None | Some(TaskState::Running));
         let account = task.account();
         if !account.is_watched() {
-            Rc::make_mut(&mut account.ledger).0.clear();
+            account.ledger = Rc::clone(&self.empty_ledger);
         }
         Mark {
             ts: seen.ts,
