@@ -19,7 +19,7 @@ pub const CHAIN_LINES: usize = 110;
 
 /// What to tell the user if [`Header::may_miss_longer`].
 pub const MAY_MISS_LONGER: &str = "with several CPUs, this tracer can miss a longer section, mostly in its \
-    first seconds\n  record for longer, or use `tcmd latency KIND --method events`";
+    first seconds\n  record for longer; or, if the kernel has the preemptirq events, use `tcmd latency`";
 
 /// The worst section of a text.
 pub struct Section {

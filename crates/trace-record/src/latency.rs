@@ -31,9 +31,7 @@ pub fn save(buffer: &Instance, store: &dyn Store) -> Result<LatencySection> {
     }
     drop(text);
     let head = head.unwrap_or_default();
-    let reader = LatencyReader::new(head.as_bytes()).ok().filter(|_| first_entry(&head).is_some());
-    let header = reader.as_ref().map(LatencyReader::header);
-    let length_us = header.map(|header| header.latency_us);
+    let length_us = length_us(&head).filter(|_| first_entry(&head).is_some());
     if let (Some(length_us), Some(start)) = (length_us, start_ns(buffer, &head)) {
         let mut extras = Extras::default();
         for (key, time) in [("start", start), ("end", start + length_us * 1000)] {
@@ -41,7 +39,8 @@ pub fn save(buffer: &Instance, store: &dyn Store) -> Result<LatencySection> {
         }
         store.add(&Addition::Extras(extras)).context(CANNOT_STORE)?;
     }
-    let may_miss_longer = header.is_some_and(|header| header.may_miss_longer());
+    let may_miss_longer =
+        LatencyReader::new(head.as_bytes()).is_ok_and(|reader| reader.header().may_miss_longer());
     Ok(LatencySection { tracer: buffer.tracer()?, length_us, may_miss_longer })
 }
 
@@ -66,6 +65,11 @@ fn first_entry(text: &str) -> Option<&str> {
     text.lines().find(|line| !line.starts_with('#') && !line.is_empty())
 }
 
+/// Unlike the whole header, this line is readable whatever the task's name holds.
+fn length_us(text: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix("# latency: ")?.split(' ').next()?.parse().ok())
+}
+
 fn time_since_start(entry: &str) -> Option<u64> {
     let micros = |word: &str| word.split_once("us")?.0.parse::<u64>().ok();
     entry.split_whitespace().find_map(micros).map(|micros| micros * 1000)
@@ -84,5 +88,6 @@ mod tests {
     fn times_are_found_in_both_layouts() {
         assert_eq!(time_since_start("irq_test-121  1d....  212us+: f <-g"), Some(212_000));
         assert_eq!(clock_time("irq_test-121 [001] d....  14.000212: f <-g"), Some(14_000_212_000));
+        assert_eq!(length_us("#\n# latency: 50073 us, #4/4, CPU#1 | (M:preempt"), Some(50073));
     }
 }

@@ -43,11 +43,13 @@ follow() {
     tcmd watch time step --over 700ms -- ./spikes "$@" >/tmp/said 2>&1 & tool=$!
     for minute in $(seq $minutes); do
         sleep 60
+        kill -0 $tool || { cat /tmp/said; exit 1; }
         mib=$(awk '/^(VmRSS|RssAnon|VmHWM)/ { printf " %.1f |", $2 / 1024 }' /proc/$tool/status)
         echo "| $minute | $(ls incidents 2>/dev/null | wc -l) |$mib"
         touch minute$minute
     done
-    wait $tool || true
+    # A watch that met a breach exits 1.
+    wait $tool || [ -d incidents ] || { cat /tmp/said; exit 1; }
 }
 "#;
 

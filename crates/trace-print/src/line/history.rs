@@ -32,6 +32,7 @@ pub struct Timing {
 }
 
 /// What an event type means to later lines.
+// A tag of its own is quicker to match than one in a niche.
 #[repr(u8)]
 enum Role {
     None,
