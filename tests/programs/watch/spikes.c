@@ -26,7 +26,7 @@
 
 #define NOINLINE __attribute__((noinline))
 
-enum { PERIOD_US = 2000, DEPTH = 20 };
+enum { PERIOD_US = 2000, DEPTH = 20, STALL_MS = 20 };
 
 static sem_t start_hog;
 static volatile long sink, hog_ms, hog_after_ms;
@@ -51,11 +51,15 @@ static void become(const char *name, int priority)
 		err(1, "%s cannot become real-time", name);
 }
 
+/* A stall of the emulator does not count as work done, or it could outweigh the work. */
 NOINLINE void crunch(long ms)
 {
-	for (long long end = now_ms() + ms; now_ms() <= end;)
+	for (long long last = now_ms(), now; ms >= 0; last = now) {
 		for (int i = 0; i < 200000; i++)
 			sink++;
+		now = now_ms();
+		ms -= now - last < STALL_MS ? now - last : STALL_MS;
+	}
 }
 
 NOINLINE void nap(long ms)
