@@ -39,9 +39,10 @@ fn time_counts_every_call_and_why_names_the_sleep() {
     assert!(answer["max_ns"].as_u64() >= Some(170 * MS), "{answer}");
 
     let answer = guest.sh("tcmd why one_round --format json").succeeds().json();
-    let mut causes = answer["causes"].as_array().unwrap().iter();
-    let sleep = causes.find(|cause| cause["call"].as_str().is_some_and(|it| it.contains("poll")));
-    assert_eq!(sleep.map(|cause| &cause["gaps"]), Some(&json!(3)), "{answer}");
+    let causes = answer["causes"].as_array().unwrap().iter();
+    // There is a row for each waker, and a real-time kernel's softirq has no name once preempted.
+    let sleeps = causes.filter(|it| it["call"].as_str().is_some_and(|call| call.contains("poll")));
+    assert_eq!(sleeps.map(|cause| cause["gaps"].as_u64().unwrap()).sum::<u64>(), 3, "{answer}");
 }
 
 #[test]
