@@ -89,7 +89,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         println!("{title:30}{}", row.map(|value| format!("{value:13.2}")).concat());
     }
     if bench.long {
-        println!("\n| Minute | Incidents | Peak so far, MiB | Resident | Without code |");
+        println!("\n| Minute | Incidents | Peak so far, MiB | Resident | Anonymous |");
         println!("|--:|--:|--:|--:|--:|");
         output.lines().filter(|line| line.starts_with('|')).for_each(|row| println!("{row}"));
     }
