@@ -6,7 +6,7 @@
  *   N         N quiet rounds
  *   hog:MS    the thread "hog" takes the CPU in the middle of a round
  *   late:MS   "hog" takes it while the loop sleeps, so that the loop wakes about MS late
- *   work:MS   crunch() computes
+ *   work:MS   crunch() computes; "starved" on stderr says that the host left it little of that time
  *   nap:MS    nap() sleeps
  *   deep:MS   descend() calls itself 20 deep, and sleeps a twentieth of the time after each call
  *   threads:N starts N threads, one after the other, each of which calls step() once
@@ -15,6 +15,7 @@
  */
 #define _GNU_SOURCE
 #include <err.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -26,17 +27,17 @@
 
 #define NOINLINE __attribute__((noinline))
 
-enum { PERIOD_US = 2000, DEPTH = 20, STALL_MS = 20 };
+enum { PERIOD_US = 2000, DEPTH = 20, LEAST_WORK_PERCENT = 55 };
 
 static sem_t start_hog;
 static volatile long sink, hog_ms, hog_after_ms;
 
-static long long now_ms(void)
+static long long now_us(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+	return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
 }
 
 static void become(const char *name, int priority)
@@ -51,15 +52,18 @@ static void become(const char *name, int priority)
 		err(1, "%s cannot become real-time", name);
 }
 
-/* A stall of the emulator does not count as work done, or it could outweigh the work. */
-NOINLINE void crunch(long ms)
+/* Gives the percentage of the time that went to work, going by its fastest round. */
+NOINLINE long crunch(long ms)
 {
-	for (long long last = now_ms(), now; ms >= 0; last = now) {
+	long long start = now_us(), last = start, fastest = LLONG_MAX, rounds = 0;
+
+	for (long long now; last <= start + ms * 1000; last = now, rounds++) {
 		for (int i = 0; i < 200000; i++)
 			sink++;
-		now = now_ms();
-		ms -= now - last < STALL_MS ? now - last : STALL_MS;
+		now = now_us();
+		fastest = now - last < fastest ? now - last : fastest;
 	}
+	return 100 * rounds * fastest / (last - start);
 }
 
 NOINLINE void nap(long ms)
@@ -104,7 +108,8 @@ NOINLINE void step(const char *word, long ms)
 		sem_post(&start_hog);
 		usleep(200 * 1000);
 	} else if (is(word, "work:")) {
-		crunch(ms);
+		if (crunch(ms) < LEAST_WORK_PERCENT)
+			warnx("starved");
 	} else if (is(word, "nap:")) {
 		nap(ms);
 	} else if (is(word, "deep:")) {
