@@ -156,19 +156,19 @@ impl GuestClock {
 impl Clock {
     #[inline(always)]
     pub fn correct(&self, raw: u64) -> u64 {
-        self.shift(if self.converts() { self.convert(raw) } else { raw })
-    }
-
-    /// Whether correcting is more than [`Self::shift`].
-    #[inline(always)]
-    pub fn converts(&self) -> bool {
-        self.guest.is_some() || self.scale.is_some()
-    }
-
-    #[inline(always)]
-    pub fn shift(&self, time: u64) -> u64 {
+        let time = if self.converts() { self.convert(raw) } else { raw };
         // Wrapping below zero would break the order of events.
         time.saturating_add_signed(self.offset)
+    }
+
+    /// Whether it changes any time.
+    pub fn corrects(&self) -> bool {
+        self.converts() || self.offset != 0
+    }
+
+    #[inline(always)]
+    fn converts(&self) -> bool {
+        self.guest.is_some() || self.scale.is_some()
     }
 
     #[inline(never)]

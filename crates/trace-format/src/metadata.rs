@@ -116,7 +116,7 @@ impl Metadata {
             time,
             damage,
             formats: OnceLock::new(),
-            symbols: SymbolTable::lazy(move || tables.text(Table::Symbols)),
+            symbols: SymbolTable::reloadable(move || tables.text(Table::Symbols)),
             printk: OnceLock::new(),
             btf: OnceLock::new(),
             tasks: OnceLock::new(),

@@ -245,6 +245,34 @@ impl Walk {
         Some(u32_from(*word, self.order))
     }
 
+    /// What [`Self::pass_short_event`] may read: the page, up to `limit`.
+    #[inline(always)]
+    pub fn page_until<'a>(&self, bytes: &'a [u8], limit: usize) -> &'a [u8] {
+        &bytes[..self.end.min(limit).min(bytes.len())]
+    }
+
+    /// A quicker [`Self::step`] for the usual entry. It stays ahead of any other, and of one that
+    /// `page` does not hold. Gives the event's place and its first bytes.
+    #[inline(always)]
+    pub fn pass_short_event<'a>(&mut self, page: &'a [u8]) -> Option<(Range<usize>, &'a [u8; 8])> {
+        let (header, rest) = page.get(self.position..)?.split_first_chunk()?;
+        let (kind, delta) = self.split(u32_from(*header, self.order));
+        let size = (2..=LONGEST_SHORT_EVENT).contains(&kind).then_some(kind as usize * 4)?;
+        let first_bytes = rest.get(..size)?.first_chunk()?;
+        let start = self.position + 4;
+        (self.position, self.time) = (start + size, self.time.wrapping_add(delta.into()));
+        Some((start..start + size, first_bytes))
+    }
+
+    /// An entry's kind, and the time since the last one.
+    #[inline(always)]
+    fn split(&self, header: u32) -> (u32, u32) {
+        match self.order {
+            ByteOrder::Little => (header & 31, header >> 5),
+            ByteOrder::Big => (header >> DELTA_BITS, header & ((1 << DELTA_BITS) - 1)),
+        }
+    }
+
     /// Moves past the next event.
     #[inline(always)]
     pub fn step(&mut self, bytes: &[u8]) -> Step {
@@ -252,10 +280,7 @@ impl Walk {
             let Some(header) = self.word(bytes) else {
                 return if self.position >= self.end { Step::End } else { self.give_up() };
             };
-            let (kind, delta) = match self.order {
-                ByteOrder::Little => (header & 31, header >> 5),
-                ByteOrder::Big => (header >> DELTA_BITS, header & ((1 << DELTA_BITS) - 1)),
-            };
+            let (kind, delta) = self.split(header);
             if (1..=LONGEST_SHORT_EVENT).contains(&kind) {
                 return self.event(delta, kind as usize * 4);
             }

@@ -14,6 +14,7 @@ mod prefetch;
 mod records;
 mod selection;
 mod text;
+mod tournament;
 mod trimmed;
 
 pub use batch::Batch;

@@ -7,6 +7,7 @@
 mod address_cache;
 mod columns;
 mod flags;
+mod heads;
 mod history;
 pub mod json_fields;
 mod options;

@@ -1,5 +1,6 @@
 //! Finds the symbol at an address.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::OnceLock;
@@ -35,6 +36,7 @@ type Loader = Box<dyn Fn() -> Vec<u8> + Send + Sync>;
 #[derive(Default)]
 pub struct SymbolTable {
     load: Option<Loader>,
+    is_reloadable: bool,
     text: OnceLock<Text>,
     index: OnceLock<Index>,
     by_name: OnceLock<HashMap<Box<str>, u64>>,
@@ -50,6 +52,8 @@ struct Text {
 }
 
 struct Index {
+    /// The entries' names and modules alone, where the text was not kept: they are under half of it.
+    names: Option<String>,
     /// Sorted; of several names for one address, the first, as in the kernel.
     entries: Vec<Entry>,
     /// Entries that were found lately, by a hash of the address. A hit is
@@ -80,6 +84,13 @@ impl SymbolTable {
         Self { load: Some(Box::new(load)), ..Self::default() }
     }
 
+    /// [`Self::lazy`], for a `load` that always gives the same. Looking addresses up then keeps
+    /// only the names.
+    #[doc(hidden)]
+    pub fn reloadable(load: impl Fn() -> Vec<u8> + Send + Sync + 'static) -> Self {
+        Self { is_reloadable: true, ..Self::lazy(load) }
+    }
+
     /// The text as it was given.
     pub fn text(&self) -> &[u8] {
         let text = self.loaded();
@@ -104,7 +115,7 @@ impl SymbolTable {
     /// The symbol that holds `address`.
     #[inline]
     pub fn lookup(&self, address: u64) -> Option<Symbol<'_>> {
-        self.index().find(address).map(|entry| entry.symbol(&self.loaded().valid))
+        self.index().find(address).map(|entry| entry.symbol(self.names()))
     }
 
     /// The address of the first symbol called `name`.
@@ -138,18 +149,30 @@ impl SymbolTable {
 
     /// One symbol for each address, in rising order.
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
-        self.index().entries.iter().map(|entry| entry.symbol(&self.loaded().valid))
+        self.index().entries.iter().map(|entry| entry.symbol(self.names()))
+    }
+
+    /// What the entries point into.
+    #[inline]
+    fn names(&self) -> &str {
+        self.index().names.as_deref().unwrap_or_else(|| &self.loaded().valid)
     }
 
     #[inline]
     fn loaded(&self) -> &Text {
-        self.text
-            .get_or_init(|| self.load.as_ref().map(|load| Text::new(load())).unwrap_or_default())
+        self.text.get_or_init(|| self.load_text())
+    }
+
+    fn load_text(&self) -> Text {
+        self.load.as_ref().map(|load| Text::new(load())).unwrap_or_default()
     }
 
     #[inline]
     fn index(&self) -> &Index {
-        self.index.get_or_init(|| Index::new(&self.loaded().valid))
+        self.index.get_or_init(|| match self.text.get() {
+            None if self.is_reloadable => Index::new(self.load_text().valid.into()),
+            _ => Index::new(self.loaded().valid.as_str().into()),
+        })
     }
 }
 
@@ -172,20 +195,25 @@ impl Text {
 }
 
 impl Index {
-    fn new(text: &str) -> Self {
-        let mut entries: Vec<Entry> = lines(text)
+    fn new(text: Cow<'_, str>) -> Self {
+        let mut entries: Vec<Entry> = lines(&text)
             .filter(names_an_address)
-            .filter_map(|line| Entry::new(&line, text))
+            .filter_map(|line| Entry::new(&line, &text))
             .collect();
+        let addresses_hidden = addresses_hidden(text.as_bytes());
+        let text = match text {
+            Cow::Owned(text) => keep_names(text, &mut entries).into(),
+            borrowed => borrowed,
+        };
         entries.sort_by_key(|entry| entry.address);
         entries.dedup_by_key(|entry| entry.address);
         for at in 0..entries.len() {
             let next = entries.get(at + 1).copied();
-            entries[at].measure(next, text);
+            entries[at].measure(next, &text);
         }
-        let addresses_hidden = addresses_hidden(text.as_bytes());
         let cache = (0..1 << CACHE_BITS).map(|_| AtomicU32::new(0)).collect();
-        Self { entries, cache, addresses_hidden }
+        let names = if let Cow::Owned(names) = text { Some(names) } else { None };
+        Self { names, entries, cache, addresses_hidden }
     }
 
     #[inline]
@@ -247,6 +275,23 @@ impl Entry {
             size: if self.size_is_known { self.extent.into() } else { 0 },
         }
     }
+}
+
+/// Cuts `text` down to what `entries`, which are in its order, point to.
+fn keep_names(text: String, entries: &mut [Entry]) -> String {
+    let (mut bytes, mut end) = (text.into_bytes(), 0);
+    let mut keep = |start: u32, length: usize| {
+        bytes.copy_within(start as usize..start as usize + length, end);
+        end += length;
+        (end - length) as u32
+    };
+    for entry in entries {
+        entry.name_start = keep(entry.name_start, entry.name_length.into());
+        entry.module_start = keep(entry.module_start, entry.module_length.into());
+    }
+    bytes.truncate(end);
+    bytes.shrink_to_fit();
+    String::from_utf8(bytes).expect("each part was a `str`")
 }
 
 /// Leaves out per-CPU offsets, ARM's mapping symbols and the assembler's labels.

@@ -47,6 +47,12 @@ impl Bits {
         Some(self.at_top(data)? >> self.unused)
     }
 
+    /// [`Self::unsigned`] for what [`Self::of`] gave, which has no bits above it.
+    #[inline(always)]
+    pub fn of_whole_field(self, data: &[u8]) -> Option<u64> {
+        Self { above: 0, ..self }.unsigned(data)
+    }
+
     #[inline(always)]
     pub fn signed(self, data: &[u8]) -> Option<i64> {
         Some(self.at_top(data)?.cast_signed() >> self.unused)

@@ -319,9 +319,10 @@ impl Field {
     /// The integer's bits, extended with zeros. `None` for other kinds of field.
     #[inline(always)]
     pub fn u64(&self, data: &[u8]) -> Option<u64> {
-        self.bits.unsigned(data).or_else(|| self.u64_anywhere(data))
+        self.bits.of_whole_field(data).or_else(|| self.u64_anywhere(data))
     }
 
+    #[cold]
     #[inline(never)]
     fn u64_anywhere(&self, data: &[u8]) -> Option<u64> {
         if self.storage != Storage::Single {

@@ -1,5 +1,6 @@
 //! A run of records that owns its bytes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Event, Loss, Record, Stream};
@@ -25,6 +26,14 @@ pub(super) struct Entry {
     pub stream: u32,
     pub pid: i32,
     pub id: u16,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub fn new(stream: u32, timestamp: u64, place: Range<usize>, (id, pid): (u16, i32)) -> Self {
+        let (start, size) = (place.start as u32, (place.end - place.start) as u32);
+        Self { timestamp, start, size, stream, pid, id }
+    }
 }
 
 /// Consecutive records, which can be sent to another thread.
@@ -69,10 +78,26 @@ impl Batch {
             size => Record::Event(Event {
                 stream,
                 timestamp,
-                data: &self.bytes[start..start + size],
+                // Without a panic, a caller that needs no bytes is spared the test.
+                data: self.bytes.get(start..start + size).unwrap_or_default(),
                 id,
                 pid,
             }),
+        }
+    }
+
+    /// Replaces its records with those of `other` from `first` on.
+    #[doc(hidden)]
+    pub fn copy_from(&mut self, other: &Self, first: usize) {
+        self.reset();
+        for entry in &other.entries[first..] {
+            match other.record(entry) {
+                Record::Lost(loss) => self.push_loss(entry.stream, loss.timestamp, loss.count),
+                Record::Event(event) => {
+                    let start = self.push_bytes(event.data);
+                    self.push_event(Entry { start, ..*entry });
+                }
+            }
         }
     }
 

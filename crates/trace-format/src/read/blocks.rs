@@ -259,7 +259,11 @@ impl BlockReader {
     fn unpack(&mut self, chunk: &ChunkHeader, block: &mut Block, scratch: &mut Scratch) -> bool {
         let size = chunk.plain_size as usize;
         if size <= self.block_size {
-            let is_whole = scratch.unpack(&self.data, chunk, block.spare(size));
+            let plain = block.spare(size);
+            // Another core may have read these bytes last. Taking them over in one sweep is far
+            // quicker than by the decompressor's small writes.
+            plain.fill(0);
+            let is_whole = scratch.unpack(&self.data, chunk, plain);
             block.len += if is_whole { size } else { 0 };
             return is_whole;
         }

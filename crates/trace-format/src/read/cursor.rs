@@ -24,8 +24,8 @@ enum Item {
     End,
 }
 
-/// Selected events that follow one another in a page. Reading them ahead, and copying their bytes in
-/// one piece, leaves the merge little to do for each.
+/// The selected events of a stretch of a page. Reading them ahead, and copying its bytes in one
+/// piece, leaves the merge little to do for each.
 #[derive(Default)]
 struct Run {
     /// Their places are in the block.
@@ -36,8 +36,9 @@ struct Run {
 }
 
 pub(super) struct Cursor {
-    /// The time of what it delivers next.
+    /// The time of its item.
     pub time: u64,
+    stream: u32,
     item: Item,
     run: Run,
     longest_run: usize,
@@ -55,8 +56,8 @@ pub(super) struct Cursor {
     page_size: usize,
     clock: Clock,
     selection: Selection,
-    /// The selection leaves out none of its events.
-    takes_all: bool,
+    /// The selection leaves out none of its events, and the clock changes no time.
+    is_simple: bool,
     wants_trailers: bool,
     until: u64,
     label: String,
@@ -82,6 +83,7 @@ impl Cursor {
         }
         Self {
             time: 0,
+            stream: 0,
             item: Item::End,
             run: Run::default(),
             longest_run,
@@ -94,14 +96,19 @@ impl Cursor {
             feed: Feed::start(reader, pool),
             layout: trace.metadata().layout,
             page_size: buffer.page_size as usize,
+            is_simple: selection.takes_every_event() && !clock.corrects(),
             clock,
             selection: selection.clone(),
-            takes_all: selection.ids.is_none() && selection.since == 0 && selection.until.is_none(),
             wants_trailers: false,
             until: selection.until.unwrap_or(u64::MAX),
             label: cpu_label(&buffer.name, data.cpu),
             damage: trace.0.damage.clone(),
         }
+    }
+
+    /// Gives its records the index of their stream.
+    pub fn of_stream(self, stream: u32) -> Self {
+        Self { stream, ..self }
     }
 
     /// Makes it begin with a loss, if the CPU's start was given up and the selection reaches it.
@@ -119,50 +126,46 @@ impl Cursor {
 
     /// Moves to the next selected item, and reads the run that it begins; `false` at the end.
     #[inline(never)]
-    pub fn advance(&mut self, stream: u32, pool: &mut Pool) -> bool {
+    pub fn advance(&mut self, pool: &mut Pool) -> bool {
         self.step(pool);
         let has_more = self.settle(pool);
         self.run.entries.clear();
         (self.run.next, self.run.shift) = (0, None);
         if let Item::Event(first) = &self.item {
-            // Each arm gets a loop that is compiled for its case alone.
-            match (self.walk.order, self.takes_all && !self.clock.converts()) {
-                (ByteOrder::Little, true) => {
-                    self.read_run(first.clone(), stream, ByteOrder::Little, true)
-                }
-                (order, _) => self.read_run(first.clone(), stream, order, false),
-            }
+            self.read_run(first.clone());
         }
         has_more
     }
 
-    #[inline(always)]
-    fn read_run(
-        &mut self,
-        mut place: Range<usize>,
-        stream: u32,
-        byte_order: ByteOrder,
-        is_simple: bool,
-    ) {
-        let (block, abi) = (self.block.bytes(), Abi { byte_order, ..self.layout.abi() });
-        let (mut walk, mut timestamp) = (self.walk, self.time);
-        walk.order = byte_order;
-        let limit = place.start + self.longest_run;
+    fn read_run(&mut self, mut place: Range<usize>) {
+        let Self { block, walk, run, clock, selection, wants_trailers, stream, .. } = self;
+        let (block, abi, stream) = (block.bytes(), self.layout.abi(), *stream);
+        let (page, entries) =
+            (walk.page_until(block, place.start + self.longest_run), &mut run.entries);
+        let mut select = |entry: Entry| {
+            let timestamp = clock.correct(entry.timestamp);
+            selection
+                .takes_event(entry.id, timestamp, wants_trailers)
+                .then_some(Entry { timestamp, ..entry })
+        };
         loop {
-            let data = &block[place.clone()];
-            let (id, pid) = id_and_pid(data, abi);
-            if !is_simple && !self.selection.takes_event(id, timestamp, &mut self.wants_trailers) {
-                return;
+            let first =
+                Entry::new(stream, walk.time, place.clone(), id_and_pid(&block[place], abi));
+            entries.extend(select(first));
+            match abi.byte_order {
+                ByteOrder::Little if self.is_simple => {
+                    read_short_events(walk, page, abi, stream, entries, Some)
+                }
+                ByteOrder::Little => {
+                    read_short_events(walk, page, abi, stream, entries, &mut select)
+                }
+                ByteOrder::Big => {}
             }
-            let (start, size) = (place.start as u32, data.len() as u32);
-            self.run.entries.push(Entry { timestamp, start, size, stream, pid, id });
-            self.walk = walk;
-            match walk.step(block) {
-                Step::Event(next) if next.end <= limit => place = next,
+            let mut ahead = *walk;
+            match ahead.step(block) {
+                Step::Event(next) if next.end <= page.len() => (*walk, place) = (ahead, next),
                 _ => return,
             }
-            timestamp =
-                if is_simple { self.clock.shift(walk.time) } else { self.clock.correct(walk.time) };
         }
     }
 
@@ -171,30 +174,25 @@ impl Cursor {
         self.run.shift = None;
     }
 
-    /// Adds its loss to `batch`, or its run up to the time `last`; `false` at the end.
+    /// Adds its next record to `batch`, and gives the time of the one after it.
     #[inline(always)]
-    pub fn deliver(&mut self, stream: u32, last: u64, batch: &mut Batch, pool: &mut Pool) -> bool {
-        let Run { entries, next, shift, .. } = &mut self.run;
-        let rest = &entries[*next..];
-        let (Some(first), Some(end)) = (rest.first(), rest.last()) else {
-            if let Item::Lost(lost) = self.item {
-                batch.push_loss(stream, self.time, lost);
-            }
-            return self.advance(stream, pool);
-        };
-        let shift = *shift.get_or_insert_with(|| {
-            let bytes = &self.block.bytes()[first.start as usize..(end.start + end.size) as usize];
-            batch.push_bytes(bytes).wrapping_sub(first.start)
-        });
-        for (count, entry) in rest.iter().enumerate() {
-            if entry.timestamp > last {
-                (*next, self.time) = (*next + count, entry.timestamp);
-                return true;
-            }
+    pub fn deliver(&mut self, batch: &mut Batch, pool: &mut Pool) -> Option<u64> {
+        let Run { entries, next, shift } = &mut self.run;
+        if let Some(entry) = entries.get(*next) {
+            let shift = match *shift {
+                Some(known) => known,
+                None => *shift.insert(copy_bytes(&entries[*next..], &self.block, batch)),
+            };
             batch.push_event(Entry { start: entry.start.wrapping_add(shift), ..*entry });
+            *next += 1;
+            if let Some(following) = entries.get(*next) {
+                return Some(following.timestamp);
+            }
+            self.time = entry.timestamp;
+        } else if let Item::Lost(lost) = self.item {
+            batch.push_loss(self.stream, self.time, lost);
         }
-        self.time = end.timestamp;
-        self.advance(stream, pool)
+        self.advance(pool).then_some(self.time)
     }
 
     /// How many of the CPU's stored bytes it has yet to read.
@@ -319,6 +317,37 @@ impl Cursor {
             }
         }
     }
+}
+
+/// The usual events of a little-endian page, in a loop that is small enough for the registers.
+#[inline(never)]
+fn read_short_events(
+    walk: &mut Walk,
+    page: &[u8],
+    abi: Abi,
+    stream: u32,
+    entries: &mut Vec<Entry>,
+    mut select: impl FnMut(Entry) -> Option<Entry>,
+) {
+    let (abi, mut own) = (Abi { byte_order: ByteOrder::Little, ..abi }, *walk);
+    own.order = abi.byte_order;
+    while let Some((place, first_bytes)) = own.pass_short_event(page) {
+        if let Some(entry) =
+            select(Entry::new(stream, own.time, place, id_and_pid(first_bytes, abi)))
+        {
+            entries.push(entry);
+        }
+    }
+    *walk = own;
+}
+
+/// Copies the bytes of `entries`, and gives what turns their places into those in the batch.
+#[cold]
+#[inline(never)]
+fn copy_bytes(entries: &[Entry], block: &Block, batch: &mut Batch) -> u32 {
+    let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return 0 };
+    let bytes = &block.bytes()[first.start as usize..(last.start + last.size) as usize];
+    batch.push_bytes(bytes).wrapping_sub(first.start)
 }
 
 /// The times of a CPU's first and last event.

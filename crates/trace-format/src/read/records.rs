@@ -1,13 +1,12 @@
 //! Merges the CPUs of one or more traces by time.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::fmt;
 use std::sync::Arc;
 
 use super::batch::longest_run;
 use super::cursor::Cursor;
 use super::prefetch::{Helper, Pool};
+use super::tournament::Tournament;
 use super::{Batch, Event, Record, Selection, Stream};
 use crate::Trace;
 
@@ -26,9 +25,10 @@ pub type Progress = fn(done: u64, total: u64);
 /// It never fails. What is broken is skipped, and shows in [`Trace::damage`].
 pub struct Records {
     streams: Arc<[Stream]>,
+    /// From the first batch on, only those that had something.
     cursors: Vec<Cursor>,
-    /// The time and index of each cursor that has something; `None` before the first batch.
-    queue: Option<BinaryHeap<Reverse<(u64, u32)>>>,
+    /// `None` before the first batch.
+    tournament: Option<Tournament>,
     pool: Pool,
     /// With the size of all the streams' data.
     progress: Option<(Progress, u64)>,
@@ -63,13 +63,15 @@ impl Records {
             Pool::for_streams(busy)
         };
         let block_size = (BLOCK_BUDGET / 2 / busy.max(1)).min(LARGEST_BLOCK);
-        let cursors = places.into_iter().map(|(trace, buffer, data, selection)| {
-            Cursor::new(trace, buffer, data, selection, block_size, longest_run(busy), &pool)
-                .with_trimmed_start(trace, buffer, data)
-        });
+        let cursors =
+            places.into_iter().zip(0..).map(|((trace, buffer, data, selection), stream)| {
+                Cursor::new(trace, buffer, data, selection, block_size, longest_run(busy), &pool)
+                    .of_stream(stream)
+                    .with_trimmed_start(trace, buffer, data)
+            });
         let streams: Arc<[Stream]> = streams.into();
         let (cursors, lent) = (cursors.collect(), Batch::empty(streams.clone()));
-        Self { streams, cursors, queue: None, pool, progress, lent, next_lent: 0 }
+        Self { streams, cursors, tournament: None, pool, progress, lent, next_lent: 0 }
     }
 
     /// One stream for each selected CPU of each buffer of each file.
@@ -104,16 +106,33 @@ impl Records {
 
     /// The next few thousand records, to be handed to another thread.
     pub fn next_batch(&mut self) -> Option<Batch> {
-        let mut batch = std::mem::replace(&mut self.lent, Batch::empty(self.streams.clone()));
+        let empty = self.empty_batch();
+        let mut batch = std::mem::replace(&mut self.lent, empty);
         batch.drop_first(std::mem::take(&mut self.next_lent));
         if batch.is_empty() {
-            self.refill(&mut batch);
+            batch.reset();
+            self.add_to(&mut batch);
         }
+        (!batch.is_empty()).then_some(batch)
+    }
+
+    /// A batch for [`Self::add_to`].
+    #[doc(hidden)]
+    pub fn empty_batch(&self) -> Batch {
+        Batch::empty(self.streams.clone())
+    }
+
+    /// Adds the next records to a batch that the caller uses again and again; false if none are
+    /// left. It is not for a reading that takes single records too.
+    #[doc(hidden)]
+    pub fn add_to(&mut self, batch: &mut Batch) -> bool {
+        let before = batch.len();
+        self.refill(batch);
         if let Some((progress, size)) = self.progress {
             let left = self.cursors.iter().map(Cursor::bytes_left).fold(0, u64::saturating_add);
             progress(size.saturating_sub(left), size);
         }
-        (!batch.is_empty()).then_some(batch)
+        batch.len() > before
     }
 
     /// The place in `lent` of the next record.
@@ -132,37 +151,22 @@ impl Records {
         Some(())
     }
 
-    /// The earliest cursor stays out of the heap while it leads.
     #[inline(never)]
     fn refill(&mut self, batch: &mut Batch) {
-        let Self { cursors, queue, pool, .. } = self;
-        let queue = queue.get_or_insert_with(|| {
+        let Self { cursors, tournament, pool, .. } = self;
+        let tournament = tournament.get_or_insert_with(|| {
             pool.start_threads();
-            let started = cursors.iter_mut().zip(0..).filter_map(|(cursor, index)| {
-                cursor.advance(index, pool).then_some(Reverse((cursor.time, index)))
-            });
-            started.collect()
+            cursors.retain_mut(|cursor| cursor.advance(pool));
+            Tournament::new(&Vec::from_iter(cursors.iter().map(|cursor| cursor.time)))
         });
-        let Some(Reverse((_, mut leader))) = queue.pop() else { return };
-        batch.reset();
+        let cursors = &mut cursors[..];
         cursors.iter_mut().for_each(Cursor::leave_batch);
+        let Some(mut leader) = tournament.leader() else { return };
         loop {
-            let cursor = &mut cursors[leader as usize];
-            let (rival_time, rival) = queue.peek().map_or((u64::MAX, u32::MAX), |rival| rival.0);
-            // Of equal times, the lower index comes first.
-            let last = rival_time - u64::from(rival < leader);
-            let has_more = cursor.deliver(leader, last, batch, pool);
-            let place = Reverse((cursor.time, leader));
-            if batch.is_full() {
-                return queue.extend(has_more.then_some(place));
+            match tournament.replay(leader, cursors[leader].deliver(batch, pool)) {
+                Some(next) if !batch.is_full() => leader = next,
+                _ => return,
             }
-            let next = match has_more {
-                true if cursor.time <= last => continue,
-                true => queue.peek_mut().map(|mut top| std::mem::replace(&mut *top, place)),
-                false => queue.pop(),
-            };
-            let Some(Reverse((_, index))) = next else { return };
-            leader = index;
         }
     }
 }

@@ -90,6 +90,10 @@ impl Selection {
             && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
     }
 
+    pub(super) fn takes_every_event(&self) -> bool {
+        self.ids.is_none() && self.since == 0 && self.until.is_none()
+    }
+
     /// `wants_trailers` keeps whether the CPU's latest event that is no trailer was listed.
     #[inline(always)]
     pub(super) fn takes_event(&self, id: u16, time: u64, wants_trailers: &mut bool) -> bool {

@@ -7,6 +7,17 @@ fn name(symbols: &SymbolTable, address: u64) -> Option<&str> {
 }
 
 #[test]
+fn a_table_that_drops_its_text_has_the_same_symbols_and_text() {
+    let text = "c0000300 T später\nbf000000 t init\t[module]\nc0000100 t $a\nc0000100 T work\n";
+    let (dropped, kept) =
+        (SymbolTable::reloadable(move || text.into()), SymbolTable::new(text.into()));
+    let names = Vec::from_iter(dropped.iter().map(|symbol| (symbol.name, symbol.module)));
+    assert_eq!(names, [("init", Some("module")), ("work", None), ("später", None)]);
+    assert_eq!(dropped.text(), text.as_bytes());
+    assert!(dropped.iter().eq(kept.iter()));
+}
+
+#[test]
 fn mapping_symbols_and_aliases_do_not_hide_a_function() {
     let text = "c0000100 t $a\nc0000100 T work\nc0000100 T alias\nc0000110 t $d\nc0000120 t $t.1\nc0000200 T next\n";
     let symbols = SymbolTable::lazy(move || text.into());

@@ -59,6 +59,12 @@ impl TimeColumn {
         append(out, &(three_digits(last_three) | u32::from(b':') << 24).to_le_bytes());
     }
 
+    /// The times around the latest one that differ from it only in their microseconds, if it shows those.
+    #[inline]
+    pub fn millisecond(&self) -> Option<Range<u64>> {
+        (self.unit == TimeUnit::Microseconds).then(|| self.times.clone())
+    }
+
     #[inline(never)]
     fn advance(&mut self, out: &mut Vec<u8>, time: u64, unit: TimeUnit) {
         let start = out.len();

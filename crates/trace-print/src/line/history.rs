@@ -1,5 +1,6 @@
 //! The part of printing that must see the events in order.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -86,7 +87,8 @@ impl History {
         let (file, data) = (event.stream().file, event.data());
         let mut notes = Notes { indent: 0, learnt_name: self.threads.learnt_name(event) };
         let options = &self.options;
-        match self.roles.get(event, move || Role::of(event, options)) {
+        // The rare calls get copies of their own, or every event would be written to memory for them.
+        match self.roles.get(event, move || Role::of(black_box(event), options)) {
             Role::None => {}
             Role::CallEntry { function, exit_id, exit_function } => {
                 let exit = following().filter(|next| {
@@ -107,9 +109,15 @@ impl History {
                     notes.indent = grown_to(&mut self.callers, slot).place(parent, callee);
                 }
             }
-            Role::NamesThreads => self.learn(event),
+            Role::NamesThreads => self.learn(black_box(event)),
         }
         (notes, None)
+    }
+
+    /// Whether [`Self::note`] would ask for the event that follows.
+    #[inline]
+    pub fn opens_call(&mut self, event: Event<'_>) -> bool {
+        matches!(self.roles.get(event, || Role::of(event, &self.options)), Role::CallEntry { .. })
     }
 
     /// Takes in an event that gets no line. It may still name a task.
@@ -120,7 +128,6 @@ impl History {
         }
     }
 
-    /// Inlined, it would make every event pay for a copy of itself.
     #[inline(never)]
     fn learn(&mut self, event: Event<'_>) {
         self.threads.learn(event);

@@ -10,6 +10,7 @@ use trace_format::{Event, Loss, Lost, Stream};
 
 use super::columns::{self, TimeColumn};
 use super::flags::FlagColumns;
+use super::heads::Heads;
 use super::style::Style;
 use super::{Format, Notes, Options, TimeUnit, Timing, json_fields as json};
 use crate::{csv, safe};
@@ -63,13 +64,14 @@ pub struct Renderer {
     plans: TypeTable<Plan>,
     tasks: Vec<Task>,
     time: TimeColumn,
+    heads: Heads,
     scratch: Vec<u8>,
 }
 
 impl Renderer {
     pub(super) fn new(options: Arc<Options>, names: LearntNames) -> Self {
-        let (plans, time) = Default::default();
-        Self { options, names, plans, time, tasks: Vec::new(), scratch: Vec::new() }
+        let (plans, time, heads) = Default::default();
+        Self { options, names, plans, time, heads, tasks: Vec::new(), scratch: Vec::new() }
     }
 
     /// Appends what precedes the first line.
@@ -82,32 +84,59 @@ impl Renderer {
     /// Appends an event's line and its newline.
     #[inline(always)]
     pub fn line(&mut self, line: &Line<'_>, out: &mut Vec<u8>) {
-        let (options, event) = (&*self.options, line.event);
+        let is_known = line.comm.is_none() && self.heads.append(line, out);
+        if !is_known {
+            match self.options.format {
+                Format::Text => self.write_head(line, out),
+                Format::Json | Format::Csv => return self.write_record(line, out),
+            }
+        }
+        let options = &*self.options;
+        self.plans
+            .get(line.event, || Plan::new(line.event, options))
+            .style
+            .write(line, options, out);
+        if let Some(latency) = line.timing.and_then(|timing| timing.wakeup_latency) {
+            write_wakeup_latency(out, latency);
+        }
+        append(out, b"\n");
+    }
+
+    /// Appends the columns of a text line, and the event's name.
+    #[inline(never)]
+    fn write_head(&mut self, line: &Line<'_>, out: &mut Vec<u8>) {
+        let (options, event, start) = (&*self.options, line.event, out.len());
         let task = grown_to(&mut self.tasks, line.slot);
-        if task.key != Some((event.pid(), line.notes.learnt_name)) || line.comm.is_some() {
-            task.change(line, options, &self.names, &mut self.scratch);
-        }
-        let plan = self.plans.get(event, || Plan::new(line.event, options));
-        match options.format {
-            Format::Text => {}
-            Format::Json => return plan.write_json(line, task, options, &mut self.scratch, out),
-            Format::Csv => return plan.write_csv(line, task, options, &mut self.scratch, out),
-        }
+        task.follow(line, options, &self.names, &mut self.scratch);
+        let plan = self.plans.get(event, || Plan::new(event, options));
         task.columns.append_to(out);
         if options.latency_flags {
             plan.write_flags(line, options, out);
         }
         self.time.write(out, event.timestamp(), task.unit);
+        let time_end = out.len() - start;
         if options.differences {
             let previous = line.timing.and_then(|timing| timing.previous_time);
             columns::difference(out, previous, event.timestamp(), task.unit);
         }
         plan.name.append_to(out);
-        plan.style.write(line, options, out);
-        if let Some(latency) = line.timing.and_then(|timing| timing.wakeup_latency) {
-            write_wakeup_latency(out, latency);
+        let is_plain = !options.latency_flags && !options.differences && line.comm.is_none();
+        if let Some(times) = self.time.millisecond().filter(|_| is_plain) {
+            self.heads.remember(line, times, &out[start..], time_end);
         }
-        append(out, b"\n");
+    }
+
+    /// Appends a line of JSON or CSV.
+    #[inline(never)]
+    fn write_record(&mut self, line: &Line<'_>, out: &mut Vec<u8>) {
+        let (options, scratch) = (&*self.options, &mut self.scratch);
+        let task = grown_to(&mut self.tasks, line.slot);
+        task.follow(line, options, &self.names, scratch);
+        let plan = self.plans.get(line.event, || Plan::new(line.event, options));
+        match options.format {
+            Format::Csv => plan.write_csv(line, task, options, scratch, out),
+            _ => plan.write_json(line, task, options, scratch, out),
+        }
     }
 
     /// Appends only the text that follows the event's name.
@@ -142,6 +171,7 @@ impl Renderer {
 }
 
 impl Plan {
+    #[inline(never)]
     fn new(event: Event<'_>, options: &Options) -> Self {
         let (system, event_name) = event
             .format()
@@ -169,7 +199,7 @@ impl Plan {
         Self { name: Snippet::new(&name), style: Style::new(event, options), flags, fields }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn write_json(
         &mut self,
         line: &Line<'_>,
@@ -227,6 +257,19 @@ impl Plan {
 }
 
 impl Task {
+    #[inline(always)]
+    fn follow(
+        &mut self,
+        line: &Line<'_>,
+        options: &Options,
+        names: &LearntNames,
+        text: &mut Vec<u8>,
+    ) {
+        if self.key != Some((line.event.pid(), line.notes.learnt_name)) || line.comm.is_some() {
+            self.change(line, options, names, text);
+        }
+    }
+
     #[inline(never)]
     fn change(
         &mut self,

@@ -27,7 +27,7 @@ use crate::safe;
 
 /// How the events of one type are printed. A `write` gives `None` for a record that is too short, or
 /// is not one that its style knows, and the print format is used after all.
-#[expect(clippy::large_enum_variant, reason = "it is boxed, and made once for each type")]
+#[expect(clippy::large_enum_variant, reason = "only the largest are worth a box of their own")]
 // A tag of its own is quicker to match than one in a niche.
 #[repr(u8)]
 pub(super) enum Style {
@@ -37,17 +37,17 @@ pub(super) enum Style {
     AsInKernel,
     Numbers(NumberFormat),
     Call(function::Call),
-    GraphEntry(graph::Entry),
-    GraphExit(graph::Exit),
-    Repeats(function::Repeats),
+    GraphEntry(Box<graph::Entry>),
+    GraphExit(Box<graph::Exit>),
+    Repeats(Box<function::Repeats>),
     Stack(function::Stack),
     UserStack(StyleOptions),
     RawData([Field; 2]),
-    Hwlat(sampling::Hwlat),
-    Osnoise(sampling::Osnoise),
+    Hwlat(Box<sampling::Hwlat>),
+    Osnoise(Box<sampling::Osnoise>),
     Timerlat([Field; 3]),
     Block([Field; 6]),
-    Switch(sched::Switch),
+    Switch(Box<sched::Switch>),
     Wakeup(sched::Wakeup),
     Futex([Field; 6]),
     Allocation([Field; 1]),
@@ -81,7 +81,9 @@ impl Style {
         }
         Some(match (format.system(), format.name()) {
             ("ftrace", "function") => Self::Call(function::Call::new(format, styles)?),
-            ("ftrace", "func_repeats") => Self::Repeats(function::Repeats::new(format, styles)?),
+            ("ftrace", "func_repeats") => {
+                Self::Repeats(function::Repeats::new(format, styles)?.into())
+            }
             ("ftrace", "kernel_stack") => Self::Stack(function::Stack::new(format, styles)?),
             ("ftrace", "user_stack") if event.metadata().user_functions().is_some() => {
                 Self::UserStack(styles)
@@ -90,15 +92,17 @@ impl Style {
                 Self::Stack(function::Stack::new(format, styles)?)
             }
             ("ftrace", "raw_data") => Self::RawData(fields(format, function::RAW_DATA)?),
-            ("ftrace", "funcgraph_exit") => Self::GraphExit(graph::Exit::new(format, styles)?),
-            ("ftrace", name) if GRAPH_ENTRIES.contains(&name) => {
-                Self::GraphEntry(graph::Entry::new(format, event.metadata(), styles)?)
+            ("ftrace", "funcgraph_exit") => {
+                Self::GraphExit(graph::Exit::new(format, styles)?.into())
             }
-            ("ftrace", "hwlat") => Self::Hwlat(sampling::Hwlat::new(format)?),
-            ("ftrace", "osnoise") => Self::Osnoise(sampling::Osnoise::new(format)?),
+            ("ftrace", name) if GRAPH_ENTRIES.contains(&name) => {
+                Self::GraphEntry(graph::Entry::new(format, event.metadata(), styles)?.into())
+            }
+            ("ftrace", "hwlat") => Self::Hwlat(sampling::Hwlat::new(format)?.into()),
+            ("ftrace", "osnoise") => Self::Osnoise(sampling::Osnoise::new(format)?.into()),
             ("ftrace", "timerlat") => Self::Timerlat(fields(format, sampling::TIMERLAT)?),
             ("ftrace", "blktrace") => Self::Block(fields(format, block::REQUEST)?),
-            ("sched", "sched_switch") => Self::Switch(sched::Switch::new(format)?),
+            ("sched", "sched_switch") => Self::Switch(sched::Switch::new(format)?.into()),
             ("sched", "sched_wakeup" | "sched_wakeup_new") => {
                 Self::Wakeup(sched::Wakeup::new(format)?)
             }

@@ -12,7 +12,7 @@ use std::thread;
 use trace_format::Helper;
 use trace_input::Input;
 
-use super::lines::{Plan, Planner};
+use super::lines::{Lines, Planner};
 use super::turnstile::{Closed, Turnstile};
 use super::wakeups::Wakeups;
 use crate::line::{Format, History, Options, Renderer};
@@ -71,7 +71,7 @@ fn write_lines<'a>(
 
     let others = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS) - 1;
     let mut records = input.records();
-    let mut tools = || (history.renderer(), records.helper());
+    let mut tools = || (Lines::new(&records), history.renderer(), records.helper());
     let (own_tools, others_tools) = (tools(), Vec::from_iter((0..others).map(|_| tools())));
     let planner = Planner::new(input, records, history, wakeups, on_step_back);
     let queue = Mutex::new(Queue { planner, batches_taken: 0 });
@@ -95,14 +95,16 @@ fn write_lines<'a>(
 fn work(
     queue: &Mutex<Queue<'_>>,
     turnstile: &Turnstile<impl Write>,
-    (mut renderer, mut helper): (Renderer, Helper),
+    (mut lines, mut renderer, mut helper): (Lines, Renderer, Helper),
 ) -> Result<(), Closed> {
-    let (mut plan, mut text) = (Plan::default(), Vec::new());
+    let mut text = Vec::new();
     loop {
         while helper.help() {}
         let mut queue = queue.lock().map_err(|_| Closed)?;
-        let Some(batch) = queue.planner.next(&mut plan) else { return Ok(()) };
-        if plan.len() == 0 {
+        if !queue.planner.next(&mut lines) {
+            return Ok(());
+        }
+        if lines.len() == 0 {
             continue;
         }
         let ticket = turnstile.ticket(queue.batches_taken);
@@ -110,8 +112,8 @@ fn work(
         drop(queue);
 
         let mut next = 0;
-        while next < plan.len() {
-            next = batch.render(&plan, next, &mut renderer, &mut text, MOST_BYTES_HELD);
+        while next < lines.len() {
+            next = lines.render(next, &mut renderer, &mut text, MOST_BYTES_HELD);
             ticket.write(&text)?;
             text.clear();
         }

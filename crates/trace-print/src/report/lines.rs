@@ -1,7 +1,6 @@
 //! Plans the lines of each batch of records: the step of a report that has to run in time order.
 
 use std::num::NonZeroU32;
-use std::sync::Arc;
 
 use trace_analysis::type_table::grown_to;
 use trace_format::{Batch, Event, Record, Records};
@@ -15,85 +14,76 @@ use crate::line::{History, Line, Notes, Renderer, Timing};
 /// How far to look past other buffers' events for the return of a call.
 const LOOK_AHEAD: usize = 256;
 
-/// A batch of records, and the batch after it. Positions count on from the one into the other.
-pub struct Pair {
-    current: Arc<Batch>,
-    next: Option<Arc<Batch>>,
+/// A batch of records, and its lines. One thread fills and renders it, again and again, since
+/// fetching what another core has written can cost a third of a report's time.
+pub struct Lines {
+    batch: Batch,
+    planned: Vec<Planned>,
+    /// One for each line, or none in a plain report.
+    timings: Vec<Timing>,
 }
 
-impl Pair {
-    #[inline(always)]
-    fn record(&self, position: usize) -> Option<Record<'_>> {
-        match position.checked_sub(self.current.len()) {
-            None => self.current.get(position),
-            Some(position) => self.next.as_ref()?.get(position),
-        }
+impl Lines {
+    pub fn new(records: &Records) -> Self {
+        Self { batch: records.empty_batch(), planned: Vec::new(), timings: Vec::new() }
     }
 
-    #[inline(always)]
-    fn event(&self, position: usize) -> Option<Event<'_>> {
-        match self.record(position)? {
-            Record::Event(event) => Some(event),
-            Record::Lost(_) => None,
-        }
+    pub fn len(&self) -> usize {
+        self.planned.len()
     }
 
-    /// The event that follows `position` in the same buffer, on any CPU, unless a loss comes first.
-    #[inline(always)]
-    fn following(&self, position: usize, event: &Event<'_>) -> Option<(usize, Event<'_>)> {
-        let buffer = (event.stream().file, event.stream().buffer);
-        for position in position + 1..position + LOOK_AHEAD {
-            match self.record(position)? {
-                other if (other.stream().file, other.stream().buffer) != buffer => {}
-                Record::Event(next) => return Some((position, next)),
-                Record::Lost(_) => return None,
-            }
-        }
-        None
-    }
-
-    /// Appends the lines of `plan` from number `first` on, until `out` has `enough`. Gives the
-    /// number of the next.
+    /// Appends the lines from number `first` on, until `out` has `enough`. Gives the number of the
+    /// next.
     #[inline(never)]
     pub fn render(
         &self,
-        plan: &Plan,
         first: usize,
         renderer: &mut Renderer,
         out: &mut Vec<u8>,
         enough: usize,
     ) -> usize {
-        let current = &*self.current;
-        for (number, &Planned { position, exit, notes }) in (first..).zip(&plan.lines[first..]) {
+        let Self { batch, planned, timings } = self;
+        for (number, &Planned { position, exit, notes }) in (first..).zip(&planned[first..]) {
             if out.len() >= enough {
                 return number;
             }
-            match current.get(position as usize) {
+            match batch.get(position as usize) {
                 Some(Record::Event(event)) => {
-                    let exit = exit.and_then(|position| self.event(position.get() as usize));
-                    let (exit, timing) = (exit.map(|exit| exit.data()), plan.timings.get(number));
+                    let exit =
+                        exit.and_then(|position| batch.get(position.get() as usize)?.event());
+                    let (exit, timing) = (exit.map(|exit| exit.data()), timings.get(number));
                     renderer.line(&Line { exit, timing, ..Line::alone(event, notes) }, out);
                 }
                 Some(Record::Lost(loss)) => renderer.loss(&loss, out),
                 None => {}
             }
         }
-        plan.lines.len()
+        planned.len()
     }
 }
 
-/// The lines of one batch.
-#[derive(Default)]
-pub struct Plan {
-    lines: Vec<Planned>,
-    /// One for each line, or none in a plain report.
-    timings: Vec<Timing>,
+/// The record that follows `position` in the same buffer, on any CPU.
+#[inline(always)]
+fn following<'a>(
+    batch: &'a Batch,
+    position: usize,
+    event: &Event<'_>,
+) -> Option<(usize, Record<'a>)> {
+    let buffer = (event.stream().file, event.stream().buffer);
+    let next = batch.get(position + 1)?;
+    if (next.stream().file, next.stream().buffer) == buffer {
+        return Some((position + 1, next));
+    }
+    let position = further_in(buffer, batch, position)?;
+    Some((position, batch.get(position)?))
 }
 
-impl Plan {
-    pub fn len(&self) -> usize {
-        self.lines.len()
-    }
+#[cold]
+#[inline(never)]
+fn further_in(buffer: (usize, usize), batch: &Batch, position: usize) -> Option<usize> {
+    let is_in = |record: Record<'_>| (record.stream().file, record.stream().buffer) == buffer;
+    (position + 2..batch.len().min(position + LOOK_AHEAD))
+        .find(|&at| batch.get(at).is_some_and(is_in))
 }
 
 /// One line, by the positions of its records.
@@ -105,7 +95,10 @@ struct Planned {
 
 pub struct Planner<'a> {
     records: Records,
-    upcoming: Option<Arc<Batch>>,
+    /// The end of the latest batch, whose lines depend on what comes next.
+    held: Batch,
+    /// How many of a batch's last records can be the last of their buffer.
+    look_ahead: usize,
     filter: EventFilter<'a>,
     /// Renders, into the buffer, the lines that a pattern is matched against.
     grep: (Renderer, Vec<u8>),
@@ -121,13 +114,16 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(
         input: &'a Input,
-        mut records: Records,
+        records: Records,
         history: History,
         wakeups: Option<Wakeups>,
         on_step_back: Option<OnStepBack<'a>>,
     ) -> Self {
+        let mut buffers = records.streams().iter().map(|stream| (stream.file, stream.buffer));
+        let first = buffers.next();
         Self {
-            upcoming: records.next_batch().map(Arc::new),
+            look_ahead: if buffers.all(|other| Some(other) == first) { 1 } else { LOOK_AHEAD - 1 },
+            held: records.empty_batch(),
             records,
             filter: input.filter(),
             grep: (history.text_renderer(), Vec::new()),
@@ -139,49 +135,65 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Takes the next batch, and replaces `plan` with its lines.
-    pub fn next(&mut self, plan: &mut Plan) -> Option<Pair> {
-        let current = self.upcoming.take()?;
-        self.upcoming = self.records.next_batch().map(Arc::new);
-        let pair = Pair { current, next: self.upcoming.clone() };
-        plan.lines.clear();
-        plan.timings.clear();
+    /// Replaces `lines` with the next ones, which may be none; false at the end.
+    pub fn next(&mut self, lines: &mut Lines) -> bool {
+        let batch = &mut lines.batch;
+        batch.copy_from(&self.held, 0);
+        let count = match self.records.add_to(batch) {
+            true => self.first_undecided(batch).unwrap_or(batch.len()),
+            false => batch.len(),
+        };
+        self.held.copy_from(batch, count);
+        lines.planned.clear();
+        lines.timings.clear();
         let mut is_folded = std::mem::take(&mut self.is_folded);
-        is_folded.resize(pair.current.len() + LOOK_AHEAD, false);
+        is_folded.resize(batch.len(), false);
         let is_timed = self.wakeups.is_some() || self.history.shows_differences();
         if self.filter.keeps_all() && !is_timed && self.on_step_back.is_none() {
-            self.plan_all::<true>(&pair, &mut is_folded, plan);
+            self.plan_all::<true>(lines, count, &mut is_folded);
         } else {
-            self.plan_all::<false>(&pair, &mut is_folded, plan);
+            self.plan_all::<false>(lines, count, &mut is_folded);
         }
-        is_folded.drain(..pair.current.len());
+        is_folded.drain(..count);
         self.is_folded = is_folded;
-        Some(pair)
+        !lines.batch.is_empty()
     }
 
-    /// A plain report gets a loop of its own, which asks no option for each event.
+    /// The position of the first call whose return may be the next batch's.
+    fn first_undecided(&mut self, batch: &Batch) -> Option<usize> {
+        (batch.len().saturating_sub(self.look_ahead)..batch.len()).find(|&position| {
+            batch.get(position).and_then(Record::event).is_some_and(|event| {
+                self.history.opens_call(event) && following(batch, position, &event).is_none()
+            })
+        })
+    }
+
+    /// Plans the first `count` records. A plain report gets a loop of its own, which asks no option
+    /// for each event.
     #[inline(never)]
     fn plan_all<const IS_PLAIN: bool>(
         &mut self,
-        pair: &Pair,
+        Lines { batch, planned, timings }: &mut Lines,
+        count: usize,
         is_folded: &mut [bool],
-        plan: &mut Plan,
     ) {
-        for (position, record) in pair.current.iter().enumerate() {
+        let batch = &*batch;
+        for position in 0..count {
             if is_folded[position] {
                 continue;
             }
+            let Some(record) = batch.get(position) else { return };
             let line = match record {
-                Record::Event(event) => self.plan::<IS_PLAIN>(pair, position, event, is_folded),
+                Record::Event(event) => self.plan::<IS_PLAIN>(batch, position, event, is_folded),
                 Record::Lost(loss) => {
                     self.filter.count_loss(&loss);
                     Some((Notes::default(), None))
                 }
             };
             let Some((notes, exit)) = line else { continue };
-            plan.lines.push(Planned { position: position as u32, exit, notes });
+            planned.push(Planned { position: position as u32, exit, notes });
             if !IS_PLAIN {
-                plan.timings.push(record.event().map(|it| self.time(it)).unwrap_or_default());
+                timings.push(record.event().map(|it| self.time(it)).unwrap_or_default());
             }
         }
     }
@@ -190,7 +202,7 @@ impl<'a> Planner<'a> {
     #[inline(always)]
     fn plan<const IS_PLAIN: bool>(
         &mut self,
-        pair: &Pair,
+        batch: &Batch,
         position: usize,
         event: Event<'_>,
         is_folded: &mut [bool],
@@ -208,9 +220,9 @@ impl<'a> Planner<'a> {
         }
         let mut next_position = 0;
         let (notes, exit) = self.history.note(event, event.stream().index, || {
-            let (position, next) = pair.following(position, &event)?;
+            let (position, next) = following(batch, position, &event)?;
             next_position = position;
-            Some(next)
+            next.event()
         });
         if exit.is_some() {
             is_folded[next_position] = true;

@@ -121,8 +121,8 @@ impl ReturnValue {
 
     /// Without a type this guesses as the kernel does: what looks like an error number is decimal,
     /// and the rest is hexadecimal.
-    #[inline]
-    pub(super) fn write(&self, (value, kind): (u64, Option<Type>), out: &mut Vec<u8>) {
+    #[inline(never)]
+    pub(super) fn write(&self, value: u64, kind: Option<Type>, out: &mut Vec<u8>) {
         let guess = u32::try_from(value).map_or(value as i64, |int| (int as i32).into());
         let is_error = (-LARGEST_ERROR_NUMBER..0).contains(&guess);
         match kind {

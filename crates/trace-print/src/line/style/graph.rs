@@ -70,8 +70,8 @@ impl Entry {
                 append(out, b" <-");
                 exit.names.write(subject, caller, out);
             }
-            if let Some(value) = value {
-                exit.value.write(value, out);
+            if let Some((value, kind)) = value {
+                exit.value.write(value, kind, out);
             }
             append(out, b" */");
         }
@@ -98,8 +98,8 @@ impl Exit {
         if value.is_some() || self.options.tail && subject.symbols().lookup(function).is_some() {
             append(out, b"} /* ");
             self.names.write(subject, function, out);
-            if let Some(value) = value {
-                self.value.write(value, out);
+            if let Some((value, kind)) = value {
+                self.value.write(value, kind, out);
             }
             append(out, b" */");
         } else {
