@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
 use trace_format::format::SymbolTable;
 
 use crate::losses::{LossMoment, LossWatch};
 use crate::observation::{Departure, Observation, What};
 use crate::per_cpu::PerCpu;
-use crate::sweep::sweep;
+use crate::sweep::{ThreadTable, sweep};
 
 /// Far beyond the kernel's return stack; a deeper record is damaged.
 const DEEPEST: usize = 1024;
@@ -77,7 +76,7 @@ struct Thread {
 /// Pairs entries with exits. A call belongs to its thread, so it may end on another CPU.
 #[derive(Debug, Default)]
 pub struct CallTracker {
-    threads: FxHashMap<i64, Thread>,
+    threads: ThreadTable<i64, Thread>,
     losses: LossWatch,
     /// Each CPU's switches and losses so far.
     cpu_changes: PerCpu<u64>,
@@ -100,7 +99,7 @@ impl CallTracker {
     }
 
     /// Takes the next observation, and gives the call that it ends.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, seen: &Observation<'_>) -> Option<Call<'_>> {
         match seen.what {
             What::CallEntry { function, depth } if depth < DEEPEST => {

@@ -1,10 +1,6 @@
 //! Where a thread's time goes.
 
-use std::cmp::Reverse;
 use std::rc::Rc;
-
-/// Past this many causes, further ones lose their particulars, so that memory stays bounded.
-const MOST_CAUSES: usize = 200;
 
 /// The name of an interrupt, a system call or a function.
 pub type Name = Rc<str>;
@@ -62,17 +58,6 @@ impl Cause {
             _ => self == other,
         }
     }
-
-    fn without_particulars(&self) -> Self {
-        match self {
-            Self::Preempted { .. } => Self::Runnable,
-            Self::Waiting { .. } => {
-                Self::Waiting { call: None, function: None, waker: Waker::Unknown }
-            }
-            Self::Interrupt(_) => Self::Interrupt("other".into()),
-            other => other.clone(),
-        }
-    }
 }
 
 /// The time that went to one cause.
@@ -85,46 +70,4 @@ pub struct Share {
     pub total_ns: u64,
     /// The stretches in which it took any time.
     pub count: u64,
-}
-
-/// Time by cause. Causes keep their places, so an older copy can be subtracted.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Ledger(pub(crate) Vec<Share>);
-
-impl Ledger {
-    pub(crate) fn add(&mut self, cause: &Cause, total_ns: u64, count: u64) {
-        let is_full = self.0.len() >= MOST_CAUSES;
-        if let Some(share) = self.0.iter_mut().find(|share| share.cause.is_like(cause)) {
-            share.total_ns = share.total_ns.saturating_add(total_ns);
-            share.count += count;
-        } else if is_full && cause.without_particulars() != *cause {
-            self.add(&cause.without_particulars(), total_ns, count);
-        } else {
-            // There can be a ledger for each of very many threads.
-            self.0.reserve_exact(1);
-            self.0.push(Share { cause: cause.clone(), total_ns, count });
-        }
-    }
-
-    pub(crate) fn find(&self, cause: &Cause) -> Option<&Share> {
-        self.0.iter().find(|share| share.cause.is_like(cause))
-    }
-
-    pub(crate) fn add_all(&mut self, other: &Self) {
-        other.0.iter().for_each(|share| self.add(&share.cause, share.total_ns, share.count));
-    }
-
-    /// What was added after `earlier` was copied from this ledger.
-    pub(crate) fn since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a Cause, u64)> {
-        let before = earlier.0.iter().map(|share| share.total_ns).chain(std::iter::repeat(0));
-        let added = self.0.iter().zip(before);
-        added
-            .map(|(share, before)| (&share.cause, share.total_ns.saturating_sub(before)))
-            .filter(|(_, time)| *time > 0)
-    }
-
-    pub(crate) fn into_largest_first(mut self) -> Vec<Share> {
-        self.0.sort_by_key(|share| Reverse(share.total_ns));
-        self.0
-    }
 }

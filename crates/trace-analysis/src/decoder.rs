@@ -43,28 +43,40 @@ impl<'m> Decoder<'m> {
     #[inline(always)]
     pub fn decode<'a>(&'a self, record: &Record<'a>) -> Observation<'a> {
         match record {
-            Record::Event(event) => Observation {
-                ts: event.timestamp(),
-                cpu: event.cpu(),
-                pid: event.pid(),
-                context: context_of(event.flags()),
-                irqs_off: event.flags() & IRQS_OFF_FLAG != 0,
-                preempt_depth: preempt_depth_of(event),
-                what: self.meaning(event),
-            },
+            Record::Event(event) => {
+                let mut seen = Self::circumstances(event);
+                self.find_meaning(event, &mut seen.what);
+                seen
+            }
             Record::Lost(loss) => Observation::new(loss.timestamp, loss.stream.cpu, -1, What::Lost),
         }
     }
 
+    /// The event's observation, but for what it means.
     #[inline(always)]
-    fn meaning<'a>(&'a self, event: &Event<'a>) -> What<'a> {
+    pub(crate) fn circumstances<'a>(event: &Event<'_>) -> Observation<'a> {
+        Observation {
+            ts: event.timestamp(),
+            cpu: event.cpu(),
+            pid: event.pid(),
+            context: context_of(event.flags()),
+            irqs_off: event.flags() & IRQS_OFF_FLAG != 0,
+            preempt_depth: preempt_depth_of(event),
+            what: What::Other,
+        }
+    }
+
+    /// Leaves `what` alone if the event means nothing. It is written in place, since copying what
+    /// has just been written field by field stalls the processor.
+    #[inline(always)]
+    pub(crate) fn find_meaning<'a>(&'a self, event: &Event<'a>, what: &mut What<'a>) {
         let id = event.id();
-        let Some(rule) = self.rules.get(usize::from(id)) else { return What::Other };
+        let Some(rule) = self.rules.get(usize::from(id)) else { return };
         let rule = rule.get_or_init(move || {
             let format = self.metadata.formats().by_id(id);
             Box::new(format.and_then(Rule::of).unwrap_or(Rule::Other))
         });
-        rule.apply(event.data(), self)
+        rule.apply(event.data(), self, what);
     }
 
     /// The `preemptirq` events hold 32-bit distances from `_stext`, and modules may lie below it.

@@ -4,15 +4,16 @@
 //! 3 % wide, and each class adds up its causes. The limit is then put on a class's edge, which
 //! makes every count exact in one pass and in bounded memory.
 
+use std::cmp::Reverse;
 use std::ops::{Range, RangeBounds};
 
-use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use crate::causes::{Cause, Ledger, Share};
+use crate::causes::{Cause, Share};
 use crate::distribution::{Distribution, Summary, value_at_rank};
 use crate::observation::{Context, Observation};
-use crate::scheduler::{Mark, Scheduler};
-use crate::sweep::sweep;
+use crate::scheduler::{Item, Ledger, Mark, Scheduler};
+use crate::sweep::{ThreadTable, sweep};
 use crate::top::Top;
 
 const CLASS_BITS: u32 = 5;
@@ -74,13 +75,14 @@ pub struct GapReport {
     /// Gaps left out because events within them were lost.
     pub left_out: u64,
     /// What each of `causes` would have taken in as many usual gaps of the same threads.
-    expected: Ledger,
+    expected: Vec<Share>,
 }
 
 impl GapReport {
     /// The time that a cause of the long gaps takes in a usual gap of the same threads.
     pub fn usual_ns(&self, cause: &Cause) -> u64 {
-        self.expected.find(cause).map_or(0, |share| share.total_ns / share.count.max(1))
+        let expected = self.expected.iter().find(|share| share.cause.is_like(cause));
+        expected.map_or(0, |share| share.total_ns / share.count.max(1))
     }
 
     /// The time that a share of the long gaps took beyond what it takes in as many usual gaps.
@@ -108,7 +110,7 @@ struct Thread {
     /// Whether the gap from that hit does not count.
     is_elsewhere: bool,
     /// Shortest first.
-    classes: Vec<Class>,
+    classes: SmallVec<[Class; 1]>,
 }
 
 /// What the gaps of the threads that are over amount to.
@@ -124,7 +126,7 @@ struct Sums {
 /// Collects gaps. Give the [`Scheduler`] each observation first.
 #[derive(Debug)]
 pub struct Gaps {
-    threads: FxHashMap<i64, Thread>,
+    threads: ThreadTable<i64, Thread>,
     sums: Sums,
     long_from_ns: Option<u64>,
     lengths: Distribution,
@@ -138,7 +140,7 @@ impl Gaps {
     /// thread's median and far outside the quartiles, or else 2.5 times that median.
     pub fn new(top: usize, long_from_ns: Option<u64>) -> Self {
         Self {
-            threads: FxHashMap::default(),
+            threads: ThreadTable::default(),
             sums: Sums::default(),
             long_from_ns,
             lengths: Distribution::default(),
@@ -183,11 +185,12 @@ impl Gaps {
                 let class = thread.class(class_of(duration_ns, self.long_from_ns));
                 class.gaps += 1;
                 class.latest = mark.ts..seen.ts;
-                scheduler
-                    .explain(&mark, seen, |cause, time_ns| class.ledger.add(cause, time_ns, 1));
+                scheduler.explain(&mark, seen, |cause, time_ns| {
+                    class.ledger.add(cause, time_ns, 1);
+                });
                 self.lengths.add(duration_ns);
                 self.longest.offer(duration_ns, || {
-                    let causes = scheduler.ledger_since(&mark, seen).into_largest_first();
+                    let causes = scheduler.shares_since(&mark, seen);
                     (
                         seen.thread(),
                         Gap { ts: mark.ts, duration_ns, pid: mark.pid, cpu: mark.cpu, causes },
@@ -227,11 +230,16 @@ impl Gaps {
 
     /// The gaps so far. Without `sched_switch` in the trace they have no causes.
     pub fn finish(mut self, scheduler: &Scheduler) -> GapReport {
-        for (key, thread) in self.threads {
+        self.threads.reverse();
+        while let Some((key, thread)) = self.threads.pop() {
             self.sums.add((key, u64::MAX), &thread, self.long_from_ns, scheduler);
+            // The table gives back its memory as the series take theirs.
+            if self.threads.len() < self.threads.capacity() / 8 * 7 {
+                self.threads.shrink_to_fit();
+            }
         }
         let Sums { mut series, long, usual, expected } = self.sums;
-        series.sort_by_key(|(key, _)| *key);
+        series.sort_unstable_by_key(|(key, _)| *key);
         let is_long = |(key, gap): &(i64, Gap)| {
             let place = series.partition_point(|(summed, _)| *summed <= (*key, gap.ts));
             let own = series.get(place).filter(|((thread, _), _)| thread == key);
@@ -242,18 +250,18 @@ impl Gaps {
         if !scheduler.saw_switches() {
             longest.iter_mut().for_each(|gap| gap.causes.clear());
         }
-        let mut series: Vec<_> = series.into_iter().map(|(_, own)| own).collect();
-        series.sort_by_key(|own| std::cmp::Reverse((own.long_gaps, own.gaps)));
+        series.sort_unstable_by_key(|(key, own)| (Reverse((own.long_gaps, own.gaps)), *key));
+        let series: Vec<_> = series.into_iter().map(|(_, own)| own).collect();
         GapReport {
             hits: self.hits,
             summary: self.lengths.summary(),
             long_gaps: series.iter().map(|own| own.long_gaps).sum(),
-            causes: long.into_largest_first(),
-            usual_causes: usual.into_largest_first(),
+            causes: scheduler.shares(&long),
+            usual_causes: scheduler.shares(&usual),
             longest,
             series,
             left_out: self.left_out,
-            expected,
+            expected: scheduler.shares(&expected),
         }
     }
 }
@@ -269,10 +277,9 @@ impl Sums {
         let Some(own) = thread.series(long_from_ns) else { return };
         if scheduler.saw_switches() {
             let (long, usual) = (thread.sum(own.long_from_ns..), thread.sum(..own.long_from_ns));
-            for Share { cause, count, .. } in &long.0 {
-                let each_ns = usual.find(cause).map_or(0, |share| share.total_ns)
-                    / (own.gaps - own.long_gaps).max(1);
-                self.expected.add(cause, each_ns.saturating_mul(*count), *count);
+            for &Item { charge, count, .. } in long.items() {
+                let each_ns = usual.total_ns(charge) / (own.gaps - own.long_gaps).max(1);
+                self.expected.add(charge, each_ns.saturating_mul(count), count);
             }
             self.long.add_all(&long);
             self.usual.add_all(&usual);

@@ -93,18 +93,18 @@ impl LossReplay {
 pub(crate) struct LossWatch {
     blind: PerCpu<bool>,
     blind_cpus: u32,
-    edges: u64,
+    edges: u32,
 }
 
 /// A moment of a [`LossWatch`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct LossMoment(u64);
+pub(crate) struct LossMoment(u32);
 
 impl LossWatch {
     pub(crate) fn edge(&mut self, cpu: u32, begins: bool) {
         let was_blind = std::mem::replace(self.blind.at(cpu), begins);
         self.blind_cpus = self.blind_cpus + u32::from(begins) - u32::from(was_blind);
-        self.edges += 1;
+        self.edges = self.edges.wrapping_add(1);
     }
 
     #[inline]

@@ -216,6 +216,7 @@ impl<'a> Model<'a> {
     }
 }
 
+#[inline(always)]
 fn take_stretch(stretch: Stretch, take: &mut impl FnMut(Fact<'_>)) {
     let Stretch { start, end, cpu, pid, kind, certain } = stretch;
     match kind {

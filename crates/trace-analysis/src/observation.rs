@@ -277,6 +277,16 @@ impl<'a> Frames<'a> {
     }
 }
 
+/// The first sixteen bytes of a thread's name, which is how most kernels record it.
+#[inline]
+pub(crate) fn padded_comm(bytes: &[u8]) -> [u8; 16] {
+    bytes.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 16];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        padded
+    })
+}
+
 /// `bytes` up to their first NUL.
 pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]

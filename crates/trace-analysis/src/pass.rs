@@ -95,7 +95,7 @@ impl Question {
             if let Record::Event(event) = record
                 && survey.is_whole()
             {
-                reading.event(event, &decoders[event.stream().file].decode(&record));
+                reading.event(event, &decoders[event.stream().file]);
             }
         });
         let unrecorded_cpus = survey.unrecorded_cpus();
@@ -126,7 +126,7 @@ impl Question {
             }
             match record {
                 Record::Event(event) => {
-                    reading.event(event, &decoders[event.stream().file].decode(&record));
+                    reading.event(event, &decoders[event.stream().file]);
                 }
                 Record::Lost(loss) => reading.observer.note_loss(&loss),
             }
@@ -153,12 +153,16 @@ impl<'q, O: Observer> Reading<'q, O> {
     }
 
     #[inline(always)]
-    fn event(&mut self, event: Event<'_>, seen: &Observation<'_>) {
+    fn event(&mut self, event: Event<'_>, decoder: &Decoder<'_>) {
+        let seen = &mut Decoder::circumstances(&event);
+        decoder.find_meaning(&event, &mut seen.what);
         self.threads.follow(event);
         self.subject.observe(seen);
-        let matcher = self.matchers.get(event.stream().file);
-        let hit = matcher.map(|matcher| matcher.hit(&event)).unwrap_or_default();
-        let pass = Pass { event: Some(event), threads: &self.threads, hit, subject: &self.subject };
+        let (threads, subject) = (&self.threads, &self.subject);
+        let mut pass = Pass { event: Some(event), threads, hit: Hit::default(), subject };
+        if let Some(matcher) = self.matchers.get(event.stream().file) {
+            pass.hit = matcher.hit(&event);
+        }
         self.observer.observe(seen, &pass);
     }
 

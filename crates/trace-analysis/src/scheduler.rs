@@ -1,19 +1,23 @@
 //! Who ran on each CPU, and what each task did meanwhile.
 
+mod ledger;
 mod marks;
+mod names;
 mod processor;
 mod task;
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-
-use crate::causes::{Cause, Ledger, Name, Waker};
+use crate::causes::{Name, Waker};
 use crate::losses::LossWatch;
 use crate::observation::{Context, Departure, Observation, TaskRef, What, until_nul};
 use crate::per_cpu::PerCpu;
-use crate::sweep::sweep;
+use crate::sweep::{ThreadTable, sweep};
+use ledger::WokenBy;
+pub(crate) use ledger::{Charge, Item, Ledger};
 pub(crate) use marks::Mark;
+use names::NameKey;
+pub(crate) use names::Names;
 use processor::Processor;
 pub use task::{Rhythm, Task, TaskState};
 
@@ -49,7 +53,8 @@ pub enum StretchKind {
         /// For a wait and for [`TaskState::Woken`], what woke the task.
         waker: Waker,
     },
-    /// A handler ran, including the handlers nested in it.
+    /// A handler ran, including the handlers nested in it. A softirq that lost its CPU has a stretch
+    /// for each turn.
     Interrupt {
         /// Whether it is a softirq.
         soft: bool,
@@ -61,7 +66,7 @@ pub enum StretchKind {
 /// Follows scheduler and interrupt events. Its memory grows with living tasks and with CPUs.
 #[derive(Debug, Default)]
 pub struct Scheduler {
-    tasks: FxHashMap<i32, Box<Task>>,
+    tasks: ThreadTable<i32, Task>,
     processors: PerCpu<Processor>,
     names: Names,
     /// Shared by every account that nothing has been charged to.
@@ -74,7 +79,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// Takes the next observation, and gives `emit` each stretch that it ends.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, seen: &Observation<'_>, mut emit: impl FnMut(Stretch)) {
         match seen.what {
             What::Switch { previous, departure, next } => {
@@ -84,10 +89,10 @@ impl Scheduler {
             What::Migration { pid, to } => self.migrate(seen.ts, pid, to),
             What::InterruptEntry { soft, name } => {
                 self.saw_interrupt = true;
-                let name = self.names.of(until_nul(name));
+                let name = self.names.key(until_nul(name));
                 self.processors.at(seen.cpu).enter_interrupt(seen.ts, soft, name);
             }
-            What::InterruptExit { soft } => self.leave_interrupt(seen, soft, &mut emit),
+            What::InterruptExit { soft } => _ = self.leave_interrupt(seen, soft, &mut emit),
             What::SyscallEntry(_) | What::SyscallExit | What::Stack(_) => {
                 if let Some(task) = self.tasks.get_mut(&seen.pid) {
                     task.note_call(&seen.what, &mut self.names);
@@ -104,15 +109,16 @@ impl Scheduler {
         let off_cpu = self.tasks.iter().filter(|(_, task)| task.state != Some(TaskState::Running));
         let mut off_cpu = Vec::from_iter(off_cpu);
         off_cpu.sort_unstable_by_key(|&(pid, _)| pid);
-        let open =
-            off_cpu.into_iter().filter_map(|(&pid, task)| task.stretch(pid, end, &self.losses));
+        let open = off_cpu
+            .into_iter()
+            .filter_map(|(&pid, task)| task.stretch(pid, end, &self.losses, &self.names));
         open.for_each(emit);
     }
 
     /// What the scheduler's events have said of a thread. Among thousands of threads, those that
     /// have exited are forgotten.
     pub fn task(&self, pid: i32) -> Option<&Task> {
-        self.tasks.get(&pid).map(|task| &**task)
+        self.tasks.get(&pid)
     }
 
     /// Whether the trace has had a `sched_switch`; without one, all time counts as running.
@@ -144,19 +150,30 @@ impl Scheduler {
         if processor.last_switch == Some((previous.pid, next.pid)) && processor.is_fresh(seen.ts) {
             return;
         }
-        processor.switch(seen, previous, next).into_iter().for_each(&mut *emit);
+        // On a real-time kernel a softirq can lose the CPU. It goes on when its task is back.
+        let softirq = match seen.context {
+            Context::SoftIrq => self.leave_interrupt(seen, true, emit),
+            _ => None,
+        };
+        self.processors.at(seen.cpu).switch(seen, previous, next).into_iter().for_each(&mut *emit);
         sweep(&mut self.tasks, |_, task| task.is_needed());
         if previous.pid != 0 {
             let task = self.tasks.entry(previous.pid).or_default();
             task.leave(seen, previous, departure, self.losses.now());
+            task.softirq = softirq;
         }
         if next.pid != 0 {
             let task = self.tasks.entry(next.pid).or_default();
             if task.state != Some(TaskState::Running) {
-                let stretch = task.stretch(next.pid, seen.ts, &self.losses);
+                let stretch = task.stretch(next.pid, seen.ts, &self.losses, &self.names);
                 stretch.into_iter().for_each(|stretch| emit(Stretch { cpu: seen.cpu, ..stretch }));
             }
             task.settle(seen.ts, task.queue.unwrap_or(seen.cpu), &self.processors);
+            if let Some(name) = task.softirq.take()
+                && self.losses.is_whole_since(task.loss_moment)
+            {
+                self.processors.at(seen.cpu).enter_interrupt(seen.ts, true, name);
+            }
             task.arrive(seen, next, self.losses.now());
         }
     }
@@ -188,11 +205,11 @@ impl Scheduler {
             _ => {}
         }
         task.waker = match seen.context {
-            Context::Task if seen.pid != 0 => Waker::Task(seen.pid),
-            _ => Waker::Interrupt(self.processors.at(seen.cpu).innermost_interrupt()),
+            Context::Task if seen.pid != 0 => WokenBy::Task(seen.pid),
+            _ => WokenBy::Interrupt(self.processors.at(seen.cpu).innermost_interrupt()),
         };
         if matches!(task.state, Some(TaskState::Sleeping | TaskState::Blocked)) {
-            task.stretch(woken.pid, seen.ts, &self.losses).into_iter().for_each(emit);
+            task.stretch(woken.pid, seen.ts, &self.losses, &self.names).into_iter().for_each(emit);
             task.settle(seen.ts, seen.cpu, &self.processors);
         }
         task.wake(seen.ts, woken, queue, self.losses.now());
@@ -209,22 +226,22 @@ impl Scheduler {
         }
     }
 
+    /// Gives the handler's name.
     fn leave_interrupt(
         &mut self,
         seen: &Observation<'_>,
         soft: bool,
         emit: &mut impl FnMut(Stretch),
-    ) {
-        let Some(handler) = self.processors.at(seen.cpu).leave_interrupt(seen.ts, soft) else {
-            return;
-        };
+    ) -> Option<NameKey> {
+        let handler = self.processors.at(seen.cpu).leave_interrupt(seen.ts, soft)?;
         if let Some(task) = self.tasks.get_mut(&seen.pid).filter(|task| task.is_watched()) {
             let own_ns = seen.ts.saturating_sub(handler.start).saturating_sub(handler.nested_ns);
-            task.charge(&Cause::Interrupt(handler.name.clone()), own_ns);
+            task.charge(Charge::Interrupt(handler.name), own_ns);
         }
-        let kind = StretchKind::Interrupt { soft, name: handler.name };
+        let kind = StretchKind::Interrupt { soft, name: self.names.name(handler.name) };
         let Observation { ts: end, cpu, pid, .. } = *seen;
         emit(Stretch { start: handler.start, end, cpu, pid, kind, certain: true });
+        Some(handler.name)
     }
 
     fn lose(&mut self, seen: &Observation<'_>, emit: &mut impl FnMut(Stretch)) {
@@ -238,20 +255,5 @@ impl Scheduler {
             emit(Stretch { certain: begins, ..slice });
         }
         processor.forget();
-    }
-}
-
-/// Shares the few names that events repeat.
-#[derive(Debug, Default)]
-pub(crate) struct Names(FxHashMap<Box<[u8]>, Name>);
-
-impl Names {
-    pub(crate) fn of(&mut self, bytes: &[u8]) -> Name {
-        if let Some(name) = self.0.get(bytes) {
-            return Rc::clone(name);
-        }
-        let name: Name = String::from_utf8_lossy(bytes).into();
-        self.0.insert(bytes.into(), Rc::clone(&name));
-        name
     }
 }

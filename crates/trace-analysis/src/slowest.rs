@@ -8,7 +8,7 @@ use trace_format::format::SymbolTable;
 use crate::calls::{Call, CallTracker, system_call_of};
 use crate::distribution::Totals;
 use crate::observation::Observation;
-use crate::sweep::sweep;
+use crate::sweep::{ThreadTable, sweep};
 use crate::top::Top;
 
 /// A callee continues its caller's chain if it takes this much of the caller's time.
@@ -93,7 +93,7 @@ struct Ranker<'a> {
     slowest: Top<SlowCall>,
     functions: FxHashMap<u64, FunctionTotals>,
     /// For each thread, at most one chain a depth, the deepest last.
-    open: FxHashMap<(i32, u32), Vec<OpenChain>>,
+    open: ThreadTable<(i32, u32), Vec<OpenChain>>,
     left_out: u64,
 }
 
@@ -161,7 +161,7 @@ impl<'a> Ranker<'a> {
         let link = Link { function, ts, total_ns, self_ns, asleep_ns, depth: call.callers.len() };
         let thread = (pid, if pid == 0 { cpu } else { 0 });
         self.close_finished();
-        let mut open = self.open.remove(&thread).unwrap_or_default();
+        let mut open = self.open.get_mut(&thread).map(std::mem::take).unwrap_or_default();
         let mut chain = OpenChain { links: Vec::new(), pid, cpu };
         while let Some(inner) = open.pop_if(|inner| inner.outermost().depth > link.depth) {
             if inner.is_continued_by(&link) {

@@ -16,7 +16,7 @@ use crate::distribution::Summary;
 use crate::observation::Observation;
 use crate::scheduler::{Mark, Scheduler};
 use crate::subject::Subject;
-use crate::sweep::sweep;
+use crate::sweep::{ThreadTable, sweep};
 use crate::top::Top;
 
 /// The most spans that one thread, and all keys together, may have open. When more begin, the
@@ -121,7 +121,7 @@ impl Owner {
 /// Pairs beginnings with ends. Give the [`Scheduler`] each observation first.
 #[derive(Debug)]
 pub struct Spans {
-    stacks: FxHashMap<Owner, Stack>,
+    stacks: ThreadTable<Owner, Stack>,
     keyed: FxHashMap<u128, Mark>,
     tally: Tally,
     doubts: Doubts,
@@ -134,7 +134,7 @@ impl Spans {
     pub fn new(top: usize) -> Self {
         let tally = Tally::new(top);
         Self {
-            stacks: FxHashMap::default(),
+            stacks: ThreadTable::default(),
             keyed: FxHashMap::default(),
             tally,
             doubts: Doubts::default(),

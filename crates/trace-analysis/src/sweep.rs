@@ -2,7 +2,11 @@
 
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+/// Its values lie side by side, so large ones cost neither a box nor empty slots.
+pub(crate) type ThreadTable<K, V> = IndexMap<K, V, FxBuildHasher>;
 
 /// A smaller table keeps everything, so that the answers on most traces lack no detail.
 const FEWEST_SWEPT: usize = 4096;
@@ -13,7 +17,7 @@ const SLACK: usize = 4;
 /// Call it before adding an entry.
 #[inline]
 pub(crate) fn sweep<K: Eq + Hash, V>(
-    table: &mut FxHashMap<K, V>,
+    table: &mut ThreadTable<K, V>,
     keeps: impl FnMut(&K, &mut V) -> bool,
 ) {
     if table.len() >= FEWEST_SWEPT && table.capacity() - table.len() < SLACK {
@@ -29,7 +33,7 @@ mod tests {
 
     #[test]
     fn a_table_keeps_the_living_and_stays_small() {
-        let mut table = FxHashMap::default();
+        let mut table = ThreadTable::default();
         for pid in 0..1_000_000 {
             sweep(&mut table, |_, is_alive| *is_alive);
             table.insert(pid, pid % 1000 == 0);

@@ -160,8 +160,13 @@ impl Threads {
 
     #[inline(never)]
     fn follow_told(&mut self, event: Event<'_>) {
+        if self.history.is_repeat(event) {
+            return;
+        }
         self.learn(event);
-        self.history.follow(event);
+        let Self { learnt, names, history, .. } = self;
+        history
+            .follow(event, |pid, name| Some(names.read(*learnt.get(&(0, pid))?, |it| it == name)));
     }
 
     /// The name that earlier events gave the event's thread, if its file has none.

@@ -23,7 +23,11 @@ impl<T> TypeTable<T> {
             0 => &mut self.of_first_file,
             file => grown_to(&mut self.of_others, file - 1),
         };
-        grown_to(types, usize::from(event.id())).get_or_insert_with(|| boxed(make))
+        match grown_to(types, usize::from(event.id())) {
+            Some(value) => value,
+            // Handed on, `make` would be written to memory for every event.
+            absent => fill(absent, make()),
+        }
     }
 
     /// The values made so far.
@@ -35,8 +39,8 @@ impl<T> TypeTable<T> {
 
 #[cold]
 #[inline(never)]
-fn boxed<T>(make: impl FnOnce() -> T) -> Box<T> {
-    Box::new(make())
+fn fill<T>(slot: &mut Option<Box<T>>, value: T) -> &mut T {
+    slot.insert(Box::new(value))
 }
 
 /// The item at `index`, after growing `items` to hold it.

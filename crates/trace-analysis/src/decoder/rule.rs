@@ -126,18 +126,28 @@ impl Rule {
 
     /// The commonest events have no field to read, and are spared a call.
     #[inline(always)]
-    pub(super) fn apply<'a>(&'a self, data: &'a [u8], decoder: &'a Decoder<'_>) -> What<'a> {
+    pub(super) fn apply<'a>(
+        &'a self,
+        data: &'a [u8],
+        decoder: &'a Decoder<'_>,
+        what: &mut What<'a>,
+    ) {
         match self {
-            Self::Other => What::Other,
-            Self::NamedSyscall { name } => What::SyscallEntry(name),
-            Self::SyscallExit => What::SyscallExit,
-            _ => self.apply_to_fields(data, decoder),
+            Self::Other => {}
+            Self::NamedSyscall { name } => *what = What::SyscallEntry(name),
+            Self::SyscallExit => *what = What::SyscallExit,
+            _ => self.apply_to_fields(data, decoder, what),
         }
     }
 
     #[inline(never)]
-    fn apply_to_fields<'a>(&'a self, data: &'a [u8], decoder: &'a Decoder<'_>) -> What<'a> {
-        self.read(data, decoder).unwrap_or(What::Other)
+    fn apply_to_fields<'a>(
+        &'a self,
+        data: &'a [u8],
+        decoder: &'a Decoder<'_>,
+        what: &mut What<'a>,
+    ) {
+        *what = self.read(data, decoder).unwrap_or(What::Other);
     }
 
     /// `None` for a record that is too short for its fields.
@@ -234,7 +244,7 @@ impl Rule {
 }
 
 impl TaskFields {
-    #[inline]
+    #[inline(always)]
     fn read<'a>(&self, data: &'a [u8]) -> Option<TaskRef<'a>> {
         Some(TaskRef {
             pid: self.pid.u64(data)? as i32,

@@ -134,7 +134,7 @@ impl SpanFinder {
                         pid: mark.pid,
                         cpu: mark.cpu,
                         key: Key::Thread,
-                        causes: scheduler.ledger_since(&mark, seen).0,
+                        causes: scheduler.shares_since(&mark, seen),
                     };
                     take(Step::End { kind: Kind::Span, name: slice.name, span, is_marker: true });
                 }

@@ -1,5 +1,6 @@
 //! Pairs the events that begin and end a slice, as they come.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -62,8 +63,9 @@ enum Role {
 
 #[derive(Default)]
 struct Open {
-    /// Each slice's start and name, outermost first.
-    slices: Vec<(u64, Box<str>)>,
+    /// Each slice's start and the place of its name, outermost first.
+    slices: Vec<(u64, Range<usize>)>,
+    names: String,
     /// The CPU of the latest edge.
     cpu: u32,
 }
@@ -143,7 +145,10 @@ impl Pairing {
             open.cut_to(0, lane, &mut take);
         }
         if open.slices.len() < DEEPEST {
-            open.slices.push((spot.ts, name.into()));
+            let names_end = open.slices.last().map_or(0, |(_, place)| place.end);
+            open.names.truncate(names_end);
+            open.names.push_str(name);
+            open.slices.push((spot.ts, names_end..open.names.len()));
             take(Edge::Begin(lane, name));
         }
     }
@@ -157,15 +162,18 @@ impl Pairing {
         mut take: impl FnMut(Edge<'_>),
     ) {
         let (lane, open) = self.lane(kind, spot);
-        let is_named = |(_, own): &(u64, Box<str>)| name.is_none_or(|name| **own == *name);
+        let is_named = |(_, place): &(u64, Range<usize>)| {
+            name.is_none_or(|name| open.names[place.clone()] == *name)
+        };
         let Some(depth) = open.slices.iter().rposition(is_named) else { return };
         open.cut_to(depth + 1, lane, &mut take);
-        if let Some((start, name)) = open.slices.pop() {
-            let Spot { ts: end, cpu, pid } = spot;
-            take(Edge::End(lane, Slice { kind, name: &name, start, end, cpu, pid, depth }));
+        if let Some((start, place)) = open.slices.pop() {
+            let (name, Spot { ts: end, cpu, pid }) = (&open.names[place], spot);
+            take(Edge::End(lane, Slice { kind, name, start, end, cpu, pid, depth }));
         }
     }
 
+    #[inline(always)]
     fn lane(&mut self, kind: SliceKind, Spot { cpu, pid, .. }: Spot) -> (Lane, &mut Open) {
         let owner =
             if kind == SliceKind::Interrupt { Owner::Cpu(cpu) } else { Owner::of(pid, cpu) };

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Scheduler, TaskState};
-use crate::causes::{Cause, Ledger, Name};
+use super::task::Account;
+use super::{Charge, Ledger, NameKey, Scheduler, TaskState};
+use crate::causes::Share;
 use crate::losses::LossMoment;
 use crate::observation::Observation;
 
@@ -17,7 +18,7 @@ pub(crate) struct Mark {
     ledger: Option<Rc<Ledger>>,
     _watch: Rc<()>,
     /// The handler in which the mark was made. Its time is the work that is being measured.
-    handler: Option<Name>,
+    handler: Option<NameKey>,
     doubts: u32,
     exits: u32,
     cpu_changes: u64,
@@ -29,7 +30,7 @@ impl Scheduler {
     pub(crate) fn mark(&mut self, seen: &Observation<'_>) -> Mark {
         let task = self.tasks.entry(seen.pid).or_default();
         let is_running = seen.pid > 0 && matches!(task.state, None | Some(TaskState::Running));
-        let account = task.account();
+        let account = task.account.get_or_insert_with(|| Account::new(&self.empty_ledger));
         if !account.is_watched() {
             account.ledger = Rc::clone(&self.empty_ledger);
         }
@@ -76,7 +77,7 @@ impl Scheduler {
         &self,
         mark: &Mark,
         seen: &Observation<'_>,
-        mut visit: impl FnMut(&Cause, u64),
+        mut visit: impl FnMut(Charge, u64),
     ) {
         let mut rest = seen.ts.saturating_sub(mark.ts);
         let task = self.tasks.get(&mark.pid).filter(|task| {
@@ -85,24 +86,24 @@ impl Scheduler {
         });
         let account = task.and_then(|task| task.account.as_ref());
         let (Some(account), Some(earlier)) = (account, &mark.ledger) else {
-            return visit(&Cause::Unknown, rest);
+            return visit(Charge::Unknown, rest);
         };
         if !Rc::ptr_eq(&account.ledger, earlier) {
-            let is_own = |cause: &Cause| matches!(cause, Cause::Interrupt(name) if Some(name) == mark.handler.as_ref());
-            for (cause, time_ns) in
-                account.ledger.since(earlier).filter(|(cause, _)| !is_own(cause))
-            {
+            let own = mark.handler.map(Charge::Interrupt);
+            let others = account.ledger.since(earlier).filter(|&(it, _)| Some(it) != own);
+            for (cause, time_ns) in others {
                 // An outer handler that was open at the mark is booked whole.
                 visit(cause, time_ns.min(rest));
                 rest = rest.saturating_sub(time_ns);
             }
         }
-        visit(&Cause::Running, rest);
+        visit(Charge::Running, rest);
     }
 
-    pub(crate) fn ledger_since(&self, mark: &Mark, seen: &Observation<'_>) -> Ledger {
+    /// The same, added up, and largest first.
+    pub(crate) fn shares_since(&self, mark: &Mark, seen: &Observation<'_>) -> Vec<Share> {
         let mut ledger = Ledger::default();
         self.explain(mark, seen, |cause, time_ns| ledger.add(cause, time_ns, 1));
-        ledger
+        self.shares(&ledger)
     }
 }

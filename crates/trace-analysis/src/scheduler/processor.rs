@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::{Stretch, StretchKind, TaskState};
-use crate::causes::{Cause, Name, Waker};
+use super::{Charge, NameKey, Stretch, StretchKind, TaskState};
+use crate::causes::Waker;
 use crate::observation::{Observation, TaskRef};
 
 /// The slices that are remembered to explain a wait; time before them stays unexplained.
@@ -24,7 +24,7 @@ struct Slice {
 pub(super) struct Handler {
     pub(super) start: u64,
     pub(super) nested_ns: u64,
-    pub(super) name: Name,
+    pub(super) name: NameKey,
     soft: bool,
 }
 
@@ -44,6 +44,7 @@ impl Processor {
     }
 
     /// The open slice, as if it ended at `end`.
+    #[inline]
     pub(super) fn slice(&self, cpu: u32, end: u64) -> Option<Stretch> {
         let Slice { start, pid, priority } = *self.slices.back().filter(|slice| slice.pid >= 0)?;
         let kind = StretchKind::Task { state: TaskState::Running, priority, waker: Waker::Unknown };
@@ -51,6 +52,7 @@ impl Processor {
     }
 
     /// Returns the slice that ends, unless the trace lacks its start.
+    #[inline]
     pub(super) fn switch(
         &mut self,
         seen: &Observation<'_>,
@@ -82,24 +84,27 @@ impl Processor {
         cpu: u32,
         from: u64,
         mut until: u64,
-        mut charge: impl FnMut(&Cause, u64),
+        mut charge: impl FnMut(Charge, u64),
     ) {
         for &Slice { start, pid, priority } in self.slices.iter().rev() {
             let start = start.max(from);
             if start < until {
-                let cause =
-                    if pid > 0 { Cause::Preempted { pid, priority, cpu } } else { Cause::Runnable };
-                charge(&cause, until - start);
+                let cause = if pid > 0 {
+                    Charge::Preempted { pid, priority, cpu }
+                } else {
+                    Charge::Runnable
+                };
+                charge(cause, until - start);
                 until = start;
             }
             if until <= from {
                 return;
             }
         }
-        charge(&Cause::Runnable, until.saturating_sub(from));
+        charge(Charge::Runnable, until.saturating_sub(from));
     }
 
-    pub(super) fn enter_interrupt(&mut self, start: u64, soft: bool, name: Name) {
+    pub(super) fn enter_interrupt(&mut self, start: u64, soft: bool, name: NameKey) {
         // Softirqs nest in nothing, so any open handler has lost its exit.
         if soft || self.handlers.len() == DEEPEST_NESTING {
             self.handlers.clear();
@@ -117,7 +122,7 @@ impl Processor {
         Some(handler)
     }
 
-    pub(super) fn innermost_interrupt(&self) -> Option<Name> {
-        self.handlers.last().map(|handler| handler.name.clone())
+    pub(super) fn innermost_interrupt(&self) -> Option<NameKey> {
+        self.handlers.last().map(|handler| handler.name)
     }
 }

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::processor::Processor;
-use super::{Names, Stretch, StretchKind};
-use crate::causes::{Cause, Ledger, Name, Waker};
+use super::{Charge, Ledger, NameKey, Names, Stretch, StretchKind, WokenBy};
 use crate::distribution::Totals;
 use crate::losses::{LossMoment, LossWatch};
-use crate::observation::{Departure, Frames, Observation, TaskRef, What, until_nul};
+use crate::observation::{Departure, Frames, Observation, TaskRef, What, padded_comm, until_nul};
 use crate::per_cpu::PerCpu;
 
 /// What a task is doing.
@@ -49,31 +48,41 @@ pub struct Task {
     since: u64,
     pub(super) loss_moment: LossMoment,
     pub(super) queue: Option<u32>,
-    pub(super) waker: Waker,
+    pub(super) waker: WokenBy,
     /// Time off the CPU before this is in the ledger already.
     settled: u64,
-    pub(super) account: Option<Box<Account>>,
+    pub(super) account: Option<Account>,
     /// Events that contradicted the state: the trace lacks some of this thread's switches.
     pub(super) doubts: u32,
     /// The threads that have ended under this id.
     pub(super) exits: u32,
-    call: Option<Name>,
-    burst: Option<(u64, u64)>,
+    call: Option<NameKey>,
+    /// The system call and the function of its sleep, by its stack.
+    sleep_site: (Option<NameKey>, Option<NameKey>),
+    /// The softirq in which it left its CPU.
+    pub(super) softirq: Option<NameKey>,
+    /// When it last began to run after a wait, if that is known, and how long it has run since.
+    burst: (u64, u64),
+    has_burst: bool,
     periods: Totals,
     run_ns: u64,
 }
 
 /// Where a thread's time goes. It is kept only while there is a mark on the thread.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Account {
     /// Shared with the marks, and copied on writing.
     pub(super) ledger: Rc<Ledger>,
     /// Each mark holds one of these.
     pub(super) watch: Rc<()>,
-    sleep_site: (Option<Name>, Option<Name>),
 }
 
 impl Account {
+    pub(super) fn new(empty: &Rc<Ledger>) -> Self {
+        Self { ledger: Rc::clone(empty), watch: Rc::new(()) }
+    }
+
+    #[inline]
     pub(super) fn is_watched(&self) -> bool {
         Rc::strong_count(&self.watch) > 1
     }
@@ -100,6 +109,7 @@ impl Task {
         now.saturating_sub(self.since) > LATEST_COPY_NS
     }
 
+    #[inline]
     pub(super) fn is_watched(&self) -> bool {
         self.account.as_ref().is_some_and(|account| account.is_watched())
     }
@@ -109,41 +119,52 @@ impl Task {
         self.exits == 0 || self.state.is_some() || self.is_watched()
     }
 
-    pub(super) fn charge(&mut self, cause: &Cause, time_ns: u64) {
-        Rc::make_mut(&mut self.account().ledger).add(cause, time_ns, 1);
+    pub(super) fn charge(&mut self, cause: Charge, time_ns: u64) {
+        if let Some(account) = &mut self.account {
+            Rc::make_mut(&mut account.ledger).add(cause, time_ns, 1);
+        }
     }
 
-    pub(super) fn account(&mut self) -> &mut Account {
-        self.account.get_or_insert_default()
-    }
-
-    pub(super) fn stretch(&self, pid: i32, end: u64, losses: &LossWatch) -> Option<Stretch> {
-        let (state, priority, waker) = (self.state?, self.priority, self.waker.clone());
+    #[inline(always)]
+    pub(super) fn stretch(
+        &self,
+        pid: i32,
+        end: u64,
+        losses: &LossWatch,
+        names: &Names,
+    ) -> Option<Stretch> {
+        let (state, priority, waker) = (self.state?, self.priority, self.waker.named(names));
         let kind = StretchKind::Task { state, priority, waker };
         let certain = losses.is_whole_since(self.loss_moment);
         Some(Stretch { start: self.since, end, cpu: self.cpu, pid, kind, certain })
     }
 
     /// Books the time that it has been off the CPU, waiting in the queue of `cpu` if it was ready.
+    #[inline]
     pub(super) fn settle(&mut self, now: u64, cpu: u32, processors: &PerCpu<Processor>) {
         let from = std::mem::replace(&mut self.settled, now);
-        if !self.is_watched() {
-            return;
+        if self.is_watched() {
+            self.book(from, now, cpu, processors);
         }
+    }
+
+    fn book(&mut self, from: u64, now: u64, cpu: u32, processors: &PerCpu<Processor>) {
         match (self.state, processors.get(cpu)) {
             (Some(TaskState::Sleeping | TaskState::Blocked), _) => {
-                let (call, function) = std::mem::take(&mut self.account().sleep_site);
-                let (call, waker) = (call.or_else(|| self.call.clone()), self.waker.clone());
-                self.charge(&Cause::Waiting { call, function, waker }, now.saturating_sub(from));
+                let (call, function) = std::mem::take(&mut self.sleep_site);
+                let wait =
+                    Charge::Waiting { call: call.or(self.call), function, waker: self.waker };
+                self.charge(wait, now.saturating_sub(from));
             }
             (Some(TaskState::Preempted | TaskState::Woken), Some(processor)) => {
                 processor.blame(cpu, from, now, |cause, time| self.charge(cause, time));
             }
             (Some(TaskState::Running) | None, _) => self.doubts += 1,
-            (_, None) => self.charge(&Cause::Runnable, now.saturating_sub(from)),
+            (_, None) => self.charge(Charge::Runnable, now.saturating_sub(from)),
         }
     }
 
+    #[inline]
     pub(super) fn leave(
         &mut self,
         seen: &Observation<'_>,
@@ -152,10 +173,10 @@ impl Task {
         moment: LossMoment,
     ) {
         match (self.state, &mut self.burst) {
-            (Some(TaskState::Running), Some((_, ran))) => {
+            (Some(TaskState::Running), (_, ran)) => {
                 *ran = ran.saturating_add(seen.ts.saturating_sub(self.since));
             }
-            (Some(TaskState::Running) | None, _) => {}
+            (None, _) => {}
             _ => self.doubts += 1,
         }
         let state = match departure {
@@ -167,13 +188,11 @@ impl Task {
         self.exits += u32::from(state.is_none());
         self.change(state, seen.ts, task, moment);
         self.queue = (departure == Departure::Preempted).then_some(seen.cpu);
-        self.waker = Waker::Unknown;
-        match &mut self.account {
-            Some(account) if account.is_watched() => account.sleep_site = (None, None),
-            unused => *unused = None,
-        }
+        (self.waker, self.sleep_site) = (WokenBy::Unknown, (None, None));
+        self.account.take_if(|account| !account.is_watched());
     }
 
+    #[inline]
     pub(super) fn wake(
         &mut self,
         ts: u64,
@@ -185,39 +204,41 @@ impl Task {
         self.queue = queue;
     }
 
+    #[inline]
     pub(super) fn arrive(&mut self, seen: &Observation<'_>, task: TaskRef<'_>, moment: LossMoment) {
-        if self.state != Some(TaskState::Preempted)
-            && let Some((start, ran)) = self.burst.replace((seen.ts, 0))
-        {
-            self.periods.add(seen.ts.saturating_sub(start));
-            self.run_ns = self.run_ns.saturating_add(ran);
+        if self.state != Some(TaskState::Preempted) {
+            let (start, ran) = std::mem::replace(&mut self.burst, (seen.ts, 0));
+            if std::mem::replace(&mut self.has_burst, true) {
+                self.periods.add(seen.ts.saturating_sub(start));
+                self.run_ns = self.run_ns.saturating_add(ran);
+            }
         }
         self.change(Some(TaskState::Running), seen.ts, task, moment);
         self.cpu = seen.cpu;
     }
 
     pub(super) fn forget_state(&mut self) {
-        (self.state, self.burst, self.call) = (None, None, None);
+        (self.state, self.has_burst, self.call) = (None, false, None);
     }
 
+    #[inline]
     fn change(&mut self, state: Option<TaskState>, ts: u64, task: TaskRef<'_>, moment: LossMoment) {
         (self.state, self.since, self.settled, self.loss_moment) = (state, ts, ts, moment);
         self.priority = task.priority;
-        self.comm = task.comm.try_into().unwrap_or_else(|_| {
-            std::array::from_fn(|index| task.comm.get(index).copied().unwrap_or(0))
-        });
+        self.comm = padded_comm(task.comm);
     }
 
+    #[inline]
     pub(super) fn note_call(&mut self, what: &What<'_>, names: &mut Names) {
         let is_waiting = matches!(self.state, Some(TaskState::Sleeping | TaskState::Blocked));
         match what {
             What::SyscallEntry(name) if self.is_watched() => {
-                self.call = Some(names.of(name.as_bytes()))
+                self.call = Some(names.key(name.as_bytes()))
             }
             What::Stack(frames) if self.is_watched() && is_waiting => {
                 let (call, function) = sleep_site(frames);
-                let mut name = |text: &str| names.of(text.as_bytes());
-                self.account().sleep_site = (call.map(&mut name), function.map(&mut name));
+                let mut name = |text: &str| names.key(text.as_bytes());
+                self.sleep_site = (call.map(&mut name), function.map(&mut name));
             }
             What::Stack(_) => {}
             _ => self.call = None,

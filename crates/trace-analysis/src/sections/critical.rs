@@ -61,7 +61,7 @@ impl<'a> CriticalSections<'a> {
     }
 
     /// Takes the next observation.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, seen: &Observation<'_>) {
         match seen.what {
             What::Disable(switchable, site) if switchable == self.switchable => {
@@ -94,6 +94,7 @@ impl<'a> CriticalSections<'a> {
     }
 
     /// The start, thread and origin of the section that the latest observation ended.
+    #[inline]
     pub(crate) fn take_ended(&mut self) -> Option<(u64, i32, Origin)> {
         self.ended.take()
     }

@@ -3,10 +3,9 @@
 use super::frame::{Frame, Step};
 use super::stack::{Stack, Times};
 use super::{Key, Span};
-use crate::causes::Cause;
 use crate::distribution::Distribution;
 use crate::observation::Observation;
-use crate::scheduler::{Mark, Scheduler};
+use crate::scheduler::{Charge, Mark, Scheduler};
 use crate::subject::Subject;
 use crate::top::Top;
 
@@ -131,15 +130,15 @@ impl Tally {
         let has_own_thread = !key.is_goroutine();
         if has_own_thread {
             scheduler.explain(mark, seen, |cause, time_ns| {
-                if matches!(cause, Cause::Running) {
+                if cause == Charge::Running {
                     self.on_cpu.add(time_ns);
                     times.on_cpu_ns = time_ns;
                 }
             });
         }
         let span = || {
-            let ledger = has_own_thread.then(|| scheduler.ledger_since(mark, seen));
-            let causes = ledger.unwrap_or_default().into_largest_first();
+            let causes =
+                if has_own_thread { scheduler.shares_since(mark, seen) } else { Vec::new() };
             Span {
                 ts: mark.ts,
                 duration_ns: times.wall_ns,
