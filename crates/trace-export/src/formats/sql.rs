@@ -4,6 +4,7 @@
 //! table that a join reads again and again, and any of the model's, is copied once to a [`store`].
 
 mod catalog;
+mod counting;
 mod functions;
 mod output;
 mod plan;
@@ -83,8 +84,12 @@ impl Session {
     /// Runs each statement of `sql`, and writes its rows.
     pub fn query(&self, sql: &str, format: Format, out: &mut impl Write) -> Result<(), Error> {
         let mut statements = Batch::new(&self.database, sql);
-        while let Some(mut statement) = statements.next().map_err(|error| self.explain(error))? {
+        while let Some(statement) = statements.next().map_err(|error| self.explain(error))? {
             let names = Vec::from_iter(statement.column_names().map(str::to_owned));
+            // A table that has no weights refuses the other form.
+            let weighted = statement.expanded_sql().and_then(|sql| counting::weighted(&sql));
+            let weighted = weighted.and_then(|sql| self.database.prepare(&sql).ok());
+            let mut statement = weighted.unwrap_or(statement);
             let rows = statement.query_map([], |row| {
                 (0..names.len()).map(|column| row.get_ref(column).map(output::owned)).collect()
             });

@@ -29,6 +29,12 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The place of the [weight](super::counting::WEIGHT), after `trace` and the key.
+    #[inline]
+    pub fn weight_column(&self) -> usize {
+        self.schema.columns.len() + 2
+    }
+
     /// Whether its first column is a `ts` that no row lacks.
     pub fn is_always_timed(&self) -> bool {
         use ModelTable::{Counters, Slices, ThreadStates, Wakeups};

@@ -97,6 +97,11 @@ impl Plan {
         self.used_columns >> column.min(63) & 1 == 1
     }
 
+    /// Whether equal rows may come as one. SQLite has one bit for all columns from the 64th on.
+    pub fn is_weighted(&self, entry: &Entry) -> bool {
+        entry.weight_column() < 63 && self.uses(entry.weight_column())
+    }
+
     /// The terms whose values may change from one reading to the next.
     pub fn join_terms(&self) -> impl Iterator<Item = &Term> + Clone {
         self.terms.iter().filter(|term| !term.is_literal)
@@ -127,7 +132,7 @@ impl Plan {
         let is_joined = self.join_terms().next().is_some();
         let is_tallied = |column| [CPU, PID, COMM].contains(&column);
         match order[..] {
-            [] => Order::Any,
+            [] if !self.is_weighted(entry) => Order::Any,
             [(TS, false)] if columns[TS].name == "ts" => Order::Earliest,
             // A trace cannot be read backwards, but the copy that a join needs anyway can.
             [(TS, true)] if columns[TS].name == "ts" && is_joined => Order::Latest,

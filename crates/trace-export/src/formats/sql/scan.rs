@@ -119,17 +119,19 @@ impl<'a> Scan<'a> {
 }
 
 /// The rows of a scan of which only `cpu`, `pid` and `comm` are used, in the order of those. They
-/// are counted and then repeated, where SQLite would sort them all on disk.
+/// are counted, where SQLite would sort them all on disk. Each then comes once with its weight, or
+/// is repeated.
 pub struct Tally {
     /// Each distinct row, with the number of times that it comes.
     rows: Vec<([Cell<'static>; LEADING.len()], u64)>,
+    is_weighted: bool,
     place: usize,
     repeats: u64,
 }
 
 impl Tally {
     /// `order` has each column's place, and whether it descends.
-    pub fn new(mut scan: Scan<'_>, order: &[(usize, bool)]) -> Self {
+    pub fn new(mut scan: Scan<'_>, order: &[(usize, bool)], is_weighted: bool) -> Self {
         let mut counts = FxHashMap::<_, u64>::default();
         while let Some(event) = scan.event().filter(|_| !scan.catalog.dataset.is_interrupted()) {
             *counts.entry((event.cpu(), event.pid(), scan.name)).or_default() += 1;
@@ -146,7 +148,7 @@ impl Tally {
                 ordering.then(if descends { other.cmp(&one) } else { one.cmp(&other) })
             })
         });
-        Self { rows, place: 0, repeats: 0 }
+        Self { rows, is_weighted, place: 0, repeats: 0 }
     }
 
     pub fn rewind(&mut self) {
@@ -160,10 +162,16 @@ impl Tally {
 
     #[inline]
     pub fn advance(&mut self) {
-        self.repeats += 1;
+        self.repeats += self.weight();
         if self.repeats == self.rows[self.place].1 {
             (self.place, self.repeats) = (self.place + 1, 0);
         }
+    }
+
+    /// How many rows the present one stands for.
+    #[inline]
+    pub fn weight(&self) -> u64 {
+        if self.is_weighted { self.rows[self.place].1 } else { 1 }
     }
 
     /// `None` for the key.

@@ -15,6 +15,7 @@ use rusqlite::vtab::{
 use rusqlite::{Connection, Error, Result, ffi};
 
 use super::catalog::{Catalog, Content, Entry};
+use super::counting::WEIGHT;
 use super::plan::{Order, Plan};
 use super::scan::{COMM, Scan, TS, Tally};
 use super::store::{KEY, Lookup, Store};
@@ -63,12 +64,13 @@ unsafe impl VTab for Table {
             // Only then does SQLite ask for the rows in order, and end `min(ts)` at the first.
             columns[TS] += " NOT NULL";
         }
-        let [trace, key] = [TRACE, KEY].map(|heading| declaration(&heading.column()));
+        let [trace, key, weight] = [TRACE, KEY, WEIGHT].map(|it| declaration(&it.column()));
         let visibility = if catalog.dataset.names.len() > 1 { "" } else { "HIDDEN" };
-        let sql = format!(
-            "CREATE TABLE x ({}, {trace} {visibility}, {key} HIDDEN PRIMARY KEY) WITHOUT ROWID",
-            columns.join(", ")
-        );
+        columns.extend([format!("{trace} {visibility}"), format!("{key} HIDDEN PRIMARY KEY")]);
+        if let Content::Events(_) = entry.content {
+            columns.push(format!("{weight} HIDDEN"));
+        }
+        let sql = format!("CREATE TABLE x ({}) WITHOUT ROWID", columns.join(", "));
         let (base, plans, store) = Default::default();
         Ok((CString::new(sql)?.into(), Self { base, catalog, index, plans, store }))
     }
@@ -160,7 +162,9 @@ unsafe impl VTabCursor for Cursor<'_> {
             catalog.note_empty(table.entry());
         }
         self.rows = match &plan.order {
-            Order::Tallied(order) => Rows::Tallied(Tally::new(scan, order)),
+            Order::Tallied(order) => {
+                Rows::Tallied(Tally::new(scan, order, plan.is_weighted(table.entry())))
+            }
             _ => Rows::Scanned(scan.into()),
         };
         if catalog.dataset.is_interrupted() { Err(interrupted()) } else { Ok(()) }
@@ -187,8 +191,11 @@ unsafe impl VTabCursor for Cursor<'_> {
 
     fn column(&self, result: &mut Context, column: c_int) -> Result<()> {
         let column = column as usize;
+        let is_weight = column == self.table.entry().weight_column();
         match &self.rows {
             Rows::None => Ok(()),
+            Rows::Tallied(tally) if is_weight => result.set_result(tally.weight() as i64),
+            _ if is_weight => result.set_result(1),
             Rows::Scanned(scan) => result.set_result(scan.cell(column)),
             Rows::Tallied(tally) => result.set_result(tally.cell(column).ok_or_else(|| {
                 Error::ModuleError("this RIGHT JOIN needs an equality, or a LEFT JOIN".to_owned())
