@@ -62,6 +62,12 @@ impl Track {
     }
 }
 
+/// The task on whose track a lane is.
+pub fn task_of(lane: Lane) -> Option<i32> {
+    let key = lane >> DEPTH_BITS >> KIND_BITS;
+    Some((key >> 2) as i32).filter(|&pid| Track::Task(pid).key() == key)
+}
+
 pub fn kind_is(lane: Lane, kind: LaneKind) -> bool {
     (lane >> DEPTH_BITS) % (1 << KIND_BITS) == kind as u64
 }

@@ -4,14 +4,10 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use trace_format::print::snippet::append;
 
 /// The label of the pieces that a summary has no room for.
 pub const OTHERS: u32 = u32::MAX;
-
-const HAS_LENGTH: u64 = 1;
-const HAS_VALUE: u64 = 2;
-const IS_SUM: u64 = 4;
-const FLAG_BITS: u32 = 3;
 
 /// A slice, an instant, or the sum of several of one label that lie close together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,7 +34,7 @@ impl Piece {
         Self::new(time..time, label, 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn absorb(&mut self, other: &Self) {
         (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
         self.busy = self.busy.saturating_add(other.busy);
@@ -50,8 +46,8 @@ impl Piece {
     }
 }
 
-/// Pieces as LEB128 numbers: the step from the last one's end, the label with flags, and then only
-/// what the flags announce.
+/// Pieces as [groups](write_group): the step from the last one's end, the length, the label and the
+/// value. The label's lowest bit marks a sum, whose busy time and count follow in a second group.
 #[derive(Default)]
 pub struct Encoder {
     pub bytes: Vec<u8>,
@@ -63,71 +59,78 @@ impl Encoder {
         Self { bytes: Vec::new(), last_end: origin }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, &Piece { start, end, label, value, busy, count }: &Piece) {
-        let flags = (u64::from(end > start) * HAS_LENGTH)
-            | (u64::from(value != 0) * HAS_VALUE)
-            | (u64::from(count > 1) * IS_SUM);
         let step = start.wrapping_sub(std::mem::replace(&mut self.last_end, end));
-        let bytes = &mut self.bytes;
-        write_number(bytes, zigzag(step as i64));
-        write_number(bytes, u64::from(label) << FLAG_BITS | flags);
-        if flags & HAS_LENGTH != 0 {
-            write_number(bytes, end - start);
-        }
-        if flags & HAS_VALUE != 0 {
-            write_number(bytes, zigzag(value));
-        }
-        if flags & IS_SUM != 0 {
-            write_number(bytes, busy);
-            write_number(bytes, count);
+        let label = u64::from(label) << 1 | u64::from(count > 1);
+        write_group(&mut self.bytes, [zigzag(step as i64), end - start, label, zigzag(value)]);
+        if count > 1 {
+            write_group(&mut self.bytes, [busy, count, 0, 0]);
         }
     }
 }
 
-/// The pieces that an [`Encoder`] wrote, counting from 0.
-pub fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Piece> {
-    let mut last_end = 0u64;
-    std::iter::from_fn(move || {
-        let mut number = || read_number(&mut bytes);
-        let (start, head) = (last_end.wrapping_add(unzigzag(number()?) as u64), number()?);
-        let mut flagged = |flag| if head & flag == 0 { Some(0) } else { number() };
-        last_end = start.saturating_add(flagged(HAS_LENGTH)?);
-        let label = (head >> FLAG_BITS) as u32;
-        let mut piece = Piece::new(start..last_end, label, unzigzag(flagged(HAS_VALUE)?));
-        if head & IS_SUM != 0 {
-            (piece.busy, piece.count) = (number()?, number()?);
+/// Visits the pieces that an [`Encoder`] wrote, counting from 0.
+#[inline(always)]
+pub fn decode(mut bytes: &[u8], mut visit: impl FnMut(Piece)) {
+    let mut end = 0u64;
+    while let Some([step, length, label, value]) = read_group(&mut bytes) {
+        let start = end.wrapping_add(unzigzag(step) as u64);
+        end = start.saturating_add(length);
+        let mut piece = Piece::new(start..end, (label >> 1) as u32, unzigzag(value));
+        if label & 1 == 1 {
+            let Some([busy, count, ..]) = read_group(&mut bytes) else { return };
+            (piece.busy, piece.count) = (busy, count);
         }
-        Some(piece)
-    })
+        visit(piece);
+    }
+}
+
+/// Writes four sizes of four bits each, and then so many bytes of each number, all lowest first.
+/// Unlike LEB128 this takes no branch, and no piece's sizes can be predicted.
+#[inline(always)]
+pub fn write_group(bytes: &mut Vec<u8>, numbers: [u64; 4]) {
+    const LONGEST: usize = 2 + 4 * 8;
+    let start = bytes.len();
+    append(bytes, &[0; LONGEST]);
+    let (group, mut sizes, mut end) = (&mut bytes[start..start + LONGEST], 0, 2);
+    for (index, number) in numbers.into_iter().enumerate() {
+        let size = 8 - number.leading_zeros() as usize / 8;
+        group[end..end + 8].copy_from_slice(&number.to_le_bytes());
+        (sizes, end) = (sizes | size << (4 * index), end + size);
+    }
+    group[..2].copy_from_slice(&(sizes as u16).to_le_bytes());
+    bytes.truncate(start + end);
+}
+
+#[inline(always)]
+fn read_group(bytes: &mut &[u8]) -> Option<[u64; 4]> {
+    // Even sizes that are damaged stay within these.
+    let mut padded: [u8; 64];
+    let group = match bytes.first_chunk() {
+        Some(group) => group,
+        None => {
+            padded = [0; 64];
+            padded[..bytes.len()].copy_from_slice(bytes);
+            &padded
+        }
+    };
+    let (sizes, mut numbers, mut end) = (u16::from_le_bytes([group[0], group[1]]), [0; 4], 2);
+    for (index, number) in numbers.iter_mut().enumerate() {
+        let size = u32::from(sizes >> (4 * index) & 15);
+        let word = u64::from_le_bytes(*group[end..].first_chunk()?);
+        (*number, end) = (word & !u64::MAX.unbounded_shl(8 * size), end + size as usize);
+    }
+    *bytes = bytes.get(end..)?;
+    Some(numbers)
 }
 
 #[inline]
-pub fn write_number(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-#[inline]
-fn read_number(bytes: &mut &[u8]) -> Option<u64> {
-    let (mut number, mut shift) = (0, 0);
-    loop {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f).checked_shl(shift)?;
-        if byte < 0x80 {
-            return Some(number);
-        }
-        shift += 7;
-    }
-}
-
 fn zigzag(number: i64) -> u64 {
     (number << 1 ^ number >> 63) as u64
 }
 
+#[inline]
 fn unzigzag(number: u64) -> i64 {
     (number >> 1) as i64 ^ -((number & 1) as i64)
 }
@@ -139,17 +142,19 @@ pub struct Summary {
     /// The lighter labels of a cell become [`OTHERS`].
     most_labels: usize,
     cell: Vec<Piece>,
-    /// Each label's place in `cell`.
+    /// Each label's place in `cell`, or in an earlier one.
     places: FxHashMap<u32, usize>,
+    has_others: bool,
     out: Encoder,
 }
 
 impl Summary {
     pub fn new(grain: u64, most_labels: usize, out: Encoder) -> Self {
-        Self { grain, most_labels, cell: Vec::new(), places: FxHashMap::default(), out }
+        let (cell, places) = Default::default();
+        Self { grain, most_labels, cell, places, has_others: false, out }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, piece: Piece) {
         if piece.end - piece.start >= self.grain {
             return self.add_whole(piece);
@@ -161,10 +166,13 @@ impl Summary {
         if let Some(last) = self.cell.last_mut().filter(|last| last.label == piece.label) {
             return last.absorb(&piece);
         }
-        let place = *self.places.entry(piece.label).or_insert(self.cell.len());
-        match self.cell.get_mut(place) {
+        let place = self.places.entry(piece.label).or_default();
+        match self.cell.get_mut(*place).filter(|sum| sum.label == piece.label) {
             Some(sum) => sum.absorb(&piece),
-            None => self.cell.push(piece),
+            None => {
+                *place = self.cell.len();
+                self.cell.push(piece);
+            }
         }
     }
 
@@ -174,9 +182,10 @@ impl Summary {
         self.out.push(&piece);
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
+    /// The bytes, and whether any label has become [`OTHERS`].
+    pub fn finish(mut self) -> (Vec<u8>, bool) {
         self.close_cell();
-        self.out.bytes
+        (self.out.bytes, self.has_others)
     }
 
     fn close_cell(&mut self) {
@@ -184,12 +193,11 @@ impl Summary {
             let weight = |sum: &Piece| (sum.label == OTHERS, Reverse((sum.busy, sum.count)));
             let (_, others, lighter) =
                 self.cell.select_nth_unstable_by_key(self.most_labels - 1, weight);
-            others.label = OTHERS;
+            (others.label, self.has_others) = (OTHERS, true);
             lighter.iter().for_each(|sum| others.absorb(sum));
             self.cell.truncate(self.most_labels);
             self.cell.sort_unstable_by_key(|sum| sum.start);
         }
         self.cell.drain(..).for_each(|sum| self.out.push(&sum));
-        self.places.clear();
     }
 }

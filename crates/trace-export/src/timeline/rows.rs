@@ -43,7 +43,7 @@ pub enum Body<'a> {
 
 impl<'a> Row<'a> {
     /// The record's row, unless the subject leaves it out.
-    #[inline]
+    #[inline(always)]
     pub fn of(record: Record<'a>, subject: &Subject) -> Option<Self> {
         let (pid, kind, body) = match record {
             Record::Lost(loss) => (-1, LOST, Body::Lost(loss.count)),

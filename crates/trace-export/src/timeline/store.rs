@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::lane::Lane;
-use super::piece::{Encoder, Piece, Summary, decode, write_number};
+use super::piece::{Encoder, Piece, Summary, decode, write_group};
 
 const CHUNK_PIECES: u32 = 8192;
 /// A chunk of fewer pieces is read as quickly as a summary.
@@ -95,8 +95,7 @@ impl Store {
     pub fn answer(&self, request: &Request, origin: u64, out: &mut impl Write) -> io::Result<()> {
         for &lane in &request.lanes {
             let (pieces, mut head) = (self.read(lane, request, origin)?, Vec::new());
-            write_number(&mut head, lane);
-            write_number(&mut head, pieces.len() as u64);
+            write_group(&mut head, [lane, pieces.len() as u64, 0, 0]);
             out.write_all(&head)?;
             out.write_all(&pieces)?;
         }
@@ -114,22 +113,29 @@ impl Store {
             let before: u64 = chunk.sizes[..part].iter().copied().map(u64::from).sum();
             bytes.resize(chunk.sizes[part] as usize, 0);
             self.file.read_exact_at(&mut bytes, chunk.offset.saturating_add(before))?;
-            for piece in decode(&bytes) {
+            decode(&bytes, |piece| {
                 if request.holds(piece.start, piece.end) {
                     summary.add(piece);
                 } else if piece.start <= request.end && request.start <= piece.end {
                     summary.add_whole(piece);
                 }
-            }
+            });
         }
-        Ok(summary.finish())
+        Ok(summary.finish().0)
     }
 }
 
-#[derive(Default)]
 struct OpenChunk {
     pieces: Encoder,
     count: u32,
+    start: u64,
+    end: u64,
+}
+
+impl Default for OpenChunk {
+    fn default() -> Self {
+        Self { pieces: Encoder::default(), count: 0, start: u64::MAX, end: 0 }
+    }
 }
 
 type ChunkSender = SyncSender<(Lane, OpenChunk)>;
@@ -150,14 +156,16 @@ impl StoreWriter {
         Self { open: FxHashMap::default(), buffered: 0, thread: Some((sender, thread)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, lane: Lane, piece: Piece) {
         let chunk = self.open.entry(lane).or_default();
         chunk.pieces.push(&piece);
         chunk.count += 1;
+        (chunk.start, chunk.end) = (chunk.start.min(piece.start), chunk.end.max(piece.end));
         self.buffered += 1;
         if chunk.count == CHUNK_PIECES {
             let full = std::mem::take(chunk);
+            chunk.pieces.bytes.reserve(full.pieces.bytes.len() / 8 * 9);
             self.send(lane, full);
         } else if self.buffered > MOST_BUFFERED {
             self.send_all();
@@ -169,6 +177,7 @@ impl StoreWriter {
         self.close().expect("only `finish` and `drop` close it")
     }
 
+    #[inline(never)]
     fn send(&mut self, lane: Lane, chunk: OpenChunk) {
         self.buffered -= chunk.count as usize;
         if let Some((sender, _)) = self.thread.as_ref().filter(|_| chunk.count > 0) {
@@ -177,6 +186,7 @@ impl StoreWriter {
         }
     }
 
+    #[inline(never)]
     fn send_all(&mut self) {
         std::mem::take(&mut self.open).into_iter().for_each(|(lane, chunk)| self.send(lane, chunk));
     }
@@ -203,28 +213,13 @@ fn write_chunks(
     file.set_len(offset)?;
     let mut out = BufWriter::with_capacity(1 << 18, &*file);
     out.seek(SeekFrom::Start(offset))?;
-    let (mut chunks, mut pieces) = (Vec::new(), Vec::new());
-    for (lane, open) in full {
-        pieces.clear();
-        pieces.extend(decode(&open.pieces.bytes));
-        let widen = |(start, end): (u64, u64), it: &Piece| (start.min(it.start), end.max(it.end));
-        let (start, end) = pieces.iter().fold((u64::MAX, 0), widen);
+    let mut chunks = Vec::new();
+    for (lane, OpenChunk { pieces, count, start, end }) in full {
         let mut chunk = Chunk { lane, start, end, offset, sizes: [0; PARTS] };
-        let mut parts = vec![open.pieces.bytes];
-        if open.count >= FEWEST_TO_SUMMARISE {
-            let totals = summarise(&pieces, u64::MAX, usize::MAX);
-            for cells in CELLS {
-                // A summary has to be far shorter than what it stands for.
-                if pieces.len() < 4 * cells as usize {
-                    parts.push(Vec::new());
-                    continue;
-                }
-                let summary = summarise(&pieces, chunk.grain(cells), DRAWN_LABELS);
-                pieces.clear();
-                pieces.extend(decode(&summary));
-                parts.push(summary);
-            }
-            parts.push(totals);
+        let mut parts: [_; PARTS] = Default::default();
+        parts[0] = pieces.bytes;
+        if count >= FEWEST_TO_SUMMARISE {
+            add_summaries(&chunk, count.into(), &mut parts);
         }
         for (size, part) in chunk.sizes.iter_mut().zip(parts) {
             out.write_all(&part)?;
@@ -239,9 +234,31 @@ fn write_chunks(
     Ok(Store { file, chunks })
 }
 
-fn summarise(pieces: &[Piece], grain: u64, most_labels: usize) -> Vec<u8> {
+/// Makes the other parts from the first, which has `count` pieces.
+fn add_summaries(chunk: &Chunk, mut count: u64, parts: &mut [Vec<u8>; PARTS]) {
+    // The shortest part so far, and the shortest that keeps all labels apart.
+    let (mut shortest, mut exact) = (0, 0);
+    for (part, cells) in (1..).zip(CELLS) {
+        // A summary has to be far shorter than what it stands for.
+        if count < 4 * cells {
+            continue;
+        }
+        let has_others;
+        (parts[part], has_others) = summarise(&parts[shortest], chunk.grain(cells), DRAWN_LABELS);
+        count = 0;
+        decode(&parts[part], |_| count += 1);
+        if exact == shortest && !has_others {
+            exact = part;
+        }
+        shortest = part;
+    }
+    parts[TOTALS] = summarise(&parts[exact], u64::MAX, usize::MAX).0;
+}
+
+#[inline(never)]
+fn summarise(pieces: &[u8], grain: u64, most_labels: usize) -> (Vec<u8>, bool) {
     let mut summary = Summary::new(grain, most_labels, Encoder::default());
-    pieces.iter().for_each(|&piece| summary.add(piece));
+    decode(pieces, |piece| summary.add(piece));
     summary.finish()
 }
 

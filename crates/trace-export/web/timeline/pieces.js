@@ -13,8 +13,6 @@ import { bisect } from "./trace.js";
  * @typedef {(request: PieceRequest) => Promise<Pieces[]>} PieceReader Gives each lane's, in their order.
  */
 
-const [HAS_LENGTH, HAS_VALUE, IS_SUM, FLAGS] = [1, 2, 4, 8];
-
 /**
  * @param {(name: keyof Piece) => Float64Array} column
  * @returns {Pieces}
@@ -37,20 +35,25 @@ export const pieceAt = ({ start, end, label, value, busy, count }, i) => ({
 /** @type {(pieces: Pieces) => Piece[]} */
 export const listOf = (pieces) => Array.from(pieces.start, (_, i) => pieceAt(pieces, i));
 
+/** Reads numbers, which come in groups of four after their sizes. */
 class NumberReader {
   /** @param {Uint8Array} bytes */
   constructor(bytes) {
     this.bytes = bytes;
     this.at = 0;
+    this.sizes = 0;
+  }
+
+  beginGroup() {
+    this.sizes = this.bytes[this.at++] | (this.bytes[this.at++] << 8);
   }
 
   /** @returns {number} */
   next() {
-    for (let number = 0, scale = 1; ; scale *= 128) {
-      const byte = this.bytes[this.at++];
-      number += (byte & 127) * scale;
-      if (!(byte & 128)) return number;
-    }
+    let number = 0;
+    for (let left = this.sizes & 15, scale = 1; left > 0; left--, scale *= 256) number += this.bytes[this.at++] * scale;
+    this.sizes >>= 4;
+    return number;
   }
 
   /** @returns {number} */
@@ -67,6 +70,7 @@ class NumberReader {
 export function splitLanes(answer) {
   const [numbers, lanes] = [new NumberReader(new Uint8Array(answer)), new Map()];
   while (numbers.at < answer.byteLength) {
+    numbers.beginGroup();
     const [lane, size] = [numbers.next(), numbers.next()];
     lanes.set(lane, numbers.bytes.subarray(numbers.at, (numbers.at += size)));
   }
@@ -81,14 +85,16 @@ export function decodePieces(bytes = new Uint8Array()) {
   const [numbers, pieces] = [new NumberReader(bytes), piecesOf(() => new Float64Array(bytes.length >> 1))];
   let i = 0;
   for (let end = 0; numbers.at < bytes.length; i++) {
+    numbers.beginGroup();
     pieces.start[i] = end + numbers.nextSigned();
-    const head = numbers.next();
-    const length = head & HAS_LENGTH ? numbers.next() : 0;
+    const [length, label] = [numbers.next(), numbers.next()];
     pieces.end[i] = end = pieces.start[i] + length;
-    pieces.label[i] = Math.floor(head / FLAGS);
-    pieces.value[i] = head & HAS_VALUE ? numbers.nextSigned() : 0;
-    pieces.busy[i] = head & IS_SUM ? numbers.next() : length;
-    pieces.count[i] = head & IS_SUM ? numbers.next() : 1;
+    pieces.label[i] = Math.floor(label / 2);
+    pieces.value[i] = numbers.nextSigned();
+    const isSum = label % 2 === 1;
+    if (isSum) numbers.beginGroup();
+    pieces.busy[i] = isSum ? numbers.next() : length;
+    pieces.count[i] = isSum ? numbers.next() : 1;
   }
   return piecesOf((name) => pieces[name].slice(0, i));
 }

@@ -13,7 +13,7 @@ use trace_format::format::{EventFormat, Field, FieldKind};
 use super::section::ENTRY_KINDS;
 use crate::timeline::findings::is_notable;
 use crate::timeline::index::{Contents, Kind, Task};
-use crate::timeline::lane::{Lane, LaneKind, Track};
+use crate::timeline::lane::{Lane, LaneKind, Track, kind_is, task_of};
 use crate::timeline::piece::{OTHERS, Piece};
 use crate::timeline::rows::{Anchor, BLOCK_ROWS, Body, LOST, Row};
 use crate::timeline::store::{Store, StoreWriter};
@@ -72,7 +72,7 @@ impl<'a> Canvas<'a> {
     }
 
     /// Counts a row of the table, and draws its tick.
-    #[inline]
+    #[inline(always)]
     pub fn list(&mut self, row: Row<'_>) {
         let Row { timestamp, cpu, pid, .. } = row;
         let (before, pid_before) = self.latest_row.unzip();
@@ -93,10 +93,10 @@ impl<'a> Canvas<'a> {
         if pid_before != Some(pid) {
             self.busy.entry(pid).or_default();
         }
-        let tick = Piece::instant(timestamp, 0);
-        self.store.push(Track::Cpu(cpu).lane(LaneKind::Events, 0), tick);
+        self.store.push(Track::Cpu(cpu).lane(LaneKind::Events, 0), Piece::instant(timestamp, 0));
         if kind.is_notable && pid > 0 {
-            self.store.push(Track::Task(pid).lane(LaneKind::Events, 0), tick);
+            self.store
+                .push(Track::Task(pid).lane(LaneKind::Events, 0), Piece::instant(timestamp, 0));
         }
         if let (Some(function), Body::Event(event)) = (function, row.body) {
             let name = String::from_utf8_lossy(function.string(event.data()).unwrap_or_default());
@@ -106,7 +106,7 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn draw(&mut self, fact: Fact<'_>) {
         match fact {
             Fact::State(state) => self.draw_state(&state),
@@ -145,6 +145,10 @@ impl<'a> Canvas<'a> {
         for (lane, reading) in std::mem::take(&mut self.readings) {
             self.end_reading(lane, reading, end);
         }
+        let store = self.store.finish()?;
+        // A task that only waits has no event and no turn.
+        let states = store.lanes().into_iter().filter(|&lane| kind_is(lane, LaneKind::States));
+        states.filter_map(task_of).for_each(|pid| _ = self.busy.entry(pid).or_default());
         let overview = &mut self.contents.overview;
         overview.labels = vec![Box::default(); self.labels.len()];
         self.labels.into_iter().for_each(|(text, label)| overview.labels[label as usize] = text);
@@ -162,10 +166,10 @@ impl<'a> Canvas<'a> {
         };
         overview.tasks = self.busy.into_iter().map(task).collect();
         overview.tasks.sort_unstable_by_key(|task| task.pid);
-        Ok((self.contents, self.store.finish()?))
+        Ok((self.contents, store))
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_selected(&self, pid: i32, cpu: u32) -> bool {
         self.subject.has(pid) && self.subject.has_cpu(cpu)
     }
@@ -200,7 +204,6 @@ impl<'a> Canvas<'a> {
             (TaskState::Blocked, _) => (3, 0),
             _ => (4, 0),
         };
-        self.busy.entry(pid).or_default();
         let lane = Track::Task(pid).lane(LaneKind::States, 0);
         self.store.push(lane, Piece::new(start..end, label, value));
     }

@@ -4,7 +4,7 @@ use super::*;
 
 const LANE: Lane = 7;
 
-/// Several chunks of slices with twenty labels, with now and then a long slice or a long pause.
+/// Several chunks of slices with twenty labels and then with three, with now and then a long slice or a long pause.
 fn written() -> (Vec<Piece>, Store) {
     let mut writer = StoreWriter::new(Arc::new(tempfile::tempfile().unwrap()), 0);
     let mut time = 1 << 60;
@@ -12,7 +12,7 @@ fn written() -> (Vec<Piece>, Store) {
         let stretch = |every| if n.is_multiple_of(every) { 100_000 } else { 1 };
         let start = time + n * 7 % 13 * stretch(5003);
         time = start + (1 + n * n % 11) * stretch(7001);
-        Piece::new(start..time, (n % 20) as u32, 0)
+        Piece::new(start..time, (n % if n < 20_000 { 20 } else { 3 }) as u32, 0)
     };
     let slices: Vec<_> = (1..=4 * u64::from(CHUNK_PIECES) + 9).map(slice).collect();
     for &slice in &slices {
@@ -23,7 +23,9 @@ fn written() -> (Vec<Piece>, Store) {
 
 fn read(store: &Store, start: u64, end: u64, grain: Option<u64>) -> Vec<Piece> {
     let request = Request { lanes: Vec::new(), start, end, grain };
-    decode(&store.read(LANE, &request, 0).unwrap()).collect()
+    let mut pieces = Vec::new();
+    decode(&store.read(LANE, &request, 0).unwrap(), |piece| pieces.push(piece));
+    pieces
 }
 
 /// Each label's time, and its count.
@@ -46,6 +48,23 @@ fn any_stretch_has_its_own_slices_and_exact_totals() {
         assert_eq!(read(&store, start, end, Some(0)), expected);
         assert_eq!(totals(&read(&store, start, end, None)), totals(&expected));
     }
+}
+
+#[test]
+fn numbers_of_every_size_come_back() {
+    let sized = |bits: u32| Piece {
+        start: u64::MAX >> bits >> 1,
+        end: u64::MAX >> bits,
+        label: u32::MAX >> (bits / 2),
+        value: [i64::MIN, i64::MAX][bits as usize % 2] >> bits,
+        busy: u64::MAX >> bits,
+        count: 2 + (u64::MAX >> bits >> 1),
+    };
+    let pieces = Vec::from_iter((0..64).map(sized).chain([Piece::instant(0, 0)]));
+    let (mut encoder, mut read) = (Encoder::default(), Vec::new());
+    pieces.iter().for_each(|piece| encoder.push(piece));
+    decode(&encoder.bytes, |piece| read.push(piece));
+    assert_eq!(read, pieces);
 }
 
 #[test]
