@@ -9,10 +9,10 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use trace_remote::link::Link;
 
-use crate::commands::Command;
+use crate::commands::{Command, latency, report, time, why};
 use crate::exit::{Outcome, UsageError};
 use crate::remote::board;
 use crate::remote::ssh::{self, SshArgs};
@@ -79,7 +79,9 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<Outcome> {
         return board::serve();
     }
     let parse = || {
-        let matches = Cli::command().try_get_matches_from(&words)?;
+        // Help and errors come from the whole, which knows the other commands.
+        let quick = with_one_command(&words).and_then(|cli| cli.try_get_matches_from(&words).ok());
+        let matches = quick.map_or_else(|| Cli::command().try_get_matches_from(&words), Ok)?;
         crate::output_file::protect_inputs(&matches);
         Ok((Cli::from_arg_matches(&matches)?, matches))
     };
@@ -90,6 +92,20 @@ pub fn run(words: Vec<OsString>) -> anyhow::Result<Outcome> {
         Ok((cli, _)) => cli.run_over(None),
         Err(error) => explain(&error),
     }
+}
+
+/// The flags of the one command that `words` name, if it is one that reads and is often brief. Making
+/// every command's flags takes a megabyte, and a third of such a run.
+fn with_one_command(words: &[OsString]) -> Option<clap::Command> {
+    let (name, add_flags): (_, fn(clap::Command) -> clap::Command) = match words.get(1)?.to_str()? {
+        "report" => ("report", report::Args::augment_args),
+        "latency" => ("latency", latency::Args::augment_args),
+        "time" => ("time", time::Args::augment_args),
+        "why" => ("why", why::Args::augment_args),
+        _ => return None,
+    };
+    let top = SshArgs::augment_args(clap::Command::new("tcmd").args_override_self(true));
+    Some(top.subcommand(add_flags(clap::Command::new(name))))
 }
 
 fn explain(error: &clap::Error) -> anyhow::Result<Outcome> {
