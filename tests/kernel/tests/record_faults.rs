@@ -235,7 +235,7 @@ fn names_outlive_their_tasks_and_modules() {
     let delay = recording::IRQ_DELAY.replace("50000", "1000");
     let flags = "-e irq_disable -f 'comm == \"irq_test\"'";
     rig.sh(&format!("tcmd record {flags} -T sh -c '{delay}; {delay}'")).succeeds();
-    assert!(lines_with(&rig.report(""), "preemptirq_delay_run") >= 6);
+    assert!(lines_with(&rig.report(""), "preemptirq_delay_run") >= 20);
 }
 
 #[test]

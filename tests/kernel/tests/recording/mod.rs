@@ -7,17 +7,27 @@ use std::path::Path;
 
 use kernel_tests::{Finished, Guest, Running, TRACEFS, TracefsState, wait_until};
 
+macro_rules! irq_delay {
+    ($parameters:literal) => {
+        concat!(
+            "insmod $MODULES/preemptirq_delay_test.ko test_mode=irq ",
+            $parameters,
+            "; rmmod preemptirq_delay_test"
+        )
+    };
+    () => {
+        irq_delay!("delay=50000 burst_size=10")
+    };
+}
+
 /// Keeps interrupts off for 50 ms, ten times. The tracer drops a section during which another CPU
 /// sets a new maximum, and that gets rarer with each one.
-pub const IRQ_DELAY: &str = "insmod $MODULES/preemptirq_delay_test.ko test_mode=irq delay=50000 \
-                             burst_size=10; rmmod preemptirq_delay_test";
+pub const IRQ_DELAY: &str = irq_delay!();
 
 /// The same for 500 ms, where it must be the worst section: the emulator stretches others at random.
 /// Shorter delays first raise the maximum above what ordinary sections reach.
-pub const WORST_IRQ_DELAY: &str = "insmod $MODULES/preemptirq_delay_test.ko test_mode=irq \
-    delay=50000 burst_size=10; rmmod preemptirq_delay_test; \
-    insmod $MODULES/preemptirq_delay_test.ko test_mode=irq \
-    delay=500000 burst_size=3; rmmod preemptirq_delay_test";
+pub const WORST_IRQ_DELAY: &str =
+    concat!(irq_delay!(), "; ", irq_delay!("delay=500000 burst_size=3"));
 
 /// An event that stays silent unless a test calls `./load syscalls`; bash calls it at its start.
 pub const GETPPID: &str = "sys_enter_getppid";
