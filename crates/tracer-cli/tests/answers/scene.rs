@@ -33,6 +33,8 @@ const EVENTS: &[(&str, &str, &[&str])] = &[
     ("sched", "sched_waking", &["char comm[16]", "pid_t pid", "int prio", "int target_cpu"]),
     ("irq", "irq_handler_entry", &["int irq", "__data_loc char[] name"]),
     ("irq", "irq_handler_exit", &["int irq"]),
+    ("irq", "softirq_entry", &["int vec"]),
+    ("irq", "softirq_exit", &["int vec"]),
     ("syscalls", "sys_enter_futex", &[]),
     ("preemptirq", "irq_disable", &["int caller_offs", "int parent_offs"]),
     ("preemptirq", "irq_enable", &["int caller_offs", "int parent_offs"]),
@@ -80,6 +82,12 @@ impl Scene {
     ) -> &mut Self {
         let index = EVENTS.iter().position(|event| event.1 == name).unwrap();
         self.builder.event(cpu, time_us * 1000, pid, self.ids[index], values);
+        self
+    }
+
+    /// Whether the events from here on are written in a softirq.
+    pub fn in_softirq(&mut self, is_in: bool) -> &mut Self {
+        self.builder.flags(if is_in { 0x10 } else { 0 }, 0);
         self
     }
 

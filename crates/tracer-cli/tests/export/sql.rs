@@ -139,6 +139,29 @@ fn every_way_of_reading_gives_the_rows_of_a_plain_table() {
     compare(&awkward_trace(), "sqlite", &["SELECT * FROM \"table\"", "SELECT * FROM losses"]);
 }
 
+#[test]
+fn counts_are_those_of_a_plain_table() {
+    let queries = [
+        "SELECT count(*) FROM tick",
+        "SELECT count(*) FROM threads",
+        "SELECT count(*) FROM tick WHERE pid > 99",
+        "SELECT count(*) FROM tick WHERE n % 3 = 0 AND ts > 20",
+        "SELECT pid, comm, count(1) FROM tick WHERE cpu != 1 AND ts < 200 GROUP BY 1, 2",
+        "SELECT cpu, count(*) / 2 AS half FROM tick GROUP BY cpu ORDER BY count(*) DESC, 1 LIMIT 2",
+        "SELECT pid % 2 AS odd, count(*) FROM tick GROUP BY odd HAVING count(*) > 3",
+        "SELECT DISTINCT count(*) FROM tick GROUP BY cpu, pid ORDER BY 1",
+        "SELECT count(*) FROM tick, sched_switch",
+        "SELECT count(*) FROM tick a, tick b WHERE a.pid = b.pid",
+        "SELECT t.pid, count(*) FROM threads t, tick WHERE tick.cpu = 1 GROUP BY 1",
+        "SELECT t.pid, count(*) FROM threads t, tick WHERE tick.pid = t.pid GROUP BY 1",
+        "SELECT count(*) FROM tick UNION ALL SELECT pid FROM sched_switch",
+        "SELECT count(*) FROM tick UNION ALL SELECT count(*) FROM threads",
+    ];
+    let trace = crowded_trace(200).bytes(Encoding::default());
+    let Some(has_rows) = compare(&trace, "sqlite", &queries) else { return };
+    assert_eq!(has_rows, [true; 14]);
+}
+
 /// With a scan for each row, this would read ten billion events.
 #[test]
 fn a_large_join_ends() {

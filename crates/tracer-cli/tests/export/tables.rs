@@ -5,7 +5,7 @@ use std::path::Path;
 
 use test_corpus::{fixture, repository};
 
-use crate::scene::{HOG, LOOP, Scene};
+use crate::scene::{HOG, LOOP, OTHER, Scene};
 use crate::sql::{fed, folder_with};
 use crate::{awkward_trace, json_lines, tcmd};
 
@@ -47,6 +47,23 @@ fn the_model_holds_what_the_scene_did() {
         rows("SELECT * FROM threads"),
         ["10,loop,loop,,10000,100000,7", "20,hog,hog,,10000,90000,2"]
     );
+}
+
+/// A real-time kernel lets a task take the CPU from a softirq, which may go on elsewhere.
+#[test]
+fn a_preempted_softirq_keeps_its_name_and_not_the_time_away() {
+    let (mut scene, timer) = (Scene::new(), [1.into()]);
+    scene.switch(0, 10, OTHER, 1, LOOP).in_softirq(true);
+    scene.event(0, 20, LOOP, "softirq_entry", &timer).switch(0, 30, LOOP, 0, HOG);
+    scene.in_softirq(false).switch(1, 70, 0, 0, LOOP).in_softirq(true);
+    scene.wake(1, 75, LOOP, OTHER, 0).event(1, 90, LOOP, "softirq_exit", &timer);
+    let file = scene.file();
+    let rows = |query| rows(file.path(), query, &[]);
+    assert_eq!(
+        rows("SELECT ts, dur, cpu, name FROM slices ORDER BY ts"),
+        ["20000,10000,0,TIMER", "70000,20000,1,TIMER"]
+    );
+    assert_eq!(rows("SELECT waker_irq FROM wakeups"), ["TIMER"]);
 }
 
 #[test]
