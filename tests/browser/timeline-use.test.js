@@ -29,6 +29,7 @@ const FILTERS = [
   'sched: next_comm =~ "^HOG" || comm !~ "o" || CPU > 0',
   ".*: -pid * 2 + 0x10 < ~0 << 6 && pid % 010 != 1.5",
   'main_L35: __probe_ip > 4096 && COMM == "crc_random"',
+  "sched: common_pid == 83 || common_pid < 1",
   "sched_switch: prev_comm == next_comm || prev_prio / 7 >= 17",
 ];
 

@@ -7,13 +7,22 @@ import { cellText } from "./blocks.js";
 /** @import { Kind } from "./trace.js" */
 
 /**
- * @typedef {{cells: Cell[], cpu: number, comm: () => string}} Candidate
+ * @typedef {{cells: Cell[], cpu: number, pid: number, comm: () => string}} Candidate
  * @typedef {bigint | number | null} Numeric An integer, a float, or no value.
  * @typedef {object} Operand
  * @property {(event: Candidate) => Cell | bigint | boolean} of
  * @property {boolean} [isNamed] A field or quoted text, which may be compared as text.
  * @property {number} [unsignedBits]
  */
+
+/** What every event has beside its fields. */
+const COMMON = new Map(
+  /** @type {[string, Operand["of"]][]} */ ([
+    ["CPU", ({ cpu }) => cpu],
+    ["COMM", ({ comm }) => comm()],
+    ["common_pid", ({ pid }) => pid],
+  ]),
+);
 
 /** By rising precedence. Unlike in C, `a & 1 == 1` tests a bit. */
 const OPERATORS = [
@@ -149,14 +158,7 @@ export function compileCondition(text, kind, names) {
     }
     const field = kind.fields.findIndex(([name]) => name === token);
     /** @type {Operand["of"] | undefined} */
-    const of =
-      field >= 0
-        ? ({ cells }) => cells[field]
-        : token === "CPU"
-          ? ({ cpu }) => cpu
-          : token === "COMM"
-            ? ({ comm }) => comm()
-            : undefined;
+    const of = field >= 0 ? ({ cells }) => cells[field] : COMMON.get(token);
     names.set(token, !!of || !!names.get(token));
     return { of: of ?? (() => null), isNamed: true, unsignedBits: kind.fields[field]?.[1] };
   }

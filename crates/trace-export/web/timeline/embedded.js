@@ -65,9 +65,9 @@ async function matchHere({ keepsAll, tests, hides, pids, cpus, words }, blocks, 
 
     /** @type {(i: number, kind: Kind) => boolean} */
     const passesFilter = (i, kind) => {
-      const [cpu, test] = [heads.cpus[i], tests?.get(kind.id) ?? false];
-      const comm = () => trace.tasks.get(heads.pids[i])?.names[0] ?? "";
-      const passes = hides !== (typeof test === "function" ? test({ cells: fields[i], cpu, comm }) : test);
+      const [cpu, pid, test] = [heads.cpus[i], heads.pids[i], tests?.get(kind.id) ?? false];
+      const comm = () => trace.tasks.get(pid)?.names[0] ?? "";
+      const passes = hides !== (typeof test === "function" ? test({ cells: fields[i], cpu, pid, comm }) : test);
       if (isStack(kind)) return hides ? passes && latestPassed.get(cpu) !== false : passes || !!latestPassed.get(cpu);
       latestPassed.set(cpu, passes);
       return passes;
