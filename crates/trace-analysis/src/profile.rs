@@ -2,11 +2,10 @@
 
 mod hooks;
 mod shape;
+mod tallies;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
 use trace_format::format::SymbolTable;
 
 use crate::calls::CallTracker;
@@ -15,14 +14,13 @@ use crate::distribution::Totals;
 use crate::losses::{LossMoment, LossWatch};
 use crate::observation::{Departure, Observation, What};
 use crate::scheduler::{Scheduler, Stretch, StretchKind, TaskState};
+use crate::sweep::ThreadTable;
 use hooks::HookTimer;
 #[doc(hidden)]
 pub use hooks::{BadHook, Hook};
 #[doc(hidden)]
-pub use shape::{Holder, merge_by_name};
-
-/// Past this many stacks of one activity, further ones are only counted in its totals.
-const MOST_STACKS: usize = 64;
+pub use shape::Holder;
+use tallies::{ActivityKey, Catalog, Tallies};
 
 /// Something that a task did.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -78,10 +76,10 @@ pub struct TaskProfile {
 
 #[derive(Debug, Default)]
 struct Thread {
-    tallies: FxHashMap<Activity, Tally>,
-    syscall: Option<(Name, u64, LossMoment)>,
+    tallies: Tallies,
+    syscall: Option<(ActivityKey, u64, LossMoment)>,
     is_off_cpu: bool,
-    stack: Vec<u64>,
+    stack: Box<[u64]>,
 }
 
 /// Tallies every task's activities.
@@ -90,7 +88,8 @@ pub struct Profile {
     scheduler: Scheduler,
     calls: CallTracker,
     losses: LossWatch,
-    threads: FxHashMap<i32, Thread>,
+    threads: ThreadTable<i32, Thread>,
+    catalog: Catalog,
     left_out: u64,
     hooks: Vec<HookTimer>,
     interrupts_by_cpu: bool,
@@ -101,12 +100,13 @@ pub struct Profile {
 impl Profile {
     /// A profile of the kernel that has these symbols.
     pub fn new(symbols: &SymbolTable) -> Self {
-        let (scheduler, losses, threads, hooks, shared) = Default::default();
+        let (scheduler, losses, threads, catalog, hooks, shared) = Default::default();
         Self {
             scheduler,
             calls: CallTracker::new(symbols),
             losses,
             threads,
+            catalog,
             left_out: 0,
             hooks,
             interrupts_by_cpu: false,
@@ -116,23 +116,23 @@ impl Profile {
 
     /// Takes the next observation, and the id of its event.
     pub fn observe(&mut self, seen: &Observation<'_>, event_id: u16) {
-        let Self { scheduler, calls, threads, left_out, shared, interrupts_by_cpu, .. } = self;
+        let Self {
+            scheduler, calls, threads, catalog, left_out, shared, interrupts_by_cpu, ..
+        } = self;
         scheduler.observe(seen, |stretch| {
             if *interrupts_by_cpu && matches!(stretch.kind, StretchKind::Interrupt { .. }) {
-                shared.entry(Holder::Cpu(stretch.cpu)).or_default().add_stretch(stretch);
+                shared.entry(Holder::Cpu(stretch.cpu)).or_default().add_stretch(stretch, catalog);
             } else if stretch.certain {
-                threads.entry(stretch.pid).or_default().add_stretch(stretch);
+                threads.entry(stretch.pid).or_default().add_stretch(stretch, catalog);
             } else {
                 *left_out += 1;
             }
         });
         match calls.observe(seen) {
             Some(call) if call.certain => {
-                threads.entry(call.pid).or_default().add(
-                    Activity::Function(call.function),
-                    call.total_ns,
-                    seen.ts,
-                );
+                let tallies = &mut threads.entry(call.pid).or_default().tallies;
+                let function = catalog.key(Activity::Function(call.function));
+                catalog.add(tallies, function, (call.total_ns, seen.ts), &[]);
             }
             Some(_) => *left_out += 1,
             None => {}
@@ -148,27 +148,36 @@ impl Profile {
     }
 
     fn observe_thread(&mut self, seen: &Observation<'_>, event_id: u16) {
-        let thread = self.threads.entry(seen.pid).or_default();
+        let (thread, catalog) = (self.threads.entry(seen.pid).or_default(), &mut self.catalog);
         match seen.what {
             What::Switch { departure, .. } => {
                 thread.is_off_cpu = departure != Departure::Exited;
-                thread.stack.clear();
+                thread.stack = Box::default();
             }
             What::Stack(frames) if thread.is_off_cpu && seen.pid != 0 => {
                 thread.stack = frames.addresses().collect()
             }
             What::Stack(_) => {}
             What::SyscallEntry(name) => {
-                thread.syscall = Some((name.into(), seen.ts, self.losses.now()))
+                let call = catalog.key(Activity::Syscall(name.into()));
+                thread.syscall = Some((call, seen.ts, self.losses.now()));
             }
             What::SyscallExit => match thread.syscall.take() {
-                Some((name, start, moment)) if self.losses.is_whole_since(moment) => {
-                    thread.add(Activity::Syscall(name), seen.ts.saturating_sub(start), seen.ts);
+                Some((call, start, moment)) if self.losses.is_whole_since(moment) => {
+                    catalog.add(
+                        &mut thread.tallies,
+                        call,
+                        (seen.ts.saturating_sub(start), seen.ts),
+                        &[],
+                    );
                 }
                 Some(_) => self.left_out += 1,
                 None => {}
             },
-            _ => _ = thread.add(Activity::Event(event_id), 0, seen.ts),
+            _ => {
+                let event = catalog.key(Activity::Event(event_id));
+                catalog.add(&mut thread.tallies, event, (0, seen.ts), &[]);
+            }
         }
     }
 
@@ -184,69 +193,24 @@ impl Profile {
 
     /// The tasks by thread id.
     pub fn tasks(&self) -> Vec<TaskProfile> {
-        let profile =
-            |(&pid, thread): (&i32, &Thread)| TaskProfile { pid, activities: thread.activities() };
-        let mut tasks: Vec<_> = self
-            .threads
-            .iter()
-            .filter(|(_, thread)| !thread.tallies.is_empty())
-            .map(profile)
-            .collect();
-        tasks.sort_by_key(|task| task.pid);
-        tasks
+        let profile = |pid| TaskProfile { pid, activities: self.activities_of(&[pid]) };
+        self.pids().into_iter().map(profile).collect()
     }
 }
 
 impl Thread {
-    fn activities(&self) -> Vec<(Activity, Tally)> {
-        let mut activities: Vec<_> = self.tallies.clone().into_iter().collect();
-        activities.sort_by_key(|(_, tally)| {
-            (Reverse((tally.totals.total_ns, tally.totals.count)), tally.max_ts)
-        });
-        for (_, tally) in &mut activities {
-            tally.stacks.sort_by_key(|(_, totals)| Reverse(totals.total_ns));
-        }
-        activities
-    }
-
-    fn add(&mut self, activity: Activity, duration_ns: u64, end: u64) -> &mut Tally {
-        let tally = self.tallies.entry(activity).or_default();
-        let is_first = tally.totals.count == 0;
-        if is_first || duration_ns > tally.totals.max_ns {
-            tally.max_ts = end;
-        }
-        if is_first || duration_ns < tally.totals.min_ns {
-            tally.min_ts = end;
-        }
-        tally.totals.add(duration_ns);
-        tally
-    }
-
-    fn add_stretch(&mut self, stretch: Stretch) {
+    fn add_stretch(&mut self, stretch: Stretch, catalog: &mut Catalog) {
         let duration_ns = stretch.end.saturating_sub(stretch.start);
         let (activity, stack) = match stretch.kind {
             StretchKind::Interrupt { soft, name } => {
-                (Activity::Interrupt { soft, name }, Vec::new())
+                (Activity::Interrupt { soft, name }, Box::default())
             }
             StretchKind::Task { state, .. } => {
                 self.is_off_cpu = false;
                 (Activity::State(state), std::mem::take(&mut self.stack))
             }
         };
-        self.add(activity, duration_ns, stretch.end).add_stack(stack, duration_ns);
-    }
-}
-
-impl Tally {
-    fn add_stack(&mut self, stack: Vec<u64>, duration_ns: u64) {
-        let stacks = &mut self.stacks;
-        let known = stacks.iter().position(|(other, _)| *other == stack);
-        if known.is_none() && !stack.is_empty() && stacks.len() < MOST_STACKS {
-            let mut totals = Totals::default();
-            totals.add(duration_ns);
-            stacks.push((stack, totals));
-        } else if let Some(index) = known {
-            stacks[index].1.add(duration_ns);
-        }
+        let activity = catalog.key(activity);
+        catalog.add(&mut self.tallies, activity, (duration_ns, stretch.end), &stack);
     }
 }

@@ -2,13 +2,11 @@
 
 #![allow(missing_docs, reason = "only for the tcmd binary")]
 
-use std::collections::BTreeMap;
-
 use trace_format::{Event, Metadata};
 
 use super::hooks::{BadHook, Hook, HookTimer, Pair};
-use super::{Activity, MOST_STACKS, Profile, Tally, TaskProfile, Thread};
-use crate::{Observation, Totals};
+use super::{Activity, Profile, Tally, Thread};
+use crate::Observation;
 
 /// Past this many activities in one task, a hook's further values share a line.
 const MOST_ACTIVITIES: usize = 1000;
@@ -54,60 +52,35 @@ impl Profile {
                 other => self.shared.entry(other).or_default(),
             };
             let mut activity = Activity::Pair { name: name.clone(), value: Some(value) };
-            if thread.tallies.len() >= MOST_ACTIVITIES && !thread.tallies.contains_key(&activity) {
+            if thread.tallies.len() >= MOST_ACTIVITIES
+                && !self.catalog.is_in(&activity, &thread.tallies)
+            {
                 activity = Activity::Pair { name, value: None };
             }
-            thread.add(activity, duration_ns, seen.ts).add_stack(stack, duration_ns);
+            let activity = self.catalog.key(activity);
+            self.catalog.add(&mut thread.tallies, activity, (duration_ns, seen.ts), &stack);
         }
     }
 
     /// The activities that are no task's.
     #[doc(hidden)]
     pub fn shared(&self) -> Vec<(Holder, Vec<(Activity, Tally)>)> {
-        self.shared.iter().map(|(&holder, thread)| (holder, thread.activities())).collect()
+        let sum = |(&holder, thread): (_, &Thread)| (holder, self.catalog.sum([&thread.tallies]));
+        self.shared.iter().map(sum).collect()
     }
-}
 
-/// Adds up the tasks of each name, under the lowest of their ids.
-pub fn merge_by_name(tasks: Vec<TaskProfile>, name: impl Fn(i32) -> String) -> Vec<TaskProfile> {
-    let mut merged = BTreeMap::<String, (i32, Thread)>::new();
-    for TaskProfile { pid, activities } in tasks {
-        let (_, all) = merged.entry(name(pid)).or_insert_with(|| (pid, Thread::default()));
-        for (activity, tally) in activities {
-            all.tallies.entry(activity).or_default().merge(tally);
-        }
+    /// The tasks that did anything, in order.
+    #[doc(hidden)]
+    pub fn pids(&self) -> Vec<i32> {
+        let active = self.threads.iter().filter(|(_, thread)| thread.tallies.len() > 0);
+        let mut pids = Vec::from_iter(active.map(|(&pid, _)| pid));
+        pids.sort_unstable();
+        pids
     }
-    merged
-        .into_values()
-        .map(|(pid, all)| TaskProfile { pid, activities: all.activities() })
-        .collect()
-}
 
-impl Tally {
-    fn merge(&mut self, other: Self) {
-        let (own, is_first) = (self.totals, self.totals.count == 0);
-        if is_first || other.totals.max_ns > own.max_ns {
-            self.max_ts = other.max_ts;
-        }
-        if is_first || other.totals.min_ns < own.min_ns {
-            self.min_ts = other.min_ts;
-        }
-        self.totals = sum(own, other.totals);
-        for (stack, totals) in other.stacks {
-            match self.stacks.iter().position(|(known, _)| *known == stack) {
-                Some(index) => self.stacks[index].1 = sum(self.stacks[index].1, totals),
-                None if self.stacks.len() < MOST_STACKS => self.stacks.push((stack, totals)),
-                None => {}
-            }
-        }
-    }
-}
-
-fn sum(first: Totals, second: Totals) -> Totals {
-    Totals {
-        count: first.count + second.count,
-        total_ns: first.total_ns.saturating_add(second.total_ns),
-        min_ns: if first.count == 0 { second.min_ns } else { first.min_ns.min(second.min_ns) },
-        max_ns: first.max_ns.max(second.max_ns),
+    /// What some tasks did, added up.
+    #[doc(hidden)]
+    pub fn activities_of(&self, pids: &[i32]) -> Vec<(Activity, Tally)> {
+        self.catalog.sum(pids.iter().filter_map(|pid| Some(&self.threads.get(pid)?.tallies)))
     }
 }

@@ -1,10 +1,11 @@
 //! `report --profile`: what each task spent its time on.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use trace_analysis::Totals;
-use trace_analysis::profile::{Activity, Holder, Tally, TaskProfile};
+use trace_analysis::profile::{Activity, Holder, Profile, Tally};
 use trace_analysis::scheduler::TaskState;
 use trace_format::Metadata;
 
@@ -20,47 +21,51 @@ pub struct TaskName {
 }
 
 pub struct View<'a> {
-    pub tasks: &'a [TaskProfile],
-    /// The activities that are no task's.
-    pub shared: &'a [(Holder, Vec<(Activity, Tally)>)],
-    /// Whether each of `tasks` stands for all of its name.
+    pub profile: &'a Profile,
+    /// The tasks to show, in order of their ids.
+    pub pids: &'a [i32],
+    /// Whether the tasks of a name are added up.
     pub is_by_name: bool,
-    pub left_out: u64,
     pub metadata: &'a Metadata,
     pub name: &'a dyn Fn(i32) -> TaskName,
 }
 
 impl View<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        for (holder, activities) in self.shared {
+        for (holder, activities) in &self.profile.shared() {
             match cpu_of(*holder) {
                 Some(cpu) => writeln!(out, "\nGlobal CPU[{cpu}] Events"),
                 None => writeln!(out, "\nGlobal Events"),
             }?;
             self.write_activities(activities, out)?;
         }
-        for task in self.tasks {
-            let TaskName { comm, title } = (self.name)(task.pid);
+        for group in self.groups() {
+            let TaskName { comm, title } = (self.name)(group[0]);
             match self.is_by_name {
                 true => writeln!(out, "\ngroup: {}", printable(&comm)),
                 false => writeln!(out, "\ntask: {title}"),
             }?;
-            self.write_activities(&task.activities, out)?;
+            self.write_activities(&self.profile.activities_of(&group), out)?;
         }
         Ok(())
     }
 
+    /// Its keys are in alphabetical order, and each task's part is made as it is written.
     pub fn to_json(&self) -> impl Serialize {
-        let tasks = self.tasks.iter().map(|task| TaskJson {
-            comm: (self.name)(task.pid).comm,
-            pid: (!self.is_by_name).then_some(task.pid),
-            events: self.activities_to_json(&task.activities),
+        let global = self.profile.shared().into_iter().map(|(holder, activities)| GlobalJson {
+            cpu: cpu_of(holder),
+            events: self.activities_to_json(&activities),
         });
-        let global = self.shared.iter().map(|(holder, activities)| GlobalJson {
-            cpu: cpu_of(*holder),
-            events: self.activities_to_json(activities),
-        });
-        ProfileJson { tasks: tasks.collect(), global: global.collect(), left_out: self.left_out }
+        ProfileJson { global: global.collect(), left_out: self.profile.left_out(), tasks: self }
+    }
+
+    /// The tasks that are shown as one.
+    fn groups(&self) -> impl Iterator<Item = Vec<i32>> {
+        let (named, alone) =
+            if self.is_by_name { (self.pids, &[][..]) } else { (&[][..], self.pids) };
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        named.iter().for_each(|&pid| by_name.entry((self.name)(pid).comm).or_default().push(pid));
+        by_name.into_values().chain(alone.iter().map(|&pid| vec![pid]))
     }
 
     /// trace-cmd's name for the activity, where it has one.
@@ -155,32 +160,41 @@ struct GlobalJson {
 }
 
 #[derive(Serialize)]
-struct ProfileJson {
-    tasks: Vec<TaskJson>,
+struct ProfileJson<'a> {
     global: Vec<GlobalJson>,
     left_out: u64,
+    #[serde(serialize_with = "tasks_to_json")]
+    tasks: &'a View<'a>,
+}
+
+fn tasks_to_json<S: Serializer>(view: &View<'_>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(view.groups().map(|group| TaskJson {
+        comm: (view.name)(group[0]).comm,
+        events: view.activities_to_json(&view.profile.activities_of(&group)),
+        pid: (!view.is_by_name).then_some(group[0]),
+    }))
 }
 
 #[derive(Serialize)]
 struct TaskJson {
     comm: String,
-    pid: Option<i32>,
     events: Vec<ActivityJson>,
+    pid: Option<i32>,
 }
 
 #[derive(Serialize)]
 struct ActivityJson {
-    event: String,
     count: u64,
-    total_ns: u64,
-    min_ns: u64,
+    event: String,
     max_ns: u64,
+    min_ns: u64,
     stacks: Vec<StackJson>,
+    total_ns: u64,
 }
 
 #[derive(Serialize)]
 struct StackJson {
-    stack: Vec<String>,
     count: u64,
+    stack: Vec<String>,
     total_ns: u64,
 }

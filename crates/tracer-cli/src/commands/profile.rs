@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     };
     let write = |out: &mut dyn Write| {
         let (mut out, name) = (BufWriter::new(out), |pid| live.name(profile, pid));
-        args.shape.write(profile, profile.tasks(), metadata, &name, args.format, &mut out)?;
+        args.shape.write(profile, &profile.pids(), metadata, &name, args.format, &mut out)?;
         out.flush()
     };
     match file {

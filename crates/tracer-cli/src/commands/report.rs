@@ -8,7 +8,6 @@ mod latency;
 use std::io::{self, Write};
 
 use anyhow::bail;
-use trace_analysis::profile::TaskProfile;
 use trace_analysis::{Analysed, analyse};
 use trace_format::Metadata;
 use trace_input::Input;
@@ -144,12 +143,12 @@ fn show_profile(
         analyse(input, start)
     };
     let chosen = [&select.pids, input.named_threads()].concat();
-    let is_chosen = |task: &TaskProfile| !select.chooses_tasks() || chosen.contains(&task.pid);
-    let tasks = Vec::from_iter(profile.tasks().into_iter().filter(is_chosen));
+    let mut pids = profile.pids();
+    pids.retain(|pid| !select.chooses_tasks() || chosen.contains(pid));
     let names = TaskNames::new(&threads, profile.scheduler());
     let name = |pid| TaskName { comm: names.comm(pid), title: names.task(pid) };
     let format = if format == Format::Json { console::Format::Json } else { console::Format::Text };
-    Ok(shape.write(&profile, tasks, metadata, &name, format, out)?)
+    Ok(shape.write(&profile, &pids, metadata, &name, format, out)?)
 }
 
 fn only_metadata(input: &Input) -> anyhow::Result<&Metadata> {

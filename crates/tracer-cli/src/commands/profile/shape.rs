@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use trace_analysis::profile::{BadHook, Hook, Profile, TaskProfile, merge_by_name};
+use trace_analysis::profile::{BadHook, Hook, Profile};
 use trace_format::Metadata;
 use trace_print::answers::profile::{TaskName, View};
 use trace_record::Request;
@@ -87,26 +87,16 @@ impl ShapeArgs {
     pub fn write(
         &self,
         profile: &Profile,
-        mut tasks: Vec<TaskProfile>,
+        pids: &[i32],
         metadata: &Metadata,
         name: &dyn Fn(i32) -> TaskName,
         format: Format,
         out: &mut impl Write,
     ) -> io::Result<()> {
-        if self.by_comm {
-            tasks = merge_by_name(tasks, |pid| name(pid).comm);
-        }
-        let view = View {
-            tasks: &tasks,
-            shared: &profile.shared(),
-            is_by_name: self.by_comm,
-            left_out: profile.left_out(),
-            metadata,
-            name,
-        };
+        let view = View { profile, pids, is_by_name: self.by_comm, metadata, name };
         match format {
             Format::Text => view.write(out)?,
-            Format::Json => trace_print::json::write(&view.to_json(), out)?,
+            Format::Json => trace_print::json::write_in_order(&view.to_json(), out)?,
         }
         if profile.left_out() > 0 {
             warn!("{} pairs span lost events, and are left out", profile.left_out());
