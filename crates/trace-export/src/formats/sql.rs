@@ -86,8 +86,10 @@ impl Session {
         let mut statements = Batch::new(&self.database, sql);
         while let Some(statement) = statements.next().map_err(|error| self.explain(error))? {
             let names = Vec::from_iter(statement.column_names().map(str::to_owned));
-            // A table that has no weights refuses the other form.
-            let weighted = statement.expanded_sql().and_then(|sql| counting::weighted(&sql));
+            // This text would have a null for each parameter, and hide the mistake.
+            let text = statement.expanded_sql().filter(|_| statement.parameter_count() == 0);
+            let weighted = text.and_then(|sql| counting::weighted(&sql));
+            // A table that has no weights refuses this form.
             let weighted = weighted.and_then(|sql| self.database.prepare(&sql).ok());
             let mut statement = weighted.unwrap_or(statement);
             let rows = statement.query_map([], |row| {

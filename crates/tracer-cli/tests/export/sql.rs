@@ -144,6 +144,8 @@ fn counts_are_those_of_a_plain_table() {
     let queries = [
         "SELECT count(*) FROM tick",
         "SELECT count(*) FROM threads",
+        "SELECT comm, count(*) FROM tick",
+        "SELECT cpu, comm, count(*) FROM tick GROUP BY pid % 2",
         "SELECT count(*) FROM tick WHERE pid > 99",
         "SELECT count(*) FROM tick WHERE n % 3 = 0 AND ts > 20",
         "SELECT pid, comm, count(1) FROM tick WHERE cpu != 1 AND ts < 200 GROUP BY 1, 2",
@@ -159,7 +161,9 @@ fn counts_are_those_of_a_plain_table() {
     ];
     let trace = crowded_trace(200).bytes(Encoding::default());
     let Some(has_rows) = compare(&trace, "sqlite", &queries) else { return };
-    assert_eq!(has_rows, [true; 14]);
+    assert_eq!(has_rows, [true; 16]);
+    let unquoted = sql(&folder_with(&trace), "SELECT count(*) FROM tick WHERE pid = $PID");
+    assert_eq!((unquoted.status, &*unquoted.stdout), (2, ""), "{}", unquoted.stderr);
 }
 
 /// With a scan for each row, this would read ten billion events.

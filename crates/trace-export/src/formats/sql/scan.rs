@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use trace_format::{Batch, Event, Record, Records};
 
 use super::catalog::{Catalog, Extent};
@@ -132,7 +133,8 @@ pub struct Tally {
 impl Tally {
     /// `order` has each column's place, and whether it descends.
     pub fn new(mut scan: Scan<'_>, order: &[(usize, bool)], is_weighted: bool) -> Self {
-        let mut counts = FxHashMap::<_, u64>::default();
+        // A column that is not grouped by takes its value from the first event, as in an export.
+        let mut counts = IndexMap::<_, u64, FxBuildHasher>::default();
         while let Some(event) = scan.event().filter(|_| !scan.catalog.dataset.is_interrupted()) {
             *counts.entry((event.cpu(), event.pid(), scan.name)).or_default() += 1;
             scan.advance();
@@ -141,7 +143,7 @@ impl Tally {
             let name = scan.names.as_ref().map(|names| names.name(name).to_owned());
             ([Cell::Null, cpu.into(), pid.into(), name.into()], count)
         }));
-        rows.sort_unstable_by(|(one, _), (other, _)| {
+        rows.sort_by(|(one, _), (other, _)| {
             order.iter().fold(Ordering::Equal, |ordering, &(column, descends)| {
                 let [one, other] =
                     [one, other].map(|row| (row[column].as_integer(), row[column].as_text()));
