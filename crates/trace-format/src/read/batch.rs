@@ -73,6 +73,7 @@ impl Batch {
     fn record(&self, entry: &Entry) -> Record<'_> {
         let Entry { timestamp, pid, id, .. } = *entry;
         let (stream, start) = (&self.streams[entry.stream as usize], entry.start as usize);
+        debug_assert!(entry.size == 0 || start + entry.size as usize <= self.bytes.len());
         match entry.size as usize {
             0 => Record::Lost(Loss { timestamp, count: self.losses[start], stream }),
             size => Record::Event(Event {

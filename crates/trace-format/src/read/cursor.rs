@@ -60,6 +60,8 @@ pub(super) struct Cursor {
     is_simple: bool,
     wants_trailers: bool,
     until: u64,
+    /// Its run has met an event after `until`, and so is the last.
+    is_past_until: bool,
     label: String,
     damage: DamageLog,
 }
@@ -101,6 +103,7 @@ impl Cursor {
             selection: selection.clone(),
             wants_trailers: false,
             until: selection.until.unwrap_or(u64::MAX),
+            is_past_until: false,
             label: cpu_label(&buffer.name, data.cpu),
             damage: trace.0.damage.clone(),
         }
@@ -127,7 +130,15 @@ impl Cursor {
     /// Moves to the next selected item, and reads the run that it begins; `false` at the end.
     #[inline(never)]
     pub fn advance(&mut self, pool: &mut Pool) -> bool {
-        self.step(pool);
+        if let Item::Event(_) = self.item {
+            // The run's last event, selected or not, dates any damage after it.
+            self.time = self.clock.correct(self.walk.time);
+        }
+        if self.is_past_until {
+            self.finish()
+        } else {
+            self.step(pool)
+        }
         let has_more = self.settle(pool);
         self.run.entries.clear();
         (self.run.next, self.run.shift) = (0, None);
@@ -138,14 +149,25 @@ impl Cursor {
     }
 
     fn read_run(&mut self, mut place: Range<usize>) {
-        let Self { block, walk, run, clock, selection, wants_trailers, stream, .. } = self;
+        let Self {
+            block,
+            walk,
+            run,
+            clock,
+            selection,
+            wants_trailers,
+            stream,
+            until,
+            is_past_until,
+            ..
+        } = self;
         let (block, abi, stream) = (block.bytes(), self.layout.abi(), *stream);
         let (page, entries) =
             (walk.page_until(block, place.start + self.longest_run), &mut run.entries);
         let mut select = |entry: Entry| {
             let timestamp = clock.correct(entry.timestamp);
-            selection
-                .takes_event(entry.id, timestamp, wants_trailers)
+            *is_past_until |= timestamp > *until;
+            (!*is_past_until && selection.takes_event(entry.id, timestamp, wants_trailers))
                 .then_some(Entry { timestamp, ..entry })
         };
         loop {
@@ -188,7 +210,6 @@ impl Cursor {
             if let Some(following) = entries.get(*next) {
                 return Some(following.timestamp);
             }
-            self.time = entry.timestamp;
         } else if let Item::Lost(lost) = self.item {
             batch.push_loss(self.stream, self.time, lost);
         }
@@ -212,7 +233,7 @@ impl Cursor {
                 Item::Lost(_) => self.time >= self.selection.since,
             };
             if self.time > self.until {
-                (self.item, self.feed, self.block) = (Item::End, Feed::Finished, Block::default());
+                self.finish();
                 return false;
             }
             if is_wanted {
@@ -220,6 +241,10 @@ impl Cursor {
             }
             self.step(pool);
         }
+    }
+
+    fn finish(&mut self) {
+        (self.item, self.feed, self.block) = (Item::End, Feed::Finished, Block::default());
     }
 
     /// Moves to the next item, selected or not.
