@@ -120,16 +120,13 @@ impl SymbolTable {
 
     /// The address of the first symbol called `name`.
     pub fn address_of(&self, name: &str) -> Option<u64> {
-        let symbols = || lines(&self.loaded().valid).filter(|line| line.address != 0);
         // The one name that common print formats use does not justify a map of all.
         if name == "_stext" {
-            return *self
-                .text_start
-                .get_or_init(|| symbols().find(|line| line.name == name).map(|line| line.address));
+            return *self.text_start.get_or_init(|| self.loaded().start());
         }
         let by_name = self.by_name.get_or_init(|| {
             let mut by_name = HashMap::new();
-            for line in symbols() {
+            for line in self.loaded().symbols() {
                 by_name.entry(line.name.into()).or_insert(line.address);
             }
             by_name
@@ -170,7 +167,11 @@ impl SymbolTable {
     #[inline]
     fn index(&self) -> &Index {
         self.index.get_or_init(|| match self.text.get() {
-            None if self.is_reloadable => Index::new(self.load_text().valid.into()),
+            None if self.is_reloadable => {
+                let text = self.load_text();
+                self.text_start.get_or_init(|| text.start());
+                Index::new(text.valid.into())
+            }
             _ => Index::new(self.loaded().valid.as_str().into()),
         })
     }
@@ -191,6 +192,14 @@ impl Text {
                 original: Some(error.into_bytes()),
             },
         }
+    }
+
+    fn symbols(&self) -> impl Iterator<Item = Line<'_>> {
+        lines(&self.valid).filter(|line| line.address != 0)
+    }
+
+    fn start(&self) -> Option<u64> {
+        self.symbols().find(|line| line.name == "_stext").map(|line| line.address)
     }
 }
 

@@ -27,7 +27,6 @@ use crate::safe;
 
 /// How the events of one type are printed. A `write` gives `None` for a record that is too short, or
 /// is not one that its style knows, and the print format is used after all.
-#[expect(clippy::large_enum_variant, reason = "only the largest are worth a box of their own")]
 // A tag of its own is quicker to match than one in a niche.
 #[repr(u8)]
 pub(super) enum Style {

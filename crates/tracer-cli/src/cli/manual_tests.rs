@@ -1,11 +1,12 @@
 //! Holds the manual to the argument definitions: its examples, and those of `--help`, must parse.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
 use test_corpus::repository;
 
-use super::Cli;
+use super::{Cli, with_one_command};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = repository().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -32,6 +33,12 @@ fn commands(line: &str) -> Vec<Vec<String>> {
     commands
 }
 
+fn is_parsed_otherwise_alone(words: &[String]) -> bool {
+    let words = Vec::from_iter(words.iter().map(OsString::from));
+    let parse = |cli: clap::Command| cli.try_get_matches_from(&words).ok()?.remove_subcommand();
+    with_one_command(&words).is_some_and(|alone| parse(alone) != parse(Cli::command()))
+}
+
 /// Gives how many tcmd commands `lines` hold, and a complaint for each that does not parse.
 fn check<'a>(lines: impl Iterator<Item = &'a str>, complaints: &mut Vec<String>) -> usize {
     let mut count = 0;
@@ -42,6 +49,9 @@ fn check<'a>(lines: impl Iterator<Item = &'a str>, complaints: &mut Vec<String>)
                 count += 1;
                 let error = Cli::try_parse_from(words).err().filter(clap::Error::use_stderr);
                 complaints.extend(error.map(|error| format!("{line}\n{error}")));
+                if is_parsed_otherwise_alone(words) {
+                    complaints.push(format!("{line}\nmeans something else to `with_one_command`"));
+                }
             }
         }
     }

@@ -86,6 +86,7 @@ impl Scene {
     }
 
     /// Whether the events from here on are written in a softirq.
+    #[allow(dead_code, reason = "not every suite makes a softirq")]
     pub fn in_softirq(&mut self, is_in: bool) -> &mut Self {
         self.builder.flags(if is_in { 0x10 } else { 0 }, 0);
         self

@@ -105,6 +105,21 @@ fn a_leaf_is_one_line_across_batches_and_other_instances() {
 }
 
 #[test]
+fn a_leaf_is_one_line_wherever_a_batch_ends() {
+    let mut trace = kernel();
+    let (entry, exit) = graph_types(&mut trace, &[], &[]);
+    let note = note_type(&mut trace);
+    // With three events a round, the batches end at each of them in turn.
+    for call in 0..9000 {
+        trace.event(0, 3 * call, 7, entry, &numbers([TEXT, 0]));
+        trace.event(0, 3 * call + 1, 7, exit, &numbers([TEXT, 0, 0, 1]));
+        trace.event(0, 3 * call + 2, 7, note, &["x".into()]);
+    }
+    let text = report(saved(&mut trace), &[]).exits(0);
+    assert_eq!((text.stdout.matches("outer();").count(), text.lines().len()), (9000, 18_000));
+}
+
+#[test]
 fn a_call_that_moves_to_another_cpu_is_one_call() {
     let mut trace = kernel();
     let (entry, exit) = graph_types(&mut trace, &[], &[]);
