@@ -3,6 +3,7 @@
 //! The kernel's events name no user code, so a recording samples that on the side. The file keeps
 //! it as a note of text: a line `@ FUNCTION\tCALLEE\tSOURCE` for each place, and then for each
 //! thread and occasion a line `PID OCCASION` followed by pairs of a time step and a place's number.
+//! A line `= PID ADDRESS NUMBER` gives the place of an instruction that faulted.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -52,6 +53,8 @@ pub struct UserPlaces {
     visits: BTreeMap<(i32, Occasion), Vec<(u64, usize)>>,
     /// The time of each thread's latest switch since the last gap.
     last_switches: BTreeMap<i32, u64>,
+    /// By thread and address; `None` if two places have had it.
+    instructions: BTreeMap<(i32, u64), Option<usize>>,
     size: usize,
 }
 
@@ -63,6 +66,7 @@ impl UserPlaces {
     /// About the longest note; a file's notes may take 16 MiB in all.
     const MOST_BYTES: usize = 8 << 20;
     const VISIT_BYTES: usize = 12;
+    const INSTRUCTION_BYTES: usize = 32;
 
     /// Those that a trace holds. What cannot be read of them is left out.
     pub fn of(metadata: &Metadata) -> Self {
@@ -82,6 +86,18 @@ impl UserPlaces {
         if self.is_full() {
             self.note_gap();
         }
+    }
+
+    /// Notes that the thread's instruction at `address` lies in `place`, and not in what that called.
+    /// Faults can come faster than their samples are read, and this names the others.
+    #[doc(hidden)]
+    pub fn add_instruction(&mut self, pid: i32, address: u64, place: &UserPlace) {
+        let Some(&number) = self.numbers.get(place).filter(|_| !self.is_full()) else { return };
+        let known = self.instructions.entry((pid, address)).or_insert_with(|| {
+            self.size += Self::INSTRUCTION_BYTES;
+            Some(number)
+        });
+        known.take_if(|known| *known != number);
     }
 
     /// Notes that samples are missing from here on. A thread's last place of sleep would otherwise
@@ -127,6 +143,9 @@ impl UserPlaces {
             }
             note.push('\n');
         }
+        for ((pid, address), number) in &self.instructions {
+            note.extend(number.map(|number| format!("= {pid} {address} {number}\n")));
+        }
         note
     }
 
@@ -138,11 +157,20 @@ impl UserPlaces {
                 let [function, callee, source] =
                     [(); 3].map(|()| fields.next().unwrap_or_default().to_owned());
                 all.places.push(Rc::new(UserPlace { function, callee, source }));
+            } else if let Some(instruction) = line.strip_prefix("= ") {
+                all.parse_instruction(instruction);
             } else {
                 all.parse_visits(line);
             }
         }
         all
+    }
+
+    fn parse_instruction(&mut self, line: &str) -> Option<()> {
+        let mut words = line.split(' ');
+        let key = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        self.instructions.insert(key, words.next()?.parse().ok());
+        Some(())
     }
 
     fn parse_visits(&mut self, line: &str) -> Option<()> {
@@ -166,6 +194,11 @@ impl UserPlaces {
         let visits = self.visits.get(&(pid, occasion))?;
         let &(ts, number) = visits[..visits.partition_point(|visit| visit.0 < time.end)].last()?;
         self.places.get(number).filter(|place| ts >= time.start && !place.function.is_empty())
+    }
+
+    /// The place of an instruction, if any of its faults was sampled.
+    pub(super) fn of_instruction(&self, pid: i32, address: u64) -> Option<&Rc<UserPlace>> {
+        self.places.get((*self.instructions.get(&(pid, address))?)?)
     }
 
     /// Whether the thread's latest tick within `time` found it in the kernel.
@@ -216,6 +249,20 @@ mod tests {
         places.add(90, 7, Occasion::Switch, nap);
         let is_known = |until| places.latest(7, Occasion::Switch, 0..until).is_some();
         assert_eq!([15, 50, 95].map(is_known), [true, false, true]);
+    }
+
+    #[test]
+    fn an_instruction_has_a_place_unless_its_address_has_had_two() {
+        let mut places = UserPlaces::default();
+        for (address, function) in [(0x10, "a"), (0x20, "a"), (0x20, "b"), (0x20, "a"), (0x10, "a")]
+        {
+            let place = UserPlace { function: function.to_owned(), ..UserPlace::default() };
+            places.add(1, 7, Occasion::Fault, place.clone());
+            places.add_instruction(7, address, &place);
+        }
+        let places = UserPlaces::parse(&places.to_note());
+        let at = |(pid, address)| places.of_instruction(pid, address).map(|it| &*it.function);
+        assert_eq!([(7, 0x10), (7, 0x20), (8, 0x10)].map(at), [Some("a"), None, None]);
     }
 
     #[test]

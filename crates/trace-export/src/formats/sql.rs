@@ -86,9 +86,13 @@ impl Session {
         let mut statements = Batch::new(&self.database, sql);
         while let Some(statement) = statements.next().map_err(|error| self.explain(error))? {
             let names = Vec::from_iter(statement.column_names().map(str::to_owned));
-            // This text would have a null for each parameter, and hide the mistake.
-            let text = statement.expanded_sql().filter(|_| statement.parameter_count() == 0);
-            let weighted = text.and_then(|sql| counting::weighted(&sql));
+            if statement.parameter_count() > 0 {
+                let name = statement.parameter_name(1).unwrap_or("?");
+                return Err(Error::Query(format!(
+                    "{name} has no value\n  write the value; a shell fills in $NAME only between double quotes"
+                )));
+            }
+            let weighted = statement.expanded_sql().and_then(|sql| counting::weighted(&sql));
             // A table that has no weights refuses this form.
             let weighted = weighted.and_then(|sql| self.database.prepare(&sql).ok());
             let mut statement = weighted.unwrap_or(statement);

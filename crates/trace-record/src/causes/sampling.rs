@@ -3,6 +3,7 @@
 //! The kernel's events hold no user stack that can be trusted without frame pointers, and 32-bit
 //! ARM has no event for page faults at all. `perf_event_open` gives both.
 
+use std::num::NonZeroU64;
 use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
@@ -101,15 +102,25 @@ pub(super) fn profile_of(metadata: Metadata, with_lines: bool) -> Profile {
 /// What the samples tell, in order of time.
 #[derive(Clone)]
 pub(super) enum Sampled {
-    Place { ts: u64, thread: i32, occasion: Occasion, place: Rc<UserPlace> },
+    Place {
+        ts: u64,
+        thread: i32,
+        occasion: Occasion,
+        place: Rc<UserPlace>,
+        /// The address that faulted, if it is in `place` itself.
+        instruction: Option<NonZeroU64>,
+    },
     Gap,
 }
 
 impl Sampled {
     pub(super) fn add_to(self, places: &mut UserPlaces) {
         match self {
-            Self::Place { ts, thread, occasion, place } => {
-                places.add(ts, thread, occasion, Rc::unwrap_or_clone(place));
+            Self::Place { ts, thread, occasion, place, instruction } => {
+                places.add(ts, thread, occasion, UserPlace::clone(&place));
+                if let Some(address) = instruction {
+                    places.add_instruction(thread, address.get(), &place);
+                }
             }
             Self::Gap => places.note_gap(),
         }
@@ -131,15 +142,24 @@ pub(super) fn take_places(
         else {
             continue;
         };
-        let thread = sample.tid;
+        let (thread, address) = (sample.tid, NonZeroU64::new(sample.frame.address));
         if occasion == Occasion::Tick && sample.frame.site.kernel {
-            add(Sampled::Place { ts, thread, occasion: Occasion::InKernel, place: Rc::default() });
+            let (occasion, place) = (Occasion::InKernel, Rc::default());
+            add(Sampled::Place { ts, thread, occasion, place, instruction: None });
         }
         let sites = sample.stack.iter().map(|frame| &frame.site);
         let user = sites.filter(|site| !site.kernel && name_of(site) != trace_perf::TRUNCATED);
         let mut user = Vec::from_iter(user.cloned());
         user.iter_mut().for_each(|site| complete(site, profile));
-        add(Sampled::Place { ts, thread, occasion, place: Rc::new(place_of(&user)) });
+        let (depth, place) = place_of(&user).unwrap_or_default();
+        let is_own = occasion == Occasion::Fault && depth == 0 && !place.function.is_empty();
+        add(Sampled::Place {
+            ts,
+            thread,
+            occasion,
+            place: Rc::new(place),
+            instruction: address.filter(|_| is_own),
+        });
     }
 }
 
@@ -168,8 +188,8 @@ fn collect(mut sampler: Sampler, stopped: &Receiver<()>) -> UserPlaces {
     }
 }
 
-/// The innermost frame of the program itself, and the library function that it called.
-fn place_of(sites: &[Rc<Site>]) -> UserPlace {
+/// The innermost frame of the program itself, with its depth and the library function that it called.
+fn place_of(sites: &[Rc<Site>]) -> Option<(usize, UserPlace)> {
     let user = Vec::from_iter(sites.iter().map(|site| &**site));
     let is_own = |site: &&Site| {
         let is_system_source = |file: &str| SYSTEM_SOURCES.iter().any(|part| file.contains(part));
@@ -181,18 +201,17 @@ fn place_of(sites: &[Rc<Site>]) -> UserPlace {
     let has_line = |site: &&Site| is_own(site) && site.line.is_some();
     let is_plain = |site: &&Site| is_own(site) && !name_of(site).starts_with('_');
     let own = user.iter().position(has_line).or_else(|| user.iter().position(is_plain));
-    let index = own.or_else(|| user.iter().position(|site| site.symbol.is_some()));
-    let Some((index, site)) = index.map(|index| (index, user[index])) else {
-        return UserPlace::default();
-    };
+    let index = own.or_else(|| user.iter().position(|site| site.symbol.is_some()))?;
+    let site = user[index];
     let file = site.file.as_deref().and_then(|path| path.rsplit('/').next());
-    UserPlace {
+    let place = UserPlace {
         function: name_of(site).to_owned(),
         callee: user[..index].last().map_or("", |callee| name_of(callee)).to_owned(),
         source: file
             .zip(site.line)
             .map_or_else(String::new, |(file, line)| format!("{file}:{line}")),
-    }
+    };
+    Some((index, place))
 }
 
 fn name_of(site: &Site) -> &str {

@@ -154,7 +154,9 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn place_of_fault(&self, pid: i32, time: Range<u64>, ip: u64) -> Option<CodePlace> {
-        let named = self.places.latest(pid, Occasion::Fault, time).cloned().map(CodePlace::User);
+        let sampled = self.places.latest(pid, Occasion::Fault, time);
+        let named =
+            sampled.or_else(|| self.places.of_instruction(pid, ip)).cloned().map(CodePlace::User);
         named.or((ip != 0).then_some(CodePlace::UserAddress(ip)))
     }
 }
