@@ -13,6 +13,7 @@ use trace_format::Helper;
 use trace_input::Input;
 
 use super::lines::{Lines, Planner};
+use super::spin;
 use super::turnstile::{Closed, Turnstile};
 use super::wakeups::Wakeups;
 use crate::line::{Format, History, Options, Renderer};
@@ -99,8 +100,11 @@ fn work(
 ) -> Result<(), Closed> {
     let mut text = Vec::new();
     loop {
-        while helper.help() {}
-        let mut queue = queue.lock().map_err(|_| Closed)?;
+        let free = spin::briefly(|| {
+            while helper.help() {}
+            queue.try_lock().ok()
+        });
+        let mut queue = free.map_or_else(|| queue.lock(), Ok).map_err(|_| Closed)?;
         if !queue.planner.next(&mut lines) {
             return Ok(());
         }

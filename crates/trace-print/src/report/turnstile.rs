@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
+use super::spin;
+
 struct State<W> {
     out: W,
     /// The number of the piece that may be written.
@@ -44,6 +46,11 @@ pub struct Ticket<'a, W> {
 
 impl<W> Ticket<'_, W> {
     fn wait(&self) -> MutexGuard<'_, State<W>> {
+        let own_turn =
+            || self.turnstile.state.try_lock().ok().filter(|state| state.turn == self.number);
+        if let Some(state) = spin::briefly(own_turn) {
+            return state;
+        }
         let state = self.turnstile.state.lock().unwrap_or_else(PoisonError::into_inner);
         let waited = self.turnstile.turned.wait_while(state, |state| state.turn != self.number);
         waited.unwrap_or_else(PoisonError::into_inner)
