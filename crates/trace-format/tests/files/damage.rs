@@ -1,5 +1,7 @@
 use std::collections::BTreeSet;
 
+use trace_format::Selection;
+
 use super::*;
 
 fn is_subsequence(part: &[Seen], whole: &[Seen]) -> bool {
@@ -95,6 +97,22 @@ fn a_broken_page_costs_only_its_own_events() {
     let trace = open(&bytes);
     assert_eq!(times(trace.records()), tick_times((1..=20).chain(41..=60)));
     assert_eq!(trace.damage()[0].to_string(), "a page of CPU 0 is broken, after time 0.000020");
+}
+
+#[test]
+fn damage_has_one_date_whatever_is_selected() {
+    let mut builder = TraceBuilder::new();
+    let rare = builder.event_type("test", "rare", &[], "\"\"");
+    builder.event(0, 1, 7, rare, &[]);
+    add_ticks(&mut builder, 60, 1);
+    let mut bytes = builder.bytes(ENCODINGS[3]);
+    let second_commit = bytes.len() - 2 * 4096 + 8;
+    bytes[second_commit + 2] = 0x7f;
+    let trace = open(&bytes);
+    assert_eq!(times(trace.select(Selection::default().event_ids([rare]))), [1]);
+    assert_eq!(times(trace.records()).len(), 41);
+    let damage: Vec<_> = trace.damage().iter().map(ToString::to_string).collect();
+    assert_eq!(damage, ["a page of CPU 0 is broken, after time 0.000020"]);
 }
 
 #[test]

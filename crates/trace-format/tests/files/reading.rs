@@ -203,3 +203,16 @@ fn progress_rises_to_the_whole_in_every_encoding() {
         assert_eq!(std::mem::take(&mut *TOLD.lock().unwrap()), [(total, total)], "{encoding:?}");
     }
 }
+
+#[test]
+fn a_window_ends_at_the_first_event_after_it_even_if_the_clock_steps_back() {
+    let mut builder = TraceBuilder::new();
+    let [wanted, other] = ["a", "b"].map(|name| builder.event_type("t", name, &[], "\"\""));
+    for (time, id) in [(10, wanted), (20, wanted), (90, other), (30, wanted)] {
+        builder.event(0, time, 1, id, &[]);
+    }
+    let (trace, window) = (builder.open(), Selection::default().until(50));
+    assert_eq!(times(trace.records()), [10, 20, 90, 30]);
+    assert_eq!(times(trace.select(window.clone())), [10, 20]);
+    assert_eq!(times(trace.select(window.event_ids([wanted]))), [10, 20]);
+}
