@@ -6,7 +6,8 @@ mod many_threads;
 use machine::{Machine, Op, STEP_NS};
 use trace_analysis::gaps::Gaps;
 use trace_analysis::root_cause::{
-    Answer, Cases, Delay, Explanation, Finder, Kind, Limit, Missing, UserPlaces, Victim,
+    Answer, Cases, CodePlace, Delay, Explanation, Finder, Kind, Limit, Missing, Occasion,
+    UserPlace, UserPlaces, Victim,
 };
 use trace_analysis::scheduler::Scheduler;
 use trace_analysis::{Observation, Observer, Pass, analyse};
@@ -171,8 +172,11 @@ impl Observer for Rounds {
 }
 
 fn explain(trace: &Trace, delays: &[Delay]) -> Vec<Explanation> {
-    let places = UserPlaces::default();
-    analyse(trace, || Finder::new(trace.metadata().symbols(), &places, delays)).observer.finish()
+    explain_with(&UserPlaces::default(), trace, delays)
+}
+
+fn explain_with(places: &UserPlaces, trace: &Trace, delays: &[Delay]) -> Vec<Explanation> {
+    analyse(trace, || Finder::new(trace.metadata().symbols(), places, delays)).observer.finish()
 }
 
 fn why(trace: &Trace) -> Answer {
@@ -262,4 +266,23 @@ fn a_later_waiter_that_gets_the_lock_first_is_not_the_cause() {
     let root = explain(&machine.trace.open(), &delay).remove(0).parts.remove(0);
     assert_eq!((root.kind, root.pid), (Kind::PriorityInversion, Some(medium)));
     assert!(root.total_ns > 190 * STEP_NS, "{root:?}");
+}
+
+#[test]
+fn faults_without_samples_take_the_place_of_their_instruction() {
+    let mut machine = Machine::new(1);
+    let victim = machine.spawn(LOOP, 0, [Op::Event("page_fault_user"), Op::Run(1)].repeat(100));
+    machine.run_until_end_of(victim);
+    let trace = machine.trace.open();
+    let delay =
+        [Delay { time: 10 * STEP_NS..90 * STEP_NS, cpu: 0, victim: Victim::Thread(victim) }];
+    let root_place =
+        |places: &UserPlaces| explain_with(places, &trace, &delay).remove(0).parts.remove(0).at;
+
+    let (mut places, address) = (UserPlaces::default(), 1);
+    let place = UserPlace { function: "fill".to_owned(), ..UserPlace::default() };
+    places.add(2 * STEP_NS, victim, Occasion::Fault, place.clone());
+    assert_eq!(root_place(&places), Some(CodePlace::UserAddress(address)));
+    places.add_instruction(victim, address, &place);
+    assert_eq!(root_place(&places), Some(CodePlace::User(place.into())));
 }

@@ -164,6 +164,7 @@ fn counts_are_those_of_a_plain_table() {
     assert_eq!(has_rows, [true; 16]);
     let unquoted = sql(&folder_with(&trace), "SELECT count(*) FROM tick WHERE pid = $PID");
     assert_eq!((unquoted.status, &*unquoted.stdout), (2, ""), "{}", unquoted.stderr);
+    assert!(unquoted.stderr.contains("$PID has no value"), "{}", unquoted.stderr);
 }
 
 /// With a scan for each row, this would read ten billion events.
