@@ -1,20 +1,22 @@
 //! Lets threads write their pieces of one output in a fixed order.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::spin;
 
 struct State<W> {
     out: W,
-    /// The number of the piece that may be written.
-    turn: u64,
     failure: Option<io::Error>,
 }
 
 /// Pieces are numbered from 0, and reach the output in that order whichever is ready first.
 pub struct Turnstile<W> {
     state: Mutex<State<W>>,
+    /// The number of the piece that may be written. It changes only under the lock, but a thread
+    /// that spins reads it without, and so does not hold up the one whose turn it is.
+    turn: AtomicU64,
     turned: Condvar,
 }
 
@@ -23,7 +25,8 @@ pub struct Closed;
 
 impl<W: Write> Turnstile<W> {
     pub fn new(out: W) -> Self {
-        Self { state: Mutex::new(State { out, turn: 0, failure: None }), turned: Condvar::new() }
+        let state = Mutex::new(State { out, failure: None });
+        Self { state, turn: AtomicU64::new(0), turned: Condvar::new() }
     }
 
     /// The right to write piece `number`. The next piece's turn comes when it is dropped, so that a
@@ -46,13 +49,10 @@ pub struct Ticket<'a, W> {
 
 impl<W> Ticket<'_, W> {
     fn wait(&self) -> MutexGuard<'_, State<W>> {
-        let own_turn =
-            || self.turnstile.state.try_lock().ok().filter(|state| state.turn == self.number);
-        if let Some(state) = spin::briefly(own_turn) {
-            return state;
-        }
+        let is_own_turn = || self.turnstile.turn.load(Ordering::Relaxed) == self.number;
+        spin::briefly(|| is_own_turn().then_some(()));
         let state = self.turnstile.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.turnstile.turned.wait_while(state, |state| state.turn != self.number);
+        let waited = self.turnstile.turned.wait_while(state, |_| !is_own_turn());
         waited.unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -70,7 +70,9 @@ impl<W: Write> Ticket<'_, W> {
 
 impl<W> Drop for Ticket<'_, W> {
     fn drop(&mut self) {
-        self.wait().turn += 1;
+        let state = self.wait();
+        self.turnstile.turn.store(self.number + 1, Ordering::Relaxed);
+        drop(state);
         self.turnstile.turned.notify_all();
     }
 }
