@@ -18,7 +18,7 @@ mod tournament;
 mod trimmed;
 
 pub use batch::Batch;
-pub(crate) use blocks::{Block, BlockReader, Scratch};
+pub(crate) use blocks::{Block, BlockReader, Scratch, SeekCache};
 pub(crate) use chunks::ChunkHeader;
 pub(crate) use cursor::time_span;
 pub use event::{Event, Loss, Record, Stream};

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use crate::container::{Contents, LatencyData};
 use crate::damage::DamageLog;
 use crate::input::Content;
-use crate::read::{self, TextReader, TrimmedStart};
+use crate::read::{self, SeekCache, TextReader, TrimmedStart};
 use crate::source::FileBytes;
 use crate::{
     Buffer, Compression, Damage, Description, Error, FileVersion, Metadata, Outline, Progress,
@@ -29,6 +29,7 @@ pub(crate) struct Opened {
     compression: Compression,
     outline: Outline,
     pub progress: OnceLock<Progress>,
+    pub seek_cache: Arc<SeekCache>,
     trimmed: OnceLock<Vec<TrimmedStart>>,
 }
 
@@ -56,6 +57,7 @@ impl Trace {
             compression: Compression::None,
             outline: Outline::default(),
             progress: OnceLock::new(),
+            seek_cache: Arc::default(),
             trimmed: OnceLock::new(),
         }))
     }
@@ -88,6 +90,7 @@ impl Trace {
             compression,
             outline,
             progress: OnceLock::new(),
+            seek_cache: Arc::default(),
             trimmed: OnceLock::new(),
         })
     }

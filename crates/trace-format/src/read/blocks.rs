@@ -3,8 +3,10 @@
 mod seek;
 
 use std::io::Read;
+use std::sync::Arc;
 
 use self::seek::IsEarly;
+pub(crate) use self::seek::SeekCache;
 use super::chunks::{ChunkHeader, ChunkWalk, Next};
 use crate::codec::{Decompressor, decoder};
 use crate::container::{LatencyData, cut_short};
@@ -79,6 +81,7 @@ struct Data {
     page_size: usize,
     label: String,
     damage: DamageLog,
+    seek_cache: Arc<SeekCache>,
 }
 
 /// Bytes that are read straight through: plain data, or a chunk that is huge or cut.
@@ -122,9 +125,9 @@ impl BlockReader {
         block_size: usize,
     ) -> Self {
         let (source, damage) = (trace.0.source.clone(), trace.0.damage.clone());
-        let layout = trace.metadata().layout;
+        let (layout, seek_cache) = (trace.metadata().layout, Arc::clone(&trace.0.seek_cache));
         Self {
-            data: Data { source, compression, layout, page_size, label, damage },
+            data: Data { source, compression, layout, page_size, label, damage, seek_cache },
             place: *place,
             block_size: (block_size / page_size).max(1) * page_size,
             skip: None,

@@ -45,7 +45,7 @@ pub(super) enum Next {
 }
 
 /// A place in one CPU's chunks. The count says where they end: some writers get the size wrong.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ChunkWalk {
     pub position: u64,
     /// `None` once damage has made the count useless.

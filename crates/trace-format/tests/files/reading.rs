@@ -64,6 +64,16 @@ fn a_window_gives_exactly_its_events_wherever_it_falls() {
 }
 
 #[test]
+fn a_window_is_the_same_whatever_was_sought_before() {
+    let trace = ticks(60_000, 2).open();
+    let firsts = (0..40).map(|step| 1 + step * 23_333 % 59_990);
+    for first in firsts.chain([70_000, 59_997, 1]) {
+        let window = Selection::default().since(first * 1000).until((first + 3) * 1000);
+        assert_eq!(times(trace.select(window)), tick_times(first..=(first + 3).min(60_000)));
+    }
+}
+
+#[test]
 fn a_window_does_not_read_the_chunks_outside_it() {
     let mut bytes = ticks(12_000, 1).bytes(Encoding::default());
     let first_chunk = open(&bytes).buffers()[0].cpus[0].offset as usize;

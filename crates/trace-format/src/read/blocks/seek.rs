@@ -1,22 +1,41 @@
 //! Finds where a time window starts in one CPU's data, by looking at few of its pages.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+
 use super::{ChunkWalk, Data, Next, Scratch, is_held};
 use crate::page::Page;
 
 /// Tells from a page's timestamp that all events before that page are unwanted.
 pub(in crate::read) type IsEarly = Box<dyn Fn(u64) -> bool + Send>;
 
+/// The chunks of one CPU that have been looked at, by number: each one's place and first timestamp.
+type Visited = BTreeMap<u64, (ChunkWalk, Option<u64>)>;
+
+/// What earlier seeks found, by each CPU's first chunk. A file has no index of its chunks, so
+/// without this every jump in a timeline would walk them from the start.
+#[derive(Debug, Default)]
+pub(crate) struct SeekCache(Mutex<FxHashMap<ChunkWalk, Visited>>);
+
+impl SeekCache {
+    fn lock(&self) -> MutexGuard<'_, FxHashMap<ChunkWalk, Visited>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl Data {
-    fn starts_early(&self, bytes: &[u8], is_early: &IsEarly) -> bool {
-        Page::parse_cut(bytes, self.layout)
-            .is_ok_and(|page| !page.is_empty() && is_early(page.timestamp()))
+    fn first_time(&self, bytes: &[u8]) -> Option<u64> {
+        let page = Page::parse_cut(bytes, self.layout).ok()?;
+        (!page.is_empty()).then(|| page.timestamp())
     }
 
     pub fn seek_page(&self, start: u64, end: u64, is_early: &IsEarly) -> u64 {
         gallop(start, |offset, pages| {
             let offset = offset.checked_add(pages.checked_mul(self.page_size as u64)?)?;
             let header = self.source.bytes_up_to(offset, 16);
-            (offset < end && self.starts_early(&header, is_early)).then_some(offset)
+            (offset < end && self.first_time(&header).is_some_and(is_early)).then_some(offset)
         })
     }
 
@@ -30,13 +49,28 @@ impl Data {
             Next::Chunk(chunk) => Some(chunk),
             _ => None,
         };
-        gallop(first, |mut walk, chunks| {
-            for _ in 0..chunks {
+        // Taken out, so that other CPUs seek meanwhile.
+        let mut visited = self.seek_cache.lock().remove(&first).unwrap_or_default();
+        let mut visit = |number: u64| {
+            let (from, mut walk) = match visited.range(..=number).next_back() {
+                Some((&from, &known)) if from == number => return Some(known),
+                Some((&from, &(walk, _))) => (from, walk),
+                None => (0, first),
+            };
+            for _ in from..number {
                 walk.pass(&chunk_at(&walk)?);
             }
-            let plain = scratch.unpack_aside(self, &chunk_at(&walk).filter(is_held)?)?;
-            self.starts_early(plain, is_early).then_some(walk)
-        })
+            let chunk = Some(chunk_at(&walk)?).filter(is_held);
+            let time = chunk.and_then(|chunk| self.first_time(scratch.unpack_aside(self, &chunk)?));
+            visited.insert(number, (walk, time));
+            Some((walk, time))
+        };
+        let (_, last_early) = gallop((0, first), |(number, _), chunks| {
+            let (walk, time) = visit(number + chunks)?;
+            is_early(time?).then_some((number + chunks, walk))
+        });
+        self.seek_cache.lock().insert(first, visited);
+        last_early
     }
 }
 
