@@ -200,3 +200,10 @@ test("at 800 pixels every pane is usable, and panes fold", async (t) => {
   await page.click("#fold-lower");
   assert.ok((await (await settled(page)).locator("#lanes").boundingBox()).height > height + 300);
 });
+
+test("on a phone the figures keep their names", async (t) => {
+  const page = await view(t, CRC);
+  await page.setViewportSize({ width: 400, height: 800 });
+  await settled(page);
+  assert.ok((await page.locator("#details .figures td").first().boundingBox()).width > 60);
+});
