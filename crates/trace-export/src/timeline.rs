@@ -9,6 +9,7 @@ mod findings;
 mod html;
 mod index;
 mod lane;
+mod lull;
 mod matches;
 mod piece;
 mod rows;

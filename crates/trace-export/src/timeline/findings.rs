@@ -20,6 +20,7 @@ use trace_print::words::counted;
 
 use super::Scope;
 use super::lane::Track;
+use super::lull::{InLulls, Lull};
 use analyses::Analyses;
 pub use analyses::is_notable;
 
@@ -104,10 +105,11 @@ impl Findings {
     }
 }
 
-pub fn find(scope: Scope<'_>) -> Vec<Findings> {
+pub fn find(scope: Scope<'_>, lull: &Lull) -> Vec<Findings> {
     let Scope { input, subject, symbols } = scope;
-    let Analysed { observer: analyses, threads, .. } =
-        Question::about(subject.clone()).ask(&input.unfiltered(), || Analyses::new(symbols));
+    let start = || InLulls::new(lull, Analyses::new(symbols));
+    let Analysed { observer: InLulls { observer: analyses, .. }, threads, .. } =
+        Question::about(subject.clone()).ask(&input.unfiltered(), start);
     let scheduler = &analyses.scheduler;
     let words = Wording { symbols, names: TaskNames::new(&threads, scheduler) };
 
@@ -142,7 +144,7 @@ pub fn find(scope: Scope<'_>) -> Vec<Findings> {
         ),
     ]);
     let (mut all, cases): (Vec<_>, Vec<_>) = all.into_iter().unzip();
-    for (findings, answer) in all.iter_mut().zip(root_causes(scope, &cases)) {
+    for (findings, answer) in all.iter_mut().zip(root_causes(scope, &cases, lull)) {
         let places = Places::without_lines(symbols);
         let roots = RootCauses { answer: &answer, names: &words.names, places: &places };
         findings.places.iter_mut().zip(0..).for_each(|(place, index)| place.explain(&roots, index));
@@ -152,15 +154,19 @@ pub fn find(scope: Scope<'_>) -> Vec<Findings> {
 }
 
 /// Follows all the cases to their roots, in one more pass.
-fn root_causes(Scope { input, symbols, .. }: Scope<'_>, cases: &[Cases]) -> Vec<Answer> {
+fn root_causes(
+    Scope { input, symbols, .. }: Scope<'_>,
+    cases: &[Cases],
+    lull: &Lull,
+) -> Vec<Answer> {
     let delays: Vec<_> = cases.iter().flat_map(Cases::delays).cloned().collect();
     if delays.is_empty() {
         return Vec::new();
     }
     let places = UserPlaces::of(input.files()[0].trace.metadata());
-    let start = || Finder::new(symbols, &places, &delays);
-    let mut found =
-        Question::default().ask(&input.unfiltered(), start).observer.finish().into_iter();
+    let start = || InLulls::new(lull, Finder::new(symbols, &places, &delays));
+    let finder = Question::default().ask(&input.unfiltered(), start).observer.observer;
+    let mut found = finder.finish().into_iter();
     cases.iter().map(|it| it.answer(found.by_ref().take(it.delays().len()).collect())).collect()
 }
 

@@ -10,6 +10,7 @@ use flate2::{Compression, write::GzEncoder};
 
 use super::Timeline;
 use super::lane::{LaneKind, kind_is};
+use super::lull::Lull;
 use super::rows::Block;
 use super::store::Request;
 use crate::markup::Escaped;
@@ -23,6 +24,7 @@ const STYLE: &str = include_str!("../../web/timeline/page.css");
 /// `main` runs the others, so it comes last.
 const MODULES: &[&str] = &sources![
     "address",
+    "bars",
     "blocks",
     "colours",
     "condition",
@@ -77,7 +79,9 @@ impl Timeline<'_> {
     fn write_parts(&self, out: &mut impl Write) -> io::Result<()> {
         let (contents, store) = (&self.index.contents, &self.index.store);
         embed(out, "overview", |out| Ok(serde_json::to_writer(out, &contents.overview)?))?;
-        embed(out, "findings", |out| Ok(serde_json::to_writer(out, self.findings())?))?;
+        embed(out, "findings", |out| {
+            Ok(serde_json::to_writer(out, self.findings(&Lull::default()))?)
+        })?;
         // The page has every event, and so makes their ticks itself.
         let lanes = contents.overview.lanes.iter().filter(|&&it| !kind_is(it, LaneKind::Events));
         let all =

@@ -14,6 +14,7 @@ use trace_print::words::counted;
 
 use super::findings::{self, Findings};
 use super::lane::Lane;
+use super::lull::Lull;
 use super::rows::Anchor;
 use super::store::{Chunk, Store};
 use super::{Error, Scope, Timeline, draw};
@@ -158,10 +159,10 @@ impl Index {
 
 impl Timeline<'_> {
     /// The analyses' findings. The first call finds them, and any other waits for it.
-    pub(super) fn findings(&self) -> &[Findings] {
+    pub(super) fn findings(&self, lull: &Lull) -> &[Findings] {
         let index = &self.index;
         index.findings.get_or_init(|| {
-            let mut found = findings::find(self.scope);
+            let mut found = findings::find(self.scope, lull);
             found.iter_mut().for_each(|findings| findings.count_from(index.contents.origin));
             if index.is_saved {
                 // If this fails, the next run only has to find them again.

@@ -7,12 +7,14 @@ use std::net::TcpListener;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tiny_http::{Header, Request, Response};
 
 use super::Timeline;
+use super::lull::Lull;
 use super::matches::{Matches, Query};
 use super::rows::Block;
 use super::store::{self, Store};
@@ -75,6 +77,7 @@ pub struct Server<'a> {
     /// The number of the latest filter. An earlier one gives up.
     latest_filter: AtomicUsize,
     blocks_filtered: AtomicUsize,
+    lull: Lull,
 }
 
 impl<'a> Server<'a> {
@@ -91,6 +94,7 @@ impl<'a> Server<'a> {
             matches: Recent(Mutex::default()),
             latest_filter: AtomicUsize::new(0),
             blocks_filtered: AtomicUsize::new(0),
+            lull: Lull::default(),
         })
     }
 
@@ -172,7 +176,7 @@ impl<'a> Server<'a> {
                 return Ok((HTML, page));
             }
             ["overview"] => serde_json::to_vec(&index.contents.overview)?,
-            ["findings"] => serde_json::to_vec(self.timeline.findings())?,
+            ["findings"] => serde_json::to_vec(self.timeline.findings(&self.lull))?,
             ["pieces"] => self.pieces(&index.store, body(request)?)?,
             [part, block] if Block::PARTS.contains(&part) => {
                 self.block(number(block)?)?.json(part)?
@@ -192,6 +196,7 @@ impl<'a> Server<'a> {
     }
 
     fn pieces(&self, store: &Store, mut request: store::Request) -> io::Result<Vec<u8>> {
+        self.lull.interrupt(Instant::now());
         let (origin, mut pieces) = (self.timeline.index.contents.origin, Vec::new());
         request.start = request.start.saturating_add(origin);
         request.end = request.end.saturating_add(origin);

@@ -1,5 +1,6 @@
 // Draws the lanes. What is narrower than two pixels is drawn by the share of each pixel that it fills.
 
+import { Bars, rgbOf } from "./bars.js";
 import { colour, colourOf } from "./colours.js";
 import { RUNNING, SLEEPING } from "./trace.js";
 import { pieceText } from "./words.js";
@@ -123,37 +124,47 @@ function paintSlices(pen, { trace, view, query }, strip, pieces) {
     );
   }
 
+  if (!layers.length) return;
   // A share is a bar's height where the lane shows a load, and else its strength.
   const isLoad = isStates || lane.kind === "tasks" || lane.kind === "idle";
-  const stacked = new Float64Array(width);
+  const bars = new Bars(width, height);
   for (const { amounts, labels } of layers.filter(Boolean)) {
-    for (let x = 0, filling = NaN; x < width; x++) {
+    for (let x = 0, filling = NaN, rgb; x < width; x++) {
       if (!(amounts[x] > 0)) continue;
-      if (labels[x] !== filling) pen.fillStyle = fillOf((filling = labels[x]));
-      const bar = isLoad ? Math.min(Math.max(amounts[x] * height, LOWEST_BAR), height - stacked[x]) : height;
-      if (!isLoad) pen.globalAlpha = Math.min(0.3 + 0.7 * amounts[x], 1);
-      pen.fillRect(x, y + height - (stacked[x] += bar), 1, bar);
+      if (!rgb || labels[x] !== filling) rgb = rgbOf(fillOf((filling = labels[x])));
+      if (isLoad) bars.stack(x, Math.max(amounts[x] * height, LOWEST_BAR), rgb, 1);
+      else bars.stack(x, height, rgb, Math.min(0.3 + 0.7 * amounts[x], 1));
     }
   }
-  pen.globalAlpha = 1;
+  bars.draw(pen, y);
 }
 
 /** @type {Painter} */
-function paintInstants(pen, { trace, view, query }, { lane, y, height }, pieces) {
+function paintInstants(pen, { trace, view, query }, strip, pieces) {
+  if (!pieces.start.length) return;
+  const { lane, y, height } = strip;
   const { amounts, labels } = new Pixels(view.width).count(view, pieces);
   const isSamples = lane.kind === "samples";
-  const areFew = amounts.filter(Boolean).length < view.width / 10;
   const isPlain = !isSamples && lane.track.kind === "cpu" && query.keepsAll;
-  pen.fillStyle = colour(isPlain ? "dim" : query.keepsAll ? "hit" : "accent");
-  amounts.forEach((count, x) => {
-    if (!(count > 0)) return;
-    if (isSamples) pen.fillStyle = colourOf(trace, lane.kind, labels[x]);
-    pen.globalAlpha = isPlain ? Math.min(0.3 + Math.log10(1 + count) / 6, 0.85) : 1;
-    if (isPlain) return pen.fillRect(x, y + 3, 1, height - 3);
-    if (isSamples || !areFew) return pen.fillRect(x, y + 1, areFew ? 2 : 1, height - 1);
-    pen.fill(new Path2D(`M${x + 0.5} ${y + height + 1}l-3.5 -6h7z`));
-  });
-  pen.globalAlpha = 1;
+  const ownColour = colour(isPlain ? "dim" : query.keepsAll ? "hit" : "accent");
+  /** @type {(x: number) => string} */
+  const colourAt = (x) => (isSamples ? colourOf(trace, lane.kind, labels[x]) : ownColour);
+  const filled = [...amounts.keys()].filter((x) => amounts[x] > 0);
+
+  if (!isPlain && filled.length < view.width / 10) {
+    for (const x of filled) {
+      pen.fillStyle = colourAt(x);
+      if (isSamples) pen.fillRect(x, y + 1, 2, height - 1);
+      else pen.fill(new Path2D(`M${x + 0.5} ${y + height + 1}l-3.5 -6h7z`));
+    }
+    return;
+  }
+  const bars = new Bars(view.width, height);
+  for (const x of filled) {
+    const opacity = isPlain ? Math.min(0.3 + Math.log10(1 + amounts[x]) / 6, 0.85) : 1;
+    bars.stack(x, height - (isPlain ? 3 : 1), rgbOf(colourAt(x)), opacity);
+  }
+  bars.draw(pen, y);
 }
 
 /** @type {Painter} */

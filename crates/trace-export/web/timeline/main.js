@@ -26,7 +26,8 @@ async function start() {
   const scene = new Scene(new Trace(await source.part("overview")), source);
   const [table, ruler, findings] = [new EventTable(scene), new Ruler(scene), new FindingsPane(scene)];
   const address = new Address(scene, new Filters(scene, table), findings, new Panes(scene.repaint));
-  scene.painters.push(detailsPainter(scene), table.paint, () => {
+  scene.earlyPainters.push(table.paint);
+  scene.painters.push(detailsPainter(scene), () => {
     const pen = blankCanvas("lanes", scene.view.width, scene.tracks.scroller.clientHeight);
     paintLanes(pen, scene);
     paintOverlay(pen, scene);

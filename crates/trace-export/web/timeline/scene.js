@@ -18,10 +18,14 @@ const PATIENCE = 30;
 export class Scene {
   /** @type {(() => void)[]} Called once a frame after a change. */
   painters = [];
+  /** @type {(() => void)[]} The same, for those that need no pieces and so do not wait for them. */
+  earlyPainters = [];
   /** @type {Map<Lane, Pieces>} Those of the lanes in sight. */
   #drawn = new Map();
   /** @type {unknown[]} What they were read for. */
   #drawnFor = [];
+  /** In milliseconds. A frame of old pieces holds up the new ones, so a slow one is put off. */
+  #lastPaintTime = 0;
 
   /**
    * @param {Trace} trace
@@ -46,14 +50,18 @@ export class Scene {
     await new Promise(requestAnimationFrame);
     this.tracks.place();
     const reading = this.#readLanes();
-    const isLate = await Promise.race([reading, new Promise((done) => setTimeout(done, PATIENCE, true))]);
+    for (const paint of this.earlyPainters) paint();
+    const patience = PATIENCE + 2 * this.#lastPaintTime;
+    const isLate = await Promise.race([reading, new Promise((done) => setTimeout(done, patience, true))]);
     if (isLate) this.#paint();
     await reading;
     this.#paint();
   });
 
   #paint() {
+    const start = performance.now();
     for (const paint of this.painters) paint();
+    this.#lastPaintTime = performance.now() - start;
   }
 
   async #readLanes() {
