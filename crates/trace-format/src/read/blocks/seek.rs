@@ -51,25 +51,29 @@ impl Data {
         };
         // Taken out, so that other CPUs seek meanwhile.
         let mut visited = self.seek_cache.lock().remove(&first).unwrap_or_default();
-        let mut visit = |number: u64| {
-            let (from, mut walk) = match visited.range(..=number).next_back() {
-                Some((&from, &known)) if from == number => return Some(known),
-                Some((&from, &(walk, _))) => (from, walk),
+        let mut visit = |wanted: u64| {
+            let (mut number, mut walk) = match visited.range(..=wanted).next_back() {
+                Some((&number, &known)) if number == wanted => return known,
+                Some((&number, &(walk, _))) => (number, walk),
                 None => (0, first),
             };
-            for _ in from..number {
-                walk.pass(&chunk_at(&walk)?);
+            while number < wanted
+                && let Some(chunk) = chunk_at(&walk)
+            {
+                walk.pass(&chunk);
+                number += 1;
             }
-            let chunk = Some(chunk_at(&walk)?).filter(is_held);
+            // The place after the last chunk is remembered too, and has no time.
+            let chunk = chunk_at(&walk).filter(is_held);
             let time = chunk.and_then(|chunk| self.first_time(scratch.unpack_aside(self, &chunk)?));
             visited.insert(number, (walk, time));
-            Some((walk, time))
+            (walk, time)
         };
         let (_, last_early) = gallop((0, first), |(number, _), chunks| {
-            let (walk, time) = visit(number + chunks)?;
+            let (walk, time) = visit(number + chunks);
             is_early(time?).then_some((number + chunks, walk))
         });
-        self.seek_cache.lock().insert(first, visited);
+        self.seek_cache.lock().entry(first).or_default().append(&mut visited);
         last_early
     }
 }
