@@ -30,8 +30,8 @@ export function tcmd(...args) {
 }
 
 /** Opens a file, or a page of `tcmd view --serve`, which may fetch what lies below its address. */
-export async function open(test, file) {
-  const page = await browser.newPage({ viewport: { width: 1440, height: 860 } });
+export async function open(test, file, deviceScaleFactor = 1) {
+  const page = await browser.newPage({ viewport: { width: 1440, height: 860 }, deviceScaleFactor });
   const address = file.startsWith("http://") ? file : pathToFileURL(file).href;
   const complaints = [];
   page.on("console", (message) => complaints.push(message.text()));

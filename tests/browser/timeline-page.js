@@ -71,9 +71,10 @@ export async function paintedShare(page, label, y, height, isGreen = false) {
   return page.evaluate(
     ([[, top], height, isGreen]) => {
       const canvas = document.querySelector("#lanes");
-      const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
-      copy.drawImage(canvas, 0, 0);
-      const { data } = copy.getImageData(0, top - canvas.getBoundingClientRect().top, canvas.width, height);
+      const box = canvas.getBoundingClientRect();
+      const copy = new OffscreenCanvas(box.width, box.height).getContext("2d");
+      copy.drawImage(canvas, 0, 0, box.width, box.height);
+      const { data } = copy.getImageData(0, top - box.top, box.width, height);
       let sum = 0;
       for (let i = 0; i < data.length; i += 4) {
         const greenness = Math.min(Math.max((data[i + 1] - data[i] - 3) / 93, 0), 1);

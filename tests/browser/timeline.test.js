@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import { corpus, fixture, open, scratch, tcmd } from "./support.js";
 import {
   BOTH_WAYS,
@@ -37,6 +38,20 @@ function runTimes(events) {
   for (const [cpu, { ts, pid }] of latest) add(cpu, pid, end - ts);
   return { cpus, tasks, length: end - start };
 }
+
+test("a load is drawn by its share at any density of pixels", async (t) => {
+  const trace = corpus(t, AMDGPU);
+  if (!trace) return;
+  const { cpus, length } = runTimes(eventsOf(trace, "--since", "+1.5s"));
+  const file = fileURLToPath((await view(t, trace, "--since", "+1.5s")).url());
+  for (const density of [0.5, 1.5, 2]) {
+    const page = await settled(await open(t, file, density));
+    for (const [cpu, busy] of cpus) {
+      const drawn = await paintedShare(page, `CPU ${cpu}`, 7, 21);
+      assert.ok(Math.abs(drawn - busy / length) < 0.04, `CPU ${cpu} at ${density}: ${drawn} for ${busy / length}`);
+    }
+  }
+});
 
 for (const [way, view] of BOTH_WAYS) {
   test(`zoomed out, a load is drawn by its share, and is counted to the nanosecond: ${way}`, async (t) => {

@@ -26,7 +26,8 @@ impl Lull {
     }
 }
 
-/// Waits for a lull every 65,536 observations, but only once, so that the pass does end.
+/// Sleeps until the next lull every 65,536 observations. It then goes on even if the page has asked
+/// again, so that the pass does end.
 pub struct InLulls<'a, O> {
     pub observer: O,
     lull: &'a Lull,

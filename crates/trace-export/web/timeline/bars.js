@@ -76,7 +76,8 @@ export class Bars {
   draw(pen, y) {
     Object.assign(barsCanvas, { width: this.#width, height: this.#bitmap.height });
     barsPen.putImageData(this.#bitmap, 0, 0);
-    pen.imageSmoothingEnabled = false;
+    // Unsmoothed, a page that the browser shrinks would lose whole columns.
+    Object.assign(pen, { imageSmoothingEnabled: devicePixelRatio < 1, imageSmoothingQuality: "high" });
     pen.drawImage(barsCanvas, 0, y, this.#width, this.#height);
   }
 }
