@@ -193,3 +193,11 @@ test("it follows the system's theme, and fits 800 pixels", async (t) => {
     assert.ok(x >= 0 && y >= 0 && x + width <= 800 && y + height <= 600, part);
   }
 });
+
+test("under the name of a page it fills the window all the same", async (t) => {
+  const [input, file] = ["deep.folded", "flame.html"].map((name) => join(scratch, name));
+  writeFileSync(input, `${"call;".repeat(120)}leaf 1\n`);
+  tcmd("flame", "-i", input, "-o", file);
+  const { width, height } = await (await open(t, file)).locator("#app").boundingBox();
+  assert.ok(width > 1400 && height <= 860, `${width} by ${height}`);
+});

@@ -33,7 +33,8 @@ function replacePicture() {
   part("frames").replaceChildren();
   part("graph").append(part("frames"));
   for (const id of ["background", "header"]) part(id).remove();
-  for (const size of ["width", "height"]) document.documentElement.setAttribute(size, "100%");
+  // In a file that is named .html, the picture is not the document's root.
+  part("page").closest("svg")?.setAttribute("style", "width: 100%; height: 100vh");
   part("page").removeAttribute("display");
 }
 
